@@ -1,0 +1,1 @@
+"""Certified thresholds for LLM guardrails. The public Python API is `guardcal.client`."""

@@ -1,0 +1,34 @@
+"""Printing that treats users' text as text: no markup, and no terminal control codes."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """In a pipe, lines are as long as they need to be."""
+    width = None if Console(stderr=stderr).is_terminal else 1000
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "", *, stderr: bool = False) -> None:
+    console(stderr=stderr).print(printable(text), soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    columns = (Column(printable(header), overflow="fold") for header in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*("-" if cell is None else printable(str(cell)) for cell in row))
+    console().print(table)

@@ -1,0 +1,1 @@
+"""Frozen values, errors, and the pure calibration step."""

@@ -1,0 +1,37 @@
+"""What can go wrong, in words that a user can act on."""
+
+
+class GuardcalError(Exception):
+    """The root of every expected failure. Its message is shown to the user."""
+
+
+class InvalidInputError(GuardcalError):
+    pass
+
+
+class UnauthenticatedError(GuardcalError):
+    pass
+
+
+class ForbiddenError(GuardcalError):
+    pass
+
+
+class NotFoundError(GuardcalError):
+    pass
+
+
+class ConflictError(GuardcalError):
+    pass
+
+
+class TooLargeError(GuardcalError):
+    pass
+
+
+class UnsupportedMediaError(GuardcalError):
+    pass
+
+
+class UnavailableError(GuardcalError):
+    """Trying again later may work."""

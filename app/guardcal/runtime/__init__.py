@@ -1,0 +1,1 @@
+"""What a running process keeps: queues, caches and background loops."""

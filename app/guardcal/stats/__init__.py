@@ -1,0 +1,1 @@
+"""Pure statistics: no clock, I/O or settings."""

@@ -1,0 +1,1 @@
+"""All SQL, and the only package that knows the dialect."""

@@ -1,0 +1,1 @@
+"""One verb and one write transaction each."""
