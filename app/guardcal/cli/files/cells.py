@@ -1,0 +1,66 @@
+"""Labels, names, ids and tags from text."""
+
+from collections.abc import Callable
+
+from guardcal.cli.files.options import Layout
+from guardcal.cli.files.records import DECODER, as_cell
+from guardcal.cli.files.sheet import CellError, Sheet, quoted
+from guardcal.domain.errors import InvalidInputError
+
+
+def _word(cell: str) -> str:
+    return cell.strip().casefold()
+
+
+def label_reader(layout: Layout) -> Callable[[str], bool]:
+    """Whether a label means attack."""
+    benign = {"benign", *map(_word, layout.benign_label or ())}
+    attack = {"attack", *map(_word, layout.attack_label or ())}
+    if both := benign & attack:
+        raise InvalidInputError(f"the label {quoted(min(both))} cannot mean benign and attack.")
+
+    def is_attack(cell: str) -> bool:
+        if (word := _word(cell)) in benign or word in attack:
+            return word in attack
+        # Words such as SAFE and INJECTION are more often a detector's verdict than the truth.
+        raise CellError(
+            f"is neither benign nor attack. Say which with --benign-label {quoted(word)} or "
+            f"--attack-label {quoted(word)}. If the column is the detector's own verdict, "
+            "leave it out with --ignore."
+        )
+
+    return is_attack
+
+
+def read_name(cell: str) -> str | None:
+    if not cell.strip():
+        raise CellError("does not say which stream the score belongs to. Fill it in.")
+    return cell.strip()
+
+
+def text_reader(sheet: Sheet) -> Callable[[str], str | None]:
+    return lambda cell: cell.strip() or None
+
+
+def read_tags(sheet: Sheet, packed: int | None, kept: dict[str, int]) -> list[dict[str, str]]:
+    """The tags in a column of JSON objects, and those that have a column each."""
+    tags: list[dict[str, str]] = [{}] * len(sheet.lines)
+    if packed is not None and packed not in kept.values():
+        tags = sheet.convert(packed, _unpack)
+    for name, column in kept.items():
+        values = sheet.convert(column, text_reader(sheet))
+        tags = [t | {name: v} if v else t for t, v in zip(tags, values, strict=True)]
+    return tags
+
+
+def _unpack(cell: str) -> dict[str, str]:
+    try:
+        fields = DECODER.decode(cell.strip() or "{}")
+    except (ValueError, KeyError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise CellError(
+            'is not a JSON object such as {"language": "de"}. Keep the column as one tag with '
+            "--tag tags, or leave it out with --ignore tags."
+        )
+    return {name: text for name, value in fields.items() if (text := as_cell(value))}

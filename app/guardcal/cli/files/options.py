@@ -1,0 +1,86 @@
+"""The flags that say how to read a file, shared by every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+class DateOrder(StrEnum):
+    DMY = "dmy"
+    MDY = "mdy"
+    YMD = "ymd"
+
+
+def _option(help: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Reading the file")
+
+
+def _column(what: str) -> Any:
+    return _option(f"The column of {what}.", "COLUMN")
+
+
+File = Annotated[
+    Path,
+    typer.Argument(
+        help="CSV, TSV, JSON, JSON Lines or a column of numbers; - for standard input.",
+        show_default=False,
+    ),
+]
+Encoding = Annotated[str, _option("The file's text encoding, such as cp1252 or utf-16.", "NAME")]
+DEFAULT_ENCODING = "utf-8-sig"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user said about a file. Each field is a flag."""
+
+    score_column: Annotated[str | None, _column("scores")] = None
+    source_column: Annotated[str | None, _column("traffic sources")] = None
+    detector_column: Annotated[str | None, _column("detectors")] = None
+    label_column: Annotated[str | None, _column("true labels")] = None
+    id_column: Annotated[str | None, _column("request ids")] = None
+    time_column: Annotated[str | None, _column("times")] = None
+    group_column: Annotated[str | None, _column("users or conversations")] = None
+    tag: Annotated[list[str] | None, _option("Keep a column as a tag. Repeatable.", "COLUMN")] = (
+        None
+    )
+    ignore: Annotated[list[str] | None, _option("Leave a column out. Repeatable.", "COLUMN")] = None
+    benign_label: Annotated[
+        list[str] | None, _option("A label that means benign. Repeatable.", "VALUE")
+    ] = None
+    attack_label: Annotated[
+        list[str] | None, _option("A label that means attack. Repeatable.", "VALUE")
+    ] = None
+    decimal: Annotated[DecimalMark | None, _option("The scores' decimal mark.")] = None
+    date_order: Annotated[DateOrder | None, _option("How to read 01/02/2024.")] = None
+    timezone: Annotated[
+        str | None, _option("For times with no offset: UTC, Europe/Berlin, +05:30.", "ZONE")
+    ] = None
+    encoding: Encoding = DEFAULT_ENCODING
+
+
+def with_layout(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every flag of `Layout`, in place of its `layout` parameter."""
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "layout"]
+    flags = inspect.signature(Layout).parameters
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *flags.values())]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        layout = Layout(**{name: arguments.pop(name) for name in flags})
+        command(layout=layout, **arguments)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run

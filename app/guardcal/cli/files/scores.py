@@ -1,0 +1,144 @@
+"""A user's file as columns of scores and what is known about them."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from guardcal.cli.files.cells import label_reader, read_name, read_tags, text_reader
+from guardcal.cli.files.columns import Role, chosen, find_roles, listed, plain, suggests
+from guardcal.cli.files.numbers import ScoreReader
+from guardcal.cli.files.options import Layout
+from guardcal.cli.files.sheet import Sheet, quoted
+from guardcal.cli.files.text import open_sheets
+from guardcal.cli.files.times import NO_TIME, TimeReader
+from guardcal.domain.errors import InvalidInputError
+from guardcal.stats.arrays import Bools, Floats, Ints
+
+Texts = list[str | None]
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """Parallel columns, in file order. A text is None where the file does not give it."""
+
+    score: Floats
+    attack: Bools
+    """The label. All false when the file has none."""
+    time: Ints
+    """Microseconds since 1970, or NO_TIME."""
+    line: Ints
+    source: Texts
+    detector: Texts
+    id: Texts
+    group: Texts
+    tags: list[dict[str, str]]
+    columns: dict[Role, str]
+    """The roles that the file has, each with its column's name."""
+    unit: str
+    """What `line` counts: "line", or in a JSON document, "item"."""
+    notes: list[str]
+    """Sentences for the user on how the file was read."""
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+
+def read_scores(path: Path, layout: Layout, *, skip: Collection[Role] = ()) -> ScoreTable:
+    """The whole file, or `InvalidInputError`. Roles in `skip` are neither read nor checked."""
+    parts = list(read_parts(path, layout, skip=skip))
+    arrays = ("score", "attack", "time", "line")
+    lists = ("source", "detector", "id", "group", "tags")
+    whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+    joined = {name: [cell for part in parts for cell in getattr(part, name)] for name in lists}
+    return replace(parts[-1], **whole, **joined)  # type: ignore[arg-type]
+
+
+def read_parts(path: Path, layout: Layout, *, skip: Collection[Role] = ()) -> Iterator[ScoreTable]:
+    """The file in parts of bounded size. `notes` is complete once the last has been read."""
+    reader = _Reader(layout, skip)
+    with open_sheets(path, layout.encoding, reader.is_score, reader.notes) as sheets:
+        first = next(sheets, None)
+        if first is None:
+            raise InvalidInputError("there are no scores in it.")
+        yield from map(reader.read, chain([first], sheets))
+    reader.notes.insert(0, reader.account())
+
+
+class _Reader:
+    """What the parts of one file share: its columns, and how it writes numbers and dates."""
+
+    def __init__(self, layout: Layout, skip: Collection[Role]) -> None:
+        self.layout, self.skip = layout, skip
+        self.notes: list[str] = []
+        self.names: list[str] = []
+        self.roles: dict[Role, list[int]] = {}
+        self.tags: dict[str, int] = {}
+        self.scores = ScoreReader(layout.decimal)
+        self.times = TimeReader(layout.timezone, layout.date_order, self.notes)
+
+    def is_score(self, name: str) -> bool:
+        wanted = self.layout.score_column
+        if wanted is None or wanted.isdecimal():
+            return suggests(name, "score")
+        return plain(name) == plain(wanted)
+
+    def read(self, sheet: Sheet) -> ScoreTable:
+        sheet = self._aligned(sheet)
+        size, text = len(sheet.lines), text_reader(sheet)
+        at = {role: columns[0] for role, columns in self.roles.items()}
+        nothing: Texts = [None] * size
+        score = self.scores.read(sheet, at["score"])
+        labels = sheet.convert(at["label"], label_reader(self.layout)) if "label" in at else None
+        return ScoreTable(
+            score=score,
+            attack=np.array(labels or [False] * size, np.bool_),
+            time=self._time(sheet),
+            line=np.array(sheet.lines, np.int64),
+            source=sheet.convert(at["source"], read_name) if "source" in at else nothing,
+            detector=sheet.convert(at["detector"], read_name) if "detector" in at else nothing,
+            id=sheet.convert(at["id"], text) if "id" in at else nothing,
+            group=sheet.convert(at["group"], text) if "group" in at else nothing,
+            tags=read_tags(sheet, at.get("tags"), self.tags),
+            columns={role: self.names[column] for role, column in at.items()},
+            unit=sheet.unit,
+            notes=self.notes,
+        )
+
+    def _aligned(self, sheet: Sheet) -> Sheet:
+        """JSON records need not share their keys, so a later sheet may add columns or lack some."""
+        if sheet.names == self.names:
+            return sheet
+        known = set(self.names)
+        self.names = self.names + [name for name in sheet.names if name not in known]
+        self.roles = find_roles(self.names, self.layout, self.skip)
+        kept = [chosen(self.names, name, "--tag") for name in self.layout.tag or ()]
+        self.tags = {name: i for name, i in zip(self.layout.tag or (), kept, strict=True)}
+        if sheet.names == self.names:
+            return sheet
+        own, blank = dict(zip(sheet.names, sheet.columns, strict=True)), [""] * len(sheet.lines)
+        return replace(sheet, names=self.names, columns=[own.get(n, blank) for n in self.names])
+
+    def _time(self, sheet: Sheet) -> Ints:
+        match self.roles.get("time"):
+            case [column]:
+                return self.times.read(sheet, column)
+            case [date, clock]:
+                pairs = zip(sheet.columns[date], sheet.columns[clock], strict=True)
+                joined = [f"{day.strip()} {hour.strip()}" for day, hour in pairs]
+                return self.times.read(
+                    replace(sheet, names=[sheet.names[date]], columns=[joined]), 0
+                )
+        return np.full(len(sheet.lines), NO_TIME)
+
+    def account(self) -> str:
+        used = {i for columns in self.roles.values() for i in columns} | set(self.tags.values())
+        unused = [name for i, name in enumerate(self.names) if i not in used and name.strip()]
+        parts = [
+            f"{role} from {' and '.join(quoted(self.names[i]) for i in columns)}"
+            for role, columns in self.roles.items()
+        ]
+        parts += [f"a tag from {quoted(self.names[i])}" for i in self.tags.values()]
+        return f"Read {', '.join(parts)}." + (f" Not used: {listed(unused)}." if unused else "")

@@ -1,0 +1,47 @@
+"""What every format is reduced to: named columns of text, a few thousand rows at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from guardcal.domain.errors import InvalidInputError
+
+SHEET_ROWS = 20_000
+
+T = TypeVar("T")
+
+
+class CellError(ValueError):
+    """Why a cell cannot be read: the end of a sentence that begins with the cell."""
+
+
+def quoted(text: str) -> str:
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str]
+    columns: Sequence[Sequence[str]]
+    lines: Sequence[int]
+    unit: str = "line"
+    """What `lines` counts: in a JSON document, items."""
+    delimiter: str | None = None
+    """None for JSON."""
+
+    def refusal(self, row: int, column: int, reason: object) -> InvalidInputError:
+        cell = self.columns[column][row]
+        return InvalidInputError(
+            f"{self.unit} {self.lines[row]}, column {quoted(self.names[column])}: "
+            f"{quoted(cell) if cell.strip() else 'the empty cell'} {reason}"
+        )
+
+    def convert(self, column: int, read: Callable[[str], T]) -> list[T]:
+        """Read each distinct cell once. The first that fails is refused by its place."""
+        cells, values = self.columns[column], {}
+        for cell in dict.fromkeys(cells):
+            try:
+                values[cell] = read(cell)
+            except CellError as error:
+                raise self.refusal(cells.index(cell), column, error) from None
+        return [values[cell] for cell in cells]
