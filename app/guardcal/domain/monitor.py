@@ -1,0 +1,182 @@
+"""One baseline, and the running evidence that later scores have moved from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from guardcal.stats import cusum
+from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.dispersion import Dispersion, Trace, trace_hits, trace_ranks
+from guardcal.stats.evidence import (
+    ALTERNATIVES,
+    COLUMNS,
+    Move,
+    abrupt_evidence,
+    centre_evidence,
+    tail_evidence,
+)
+from guardcal.stats.quantiles import Quantile, quantile_interval
+from guardcal.stats.ranks import CENTRE, TAIL, TAIL_SHARE, Ruler, fit_ruler
+
+STAGES = (100, 200, 300, 500, 700, 1_000, 1_400, 2_000)
+"""The sizes at which a filling baseline is measured anew. It freezes at the last."""
+
+LOOKBACK = 120
+"""How many scores before an alarm are searched for the first one of an abrupt change."""
+
+Mark = tuple[int, int, int]
+"""A score: how many the monitor had seen with it, its seq and its time."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive scores."""
+
+    seq: Ints
+    time: Ints
+    risk: Floats
+
+    def __getitem__(self, rows: slice) -> "Run":
+        return Run(self.seq[rows], self.time[rows], self.risk[rows])
+
+    def mark(self, taken: int, seen_before: int) -> Mark:
+        return seen_before + taken, int(self.seq[taken - 1]), int(self.time[taken - 1])
+
+
+@dataclass(frozen=True)
+class Summary:
+    median: Quantile
+    p99: Quantile
+
+
+@dataclass(frozen=True)
+class Monitor:
+    seen: int = 0
+    filling: tuple[float, ...] = ()
+    """The baseline's scores, until it freezes."""
+    end: int = 0
+    summary: Summary | None = None
+    """Set when the baseline freezes."""
+    ruler: Ruler | None = None
+    baseline_effects: tuple[float, float] = (1.0, 1.0)
+    # Clustering is presumed until a few hundred scores have shown otherwise.
+    centre: Dispersion = Dispersion(seen=40.0, expected=10.0)
+    tail: Dispersion = Dispersion(seen=20.0, expected=10.0)
+    sums: tuple[float, ...] = (0.0,) * ALTERNATIVES
+    onsets: tuple[Mark, ...] = ()
+    """Where each sum was last 0."""
+
+    @property
+    def room(self) -> int:
+        """How many scores can be read against the present ruler."""
+        if self.summary:
+            return cusum.STRETCH
+        return next(stage for stage in STAGES if stage > self.seen) - self.seen
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a monitor would hold after each of some further blocks."""
+
+    path: Floats
+    centre: Trace
+    tail: Trace
+
+    def level(self, move: Move) -> Floats:
+        return np.asarray(self.path[:, COLUMNS[move]].max(axis=1))
+
+    def alarms(self) -> dict[Move, int]:
+        """After how many blocks each move first reaches the limit, for those that do."""
+        if self.path.max() < cusum.LIMIT:
+            return {}
+        reached = {move: self.level(move) >= cusum.LIMIT for move in COLUMNS}
+        return {move: int(at.argmax()) + 1 for move, at in reached.items() if at.any()}
+
+
+def summarise(risk: Floats) -> Summary:
+    return Summary(quantile_interval(risk, 0.5), quantile_interval(risk, 1 - TAIL_SHARE))
+
+
+def read(monitor: Monitor, risk: Floats, as_sent: Floats) -> Reading | None:
+    """Weigh whole blocks, at most `monitor.room` scores. None while there is no ruler yet."""
+    ruler = monitor.ruler
+    if ruler is None:
+        return None
+    totals = cusum.block_sums(ruler.measure(risk))
+    sent = cusum.block_sums(ruler.measure(as_sent))
+    centre = trace_ranks(monitor.centre, sent[:, CENTRE])
+    tail = trace_hits(monitor.tail, sent[:, TAIL], TAIL_SHARE)
+    centre_effect, tail_effect = centre.effect, tail.effect
+    centre_size = ruler.n / np.maximum(centre_effect, monitor.baseline_effects[0])
+    tail_size = ruler.n / np.maximum(tail_effect, monitor.baseline_effects[1])
+    evidence = (
+        centre_evidence(totals, centre_size) / centre_effect[:, None],
+        tail_evidence(totals, ruler, tail_size) / tail_effect[:, None],
+    )
+    path = cusum.accumulate(np.array(monitor.sums), np.concatenate(evidence, axis=1))
+    return Reading(path, centre, tail)
+
+
+def advance(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
+    """Take in `run`: the scores that were read, or their first blocks."""
+    count = len(run.risk)
+    blocks = count // cusum.BLOCK
+    if reading is None:
+        moved = replace(
+            monitor,
+            seen=monitor.seen + count,
+            onsets=(run.mark(count, monitor.seen),) * ALTERNATIVES,
+        )
+    else:
+        zeros = cusum.last_zeros(reading.path[:blocks]).tolist()
+        marks = {zero: run.mark(zero * cusum.BLOCK, monitor.seen) for zero in set(zeros) if zero}
+        moved = replace(
+            monitor,
+            seen=monitor.seen + count,
+            centre=reading.centre.after(blocks),
+            tail=reading.tail.after(blocks),
+            sums=tuple(reading.path[blocks - 1].tolist()),
+            onsets=tuple(map(marks.get, zeros, monitor.onsets)),
+        )
+    return moved if moved.summary else _fill(moved, run, reading)
+
+
+def _fill(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
+    grown = replace(monitor, filling=(*monitor.filling, *run.risk.tolist()), end=int(run.seq[-1]))
+    if grown.seen not in STAGES:
+        return grown
+    if reading:
+        last = len(run.risk) // cusum.BLOCK - 1
+        effects = float(reading.centre.effect[last]), float(reading.tail.effect[last])
+        grown = replace(grown, baseline_effects=effects)
+    if grown.seen == STAGES[-1]:
+        return freeze(grown, run.mark(len(run.risk), grown.seen - len(run.risk)))
+    return replace(grown, ruler=fit_ruler(np.array(grown.filling)))
+
+
+def freeze(monitor: Monitor, last: Mark) -> Monitor:
+    """End a baseline that is still filling at `last`."""
+    if monitor.summary:
+        return monitor
+    count, seq, _ = last
+    risk = np.array(monitor.filling[:count])
+    return replace(monitor, filling=(), end=seq, summary=summarise(risk), ruler=fit_ruler(risk))
+
+
+def onset(monitor: Monitor, move: Move, latest: Run) -> Mark:
+    """The last score before the change that has just raised an alarm, at the end of `latest`."""
+    assert monitor.ruler
+    columns = range(ALTERNATIVES)[COLUMNS[move]]
+    gradual = monitor.onsets[max(columns, key=monitor.sums.__getitem__)]
+
+    latest = latest[-min(LOOKBACK, monitor.seen - STAGES[0] + 1) :]
+    steps = abrupt_evidence(monitor.ruler.measure(latest.risk), move)
+    support = steps[::-1].cumsum()[::-1]  # for a change that starts with each score
+    if support.max() < cusum.LIMIT:
+        return gradual
+    # Scores that share a time were shuffled, so a change is unlikely to start among them.
+    support[1:] += 6 * (latest.time[1:] != latest.time[:-1])
+    before = int(support.argmax())
+    if before == 0 or (before < cusum.BLOCK and len(steps) == LOOKBACK):
+        return gradual  # it may have begun before these scores
+    return latest.mark(before, monitor.seen - len(steps))

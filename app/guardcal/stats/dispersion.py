@@ -1,0 +1,81 @@
+"""A running design effect: how much more block totals vary than independent scores would allow.
+
+Each 50 scores are compared with the 50 before, not with an overall mean. So a lasting shift,
+or a file sorted by score, is one brief disturbance and does not pass for clustering.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from guardcal.stats.arrays import Floats
+from guardcal.stats.cusum import BLOCK
+
+_HALF = 5
+_SPAN = 2 * _HALF * BLOCK
+_DECAY = 1 - BLOCK / 1_000
+
+_NOISE = 1.15
+"""Independent scores often give a ratio this high."""
+_GAIN = 1.5
+"""Clusters that straddle two halves cancel, so the ratio shows only a part of their effect."""
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    totals: tuple[float, ...] = ()
+    """The latest blocks' totals."""
+    seen: float = 0.0
+    expected: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A `Dispersion` after each of some further blocks."""
+
+    totals: Floats
+    seen: Floats
+    expected: Floats
+
+    @property
+    def effect(self) -> Floats:
+        # The 1s make the ratio 1 where there has been nothing to measure.
+        return np.maximum(1 + _GAIN * ((self.seen + 1) / (self.expected + 1) - _NOISE), 1)
+
+    def after(self, blocks: int) -> Dispersion:
+        totals = self.totals[blocks : blocks + 2 * _HALF]
+        last = blocks - 1
+        return Dispersion(
+            tuple(totals.tolist()), float(self.seen[last]), float(self.expected[last])
+        )
+
+
+def trace_ranks(state: Dispersion, totals: Floats) -> Trace:
+    """For totals of values with mean 0 and variance 1."""
+    history, change, _ = _halves(state, totals, 0)
+    return _smooth(state, history, np.minimum(change**2 / _SPAN, 60), np.ones(len(totals)))
+
+
+def trace_hits(state: Dispersion, totals: Floats, rate: float) -> Trace:
+    """For counts of events that usually come at `rate`. More of them is not clustering."""
+    history, change, hits = _halves(state, totals, rate)
+    unit = max(_SPAN * rate * (1 - rate), 1)
+    # The caps keep one burst from dulling the monitor for long.
+    seen = np.minimum(change**2 / unit, 100)
+    return _smooth(state, history, seen, np.minimum(hits * (1 - hits / _SPAN) / unit, 10))
+
+
+def _halves(state: Dispersion, totals: Floats, mean: float) -> tuple[Floats, Floats, Floats]:
+    history = np.concatenate((state.totals or [mean * BLOCK] * 2 * _HALF, totals))
+    running = history.cumsum()
+    half = running[_HALF:] - running[:-_HALF]
+    return history, half[_HALF:] - half[:-_HALF], half[_HALF:] + half[:-_HALF]
+
+
+def _smooth(state: Dispersion, history: Floats, seen: Floats, expected: Floats) -> Trace:
+    decay = _DECAY ** np.arange(1, len(seen) + 1)
+    return Trace(
+        history,
+        (state.seen + (seen / decay).cumsum()) * decay,
+        (state.expected + (expected / decay).cumsum()) * decay,
+    )

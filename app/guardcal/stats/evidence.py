@@ -1,0 +1,55 @@
+"""Evidence that scores have moved from a baseline: one log-likelihood ratio per alternative."""
+
+from typing import Literal
+
+import numpy as np
+
+from guardcal.stats.arrays import Floats
+from guardcal.stats.cusum import BLOCK, bernoulli_evidence
+from guardcal.stats.ranks import CENTRE, FAR_TAIL, TAIL, Ruler
+
+QuantileName = Literal["median", "p99"]
+Direction = Literal["up", "down"]
+Move = tuple[QuantileName, Direction]
+
+_SHIFTS = np.array([0.2, 0.45, 1.0, -0.2, -0.45, -1.0])
+"""Of the mean octile, in standard deviations."""
+_ODDS = np.array([2.2, 6.0, 5.0, 0.2])
+_CUTS = np.array([TAIL, TAIL, FAR_TAIL, TAIL])
+
+COLUMNS: dict[Move, slice] = {
+    ("median", "up"): slice(0, 3),
+    ("median", "down"): slice(3, 6),
+    ("p99", "up"): slice(6, 9),
+    ("p99", "down"): slice(9, 10),
+}
+ALTERNATIVES = len(_SHIFTS) + len(_ODDS)
+
+_Z = 2.326
+"""Each null is a one-sided 99% bound, so that the baseline's own noise is not drift."""
+_TAIL_Z = _Z * np.sign(_ODDS - 1)
+
+
+def centre_evidence(totals: Floats, baseline_size: Floats) -> Floats:
+    """The normal ratio is valid here, since a uniform variable has lighter tails."""
+    size = np.abs(_SHIFTS)
+    margin = _Z / np.sqrt(baseline_size)
+    return totals[:, CENTRE, None] * _SHIFTS - BLOCK * size * (margin[:, None] + size / 2)
+
+
+def tail_evidence(totals: Floats, ruler: Ruler, baseline_size: Floats) -> Floats:
+    """Each null rate is an end of the Wilson interval, which is quick to find for each block."""
+    rate = np.array(ruler.tail_rates)[_CUTS - TAIL]
+    pull = _TAIL_Z / baseline_size[:, None]
+    reach = np.sqrt(rate * (1 - rate) * baseline_size[:, None] + _Z**2 / 4)
+    null = (rate + pull * (_TAIL_Z / 2 + reach)) / (1 + pull * _TAIL_Z)
+    return bernoulli_evidence(totals[:, _CUTS], null, _ODDS)
+
+
+def abrupt_evidence(measured: Floats, move: Move) -> Floats:
+    """Score by score, for a change so large that its first score can be picked out."""
+    quantile, direction = move
+    sign = 1 if direction == "up" else -1
+    if quantile == "median":
+        return sign * measured[:, CENTRE] - 0.5
+    return sign * (3 * measured[:, TAIL] - 0.2)

@@ -1,0 +1,60 @@
+"""Where new scores fall among a baseline's, from a few of its order statistics."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from guardcal.stats.arrays import Floats
+
+CENTRE, TAIL, FAR_TAIL = range(3)
+"""The columns of `Ruler.measure`."""
+
+TAIL_SHARE = 0.01
+_SHARES = (*(eighth / 8 for eighth in range(1, 8)), TAIL_SHARE, 0.0025)
+_OCTILE_SD = math.sqrt((8**2 - 1) / 12)
+
+
+@dataclass(frozen=True)
+class Ruler:
+    n: int
+    cuts: tuple[float, ...]
+    ties: tuple[float, ...]
+    """The chance that a score equal to a cut would pass it, were ties broken at random."""
+
+    def measure(self, risk: Floats) -> Floats:
+        """A row for each score: its standardised octile, and whether it passes each tail cut."""
+        edges, rows = _table(self)
+        return rows.take(edges.searchsorted(risk, side="right"), axis=0)
+
+    @property
+    def tail_rates(self) -> tuple[float, float]:
+        """The share of scores like the baseline's that is expected past each tail cut."""
+        tail, far = (_place(self.n, share) / (self.n + 1) for share in _SHARES[-2:])
+        return tail, far
+
+
+def fit_ruler(baseline: Floats) -> Ruler:
+    n = len(baseline)
+    ordered = np.sort(baseline)
+    places = np.array([_place(n, share) for share in _SHARES])
+    cuts = ordered[n - places]
+    first, end = ordered.searchsorted(cuts), ordered.searchsorted(cuts, side="right")
+    ties = (places - (n - end)) / (end - first + 1)
+    return Ruler(n, tuple(cuts.tolist()), tuple(ties.tolist()))
+
+
+def _place(n: int, share: float) -> int:
+    """Counting from the largest score, which is 1."""
+    return max(round((n + 1) * share), 1)
+
+
+@lru_cache(maxsize=4096)
+def _table(ruler: Ruler) -> tuple[Floats, Floats]:
+    """Ranges of scores that measure alike, each cut being a range of its own, and their rows."""
+    edges = np.unique([*ruler.cuts, *(math.nextafter(cut, math.inf) for cut in ruler.cuts)])
+    lowest = np.concatenate(([-math.inf], edges))[:, None]
+    passed = np.where(lowest == ruler.cuts, ruler.ties, lowest > ruler.cuts)
+    centre = (passed[:, :-2].sum(axis=1) - 3.5) / _OCTILE_SD
+    return edges, np.column_stack((centre, passed[:, -2:]))
