@@ -1,0 +1,153 @@
+"""A client's life: its options, its guards, forks and exit."""
+
+import atexit
+import os
+import time
+from pathlib import Path
+from typing import Literal, Self, SupportsFloat
+
+from guardcal.client._guard import Guard
+from guardcal.client._http import parse_address
+from guardcal.client._log import logger
+from guardcal.client._queue import Stats
+from guardcal.client._served import MALFORMED, Heard, cache_path, load
+from guardcal.client._values import Name, finite, positive, stream_name
+from guardcal.client._worker import Options, Worker
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+_open_clients: set["Client"] = set()
+
+
+class Client:
+    """A process's link to the service. Make one, and share it between threads.
+
+    `url` and `api_key` default to GUARDCAL_URL and GUARDCAL_API_KEY. Thresholds are refreshed
+    about every `refresh_seconds` and, with `cache_dir`, survive a restart. `timeout` limits each
+    request, a flush, and the flush at exit. At most `max_queue` scores wait to be posted.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        refresh_seconds: float = 5,
+        timeout: float = 5,
+        max_queue: int = 100_000,
+    ) -> None:
+        key = (os.environ.get("GUARDCAL_API_KEY", "") if api_key is None else api_key).strip()
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("The guardcal API key holds characters that no key has.")
+        self._options = Options(
+            address=parse_address((url or os.environ.get("GUARDCAL_URL") or DEFAULT_URL).strip()),
+            api_key=key,
+            cache_dir=Path(cache_dir).expanduser().absolute() if cache_dir else None,
+            refresh_seconds=positive(refresh_seconds, "refresh_seconds"),
+            timeout=positive(timeout, "timeout"),
+            max_queue=int(positive(max_queue, "max_queue")),
+        )
+        self._heard: dict[Name, Heard] = {}
+        self._names: dict[Name, None] = {}
+        self._start_worker()
+        _open_clients.add(self)
+
+    def __repr__(self) -> str:
+        return f"<Client for {self._options.address.url}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def guard(
+        self,
+        source: str,
+        *,
+        detector: str = "default",
+        fallback: SupportsFloat | None,
+        flag: Literal["above", "below"] | None = None,
+        sample_rate: float = 1,
+    ) -> Guard:
+        """A guard for one stream. Returns at once; its threshold is fetched in the background.
+
+        `fallback` is the threshold while the service has given none; None flags nothing.
+        `flag` is the risky side: left out, it is the policy's, and `above` until that is known.
+        `sample_rate` is the share of scores to post, chosen at random. All are compared.
+        """
+        name = stream_name(source, detector)
+        threshold = None if fallback is None else finite(fallback, "fallback")
+        if flag not in (None, "above", "below"):
+            raise ValueError(f"flag must be 'above' or 'below'; got {flag!r}")
+        rate = finite(sample_rate, "sample_rate")
+        if not 0 <= rate <= 1:
+            raise ValueError(f"sample_rate must be from 0 to 1; got {sample_rate}")
+        if name not in self._names:
+            if self._options.cache_dir:
+                self._load(self._options.cache_dir, name)
+            self._names[name] = None
+            self._worker.wake()
+        return Guard(self, name, threshold, flag, rate)
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Post what is queued, then fetch thresholds that cover it. Blocks for at most `timeout`.
+
+        Returns whether all of that was done. If not, the scores stay queued and are retried.
+        """
+        seconds = self._options.timeout if timeout is None else finite(timeout, "timeout")
+        return self._worker.flush(time.monotonic() + seconds)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flush and stop. Guards still answer afterwards, with the thresholds that they have."""
+        if self not in _open_clients:
+            return
+        try:
+            self.flush(timeout)
+        finally:
+            _open_clients.discard(self)
+            self._worker.stop()
+        if queued := self.stats().queued:
+            logger.warning("guardcal: Closed with %d scores not confirmed by the service.", queued)
+
+    def stats(self) -> Stats:
+        return self._worker.queue.stats()
+
+    def _start_worker(self) -> None:
+        self._worker = Worker(self._options, self._heard, self._names)
+        self._worker.start()
+
+    def _load(self, directory: Path, name: Name) -> None:
+        try:
+            self._heard.setdefault(name, load(directory, name))
+        except FileNotFoundError:
+            pass
+        except (OSError, *MALFORMED) as error:
+            logger.warning(
+                "guardcal: Ignoring %s (%s: %s). %s starts on its fallback.",
+                cache_path(directory, name),
+                type(error).__name__,
+                error,
+                name,
+            )
+
+
+def _restart_in_child() -> None:
+    """A child keeps the thresholds. The queued scores are its parent's to post, and the old
+    worker's locks may be held by threads that the child does not have."""
+    for client in list(_open_clients):
+        client._start_worker()
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    start = time.monotonic()
+    for client in sorted(_open_clients, key=lambda client: not client.stats().queued):
+        # The limits run together, and with no scores to save there is nothing to wait for.
+        left = start + client._options.timeout - time.monotonic()
+        client.close(left if client.stats().queued else 0)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_in_child)

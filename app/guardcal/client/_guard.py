@@ -1,0 +1,100 @@
+"""The comparison that sits in a request's path."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, SupportsFloat
+
+from guardcal.client._values import Name, finite, storable, storable_tags
+
+if TYPE_CHECKING:
+    from guardcal.client._client import Client
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A verdict, and what it rests on."""
+
+    flagged: bool
+    threshold: float | None
+    """What the score was compared with. None in a shadow run."""
+    status: str
+    """`fallback`, or the service's last word: `certified`, `held`, `pinned`. More may be added."""
+    version: int | None
+    """The threshold's version in the service's history. None on the fallback."""
+    age_seconds: float | None
+    """How long ago the service last confirmed the threshold. None on the fallback."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("A Decision is neither true nor false; test decision.flagged.")
+
+
+class Guard:
+    """One source and one detector. Get one from `Client.guard`."""
+
+    def __init__(
+        self,
+        client: "Client",
+        name: Name,
+        fallback: float | None,
+        flag: str | None,
+        sample_rate: float,
+    ) -> None:
+        self._client = client
+        self._name = name
+        self._fallback = fallback
+        self._flag = flag
+        self._sample_rate = sample_rate
+
+    def __repr__(self) -> str:
+        return f"<Guard for {self._name}>"
+
+    def check(
+        self,
+        score: SupportsFloat,
+        *,
+        id: object = None,
+        group: object = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> Decision:
+        """Compare a score with the threshold in memory, and queue it whatever the verdict.
+
+        `id` names the request, `group` its user or conversation, and `tags` anything to break
+        rates down by. Raises ValueError for NaN or infinity, and TypeError for a non-number.
+        """
+        value, now = finite(score, "score"), time.monotonic()
+        worker = self._client._worker
+        if self._sample_rate == 1 or worker.rng.random() < self._sample_rate:
+            log = worker.log
+            labels = storable_tags(tags, log) if tags else None
+            worker.submit(self._name, (value, now, storable(id, log), storable(group, log), labels))
+        return self._decide(value, now)
+
+    def _decide(self, score: float, now: float) -> Decision:
+        flag = self._flag or "above"
+        if heard := self._client._heard.get(self._name):
+            (threshold, served_flag, status, version), at = heard
+            if served_flag != flag:
+                self._report_direction(served_flag)
+                flag = self._flag or served_flag
+            if threshold is not None and served_flag == flag:
+                flagged = _is_beyond(score, threshold, flag)
+                return Decision(flagged, threshold, status, version, max(0.0, now - at))
+        flagged = self._fallback is not None and _is_beyond(score, self._fallback, flag)
+        return Decision(flagged, self._fallback, "fallback", None, None)
+
+    def _report_direction(self, served_flag: str) -> None:
+        advice = (
+            f"This guard has flag={self._flag!r}, so it stays on its fallback until they agree."
+            if self._flag
+            else f"Pass flag={served_flag!r} to guard(), or its fallback will point the wrong way "
+            "until the service has answered."
+        )
+        self._client._worker.log.problem(
+            ("flag", self._name, self._flag),
+            f"The policy for {self._name} flags scores {served_flag} the threshold. {advice}",
+        )
+
+
+def _is_beyond(score: float, threshold: float, flag: str) -> bool:
+    return score > threshold if flag == "above" else score < threshold
