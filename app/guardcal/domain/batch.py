@@ -1,0 +1,129 @@
+"""One request's scores, and the order in which they join a stream."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Flag
+from guardcal.domain.scores import UNMEASURED, Flags
+from guardcal.domain.times import from_micros, to_micros
+from guardcal.stats.arrays import Bools, Floats, Ints
+
+NO_TIME = np.iinfo(np.int64).min
+LATE_AFTER_MICROS = 3_600_000_000
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a score may carry besides its number."""
+
+    id: str | None
+    group: str | None
+    tags: dict[str, str] | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Columns in the order sent."""
+
+    stream: StreamName
+    score: Floats
+    observed: Ints
+    """Microseconds, or NO_TIME."""
+    attack: Bools
+    details: Sequence[Details] | None
+    digest: bytes
+    """A hash of the request's content."""
+    idempotency_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    accepted: int
+    duplicates: int
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class Head:
+    """Where a stream has got to, and what it is serving."""
+
+    stream_id: int
+    last_seq: int
+    newest_at: datetime | None
+    """The time of its newest benign score."""
+    last_score_at: datetime | None
+    """When a benign score that was not backfill last arrived."""
+    threshold: float | None
+    flag: Flag
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch as it is stored: numbered, stamped, and in the stream's order."""
+
+    stream_id: int
+    received_at: datetime
+    seq: Ints
+    sent_seq: Ints
+    score: Floats
+    time: Ints
+    attack: Bools
+    late: Bools
+    flagged: Flags
+    details: Sequence[Details] | None
+
+
+def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, Rows]:
+    """Number the batch's `keep` positions: by time, with equal times shuffled.
+
+    The shuffle keeps an export sorted by score from looking like drift. Its seed is the
+    request's content, so that the same requests give the same stream anywhere.
+    """
+    observed = batch.observed[keep]
+    time = np.where(observed == NO_TIME, to_micros(now), observed)
+    order = _by_time(time, batch.digest)
+    time, chosen = time[order], keep[order]
+    score, attack = batch.score[chosen], batch.attack[chosen]
+    newest = NO_TIME + LATE_AFTER_MICROS if head.newest_at is None else to_micros(head.newest_at)
+    late = (time < newest - LATE_AFTER_MICROS) & ~attack
+    first = head.last_seq + 1
+    rows = Rows(
+        stream_id=head.stream_id,
+        received_at=now,
+        seq=np.arange(first, first + len(keep)),
+        sent_seq=first + order,
+        score=score,
+        time=time,
+        attack=attack,
+        late=late,
+        flagged=_stamp(score, head),
+        details=batch.details and [batch.details[i] for i in chosen.tolist()],
+    )
+    live = time[~(attack | late)]
+    moved = Head(
+        stream_id=head.stream_id,
+        last_seq=head.last_seq + len(keep),
+        newest_at=from_micros(max(newest, live[-1])) if len(live) else head.newest_at,
+        last_score_at=now if len(live) else head.last_score_at,
+        threshold=head.threshold,
+        flag=head.flag,
+    )
+    return moved, rows
+
+
+def _by_time(time: Ints, digest: bytes) -> Ints:
+    if len(time) < 2:
+        return np.arange(len(time))
+    shuffled = np.random.default_rng(int.from_bytes(digest)).permutation(len(time))
+    return shuffled[np.argsort(time[shuffled], kind="stable")]
+
+
+def _stamp(score: Floats, head: Head) -> Flags:
+    if head.threshold is None:
+        return np.full(len(score), UNMEASURED, np.int8)
+    beyond = score > head.threshold if head.flag == "above" else score < head.threshold
+    return beyond.view(np.int8)

@@ -1,0 +1,48 @@
+"""What users may call things. The API and the file reader validate with these same types."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, StringConstraints
+
+DEFAULT_DETECTOR = "default"
+
+SOURCE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$"
+SOURCE_GLOB_PATTERN = r"^[A-Za-z0-9*][A-Za-z0-9._:*-]{0,127}$"
+NO_NUL_PATTERN = r"^[^\x00]*$"
+
+PATTERN_MEANINGS = {
+    SOURCE_PATTERN: "must be 1-128 of A-Za-z0-9._:- and start with a letter or digit",
+    SOURCE_GLOB_PATTERN: "must be a source name, in which * stands for any characters",
+    NO_NUL_PATTERN: "must not contain NUL",
+}
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must hold printable characters only")
+    return text
+
+
+SourceName = Annotated[str, StringConstraints(pattern=SOURCE_PATTERN)]
+SourceGlob = Annotated[str, StringConstraints(pattern=SOURCE_GLOB_PATTERN)]
+PrintableName = Annotated[
+    str, StringConstraints(min_length=1, max_length=200), AfterValidator(_printable)
+]
+DetectorName = PrintableName
+Text = Annotated[str, StringConstraints(min_length=1, pattern=NO_NUL_PATTERN)]
+"""An id, group or tag. Postgres cannot store NUL. The longest allowed is a setting."""
+
+DEFAULT_MAX_TEXT_LENGTH = 200
+DEFAULT_MAX_TAGS = 8
+
+
+@dataclass(frozen=True, order=True)
+class StreamName:
+    source: str
+    detector: str = DEFAULT_DETECTOR
+
+    def __str__(self) -> str:
+        if self.detector == DEFAULT_DETECTOR:
+            return self.source
+        return f"{self.source} ({self.detector})"

@@ -1,0 +1,67 @@
+"""What a stream promises, and how far it may move on its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.wording import exact_percent
+from guardcal.stats.certificate import scores_required
+
+MAX_WINDOW_SIZE = 1_000_000
+
+Flag = Literal["above", "below"]
+OnDrift = Literal["follow", "tighten"]
+Overrides = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Policy:
+    budget: float = 0.02
+    confidence: float = 0.95
+    window_size: int = 10_000
+    max_age_seconds: int | None = 30 * 86_400
+    flag: Flag = "above"
+    on_drift: OnDrift = "follow"
+    min_recall: float | None = None
+    loosest_threshold: float | None = None
+    stale_after_seconds: int | None = 3 * 86_400
+
+    def oldest_allowed(self, now: datetime) -> datetime | None:
+        if self.max_age_seconds is None:
+            return None
+        return now - timedelta(seconds=self.max_age_seconds)
+
+
+@dataclass(frozen=True)
+class Pin:
+    threshold: float
+    expires_at: datetime | None = None
+    note: str | None = None
+
+
+def mirror(value: float, flag: Flag) -> float:
+    """A score as a risk, where high is always risky, or a risk as a score. Never -0.0."""
+    return value if flag == "above" else 0.0 - value
+
+
+def inherit(*layers: Overrides) -> Policy:
+    """The policy in force, from the service's overrides down to the stream's."""
+    return Policy(**{field: value for layer in layers for field, value in layer.items()})
+
+
+def check_certifiable(policy: Policy, whose: str) -> None:
+    needed = scores_required(policy.budget, policy.confidence)
+    if policy.window_size >= needed:
+        return
+    remedy = (
+        f"window_size must be at least {needed}"
+        if needed <= MAX_WINDOW_SIZE
+        else f"that needs {needed} scores, and the largest window_size is {MAX_WINDOW_SIZE}"
+    )
+    raise InvalidInputError(
+        f"A window_size of {policy.window_size} can never certify a budget of "
+        f"{exact_percent(policy.budget)} at {exact_percent(policy.confidence)} confidence "
+        f"for {whose}: {remedy}."
+    )

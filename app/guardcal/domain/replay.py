@@ -1,0 +1,123 @@
+"""Rewriting a stream's state after a person has changed its past or its policy.
+
+Each function runs the monitors again over stored scores. The evidence must be loaded afresh.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from guardcal.domain import drift, trail
+from guardcal.domain.breach import Breach, watch_flags
+from guardcal.domain.censor import Censor
+from guardcal.domain.drift import Drift
+from guardcal.domain.scores import Scores
+from guardcal.domain.state import MAX_RESTARTS, Restart, State, Stream
+
+ReadLive = Callable[[int, int], Scores]
+"""Gives the first live scores after a seq, up to a count, and none past the cursor."""
+
+LEAD_IN = 5_000
+_BASELINE_CHUNK, _CHUNK = 2_000, 100_000
+
+
+def adopt(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
+    """Move to the stream's policy."""
+    old, new = state.policy, stream.policy
+    state = replace(state, policy=new)
+    if (old.budget, old.flag) != (new.budget, new.flag):
+        state = replace(state, breach=Breach(), breach_after=state.cursor)
+    if old.flag != new.flag:
+        state = rebuild(stream, replace(state, trail=(), censor=Censor()), read, now)
+    return state
+
+
+def rebuild(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
+    """Judge every stored score since the baseline began."""
+    return _replay(stream, state, read, now, resume=0)
+
+
+def forget(stream: Stream, state: State, read: ReadLive, now: datetime, first: int) -> State:
+    """As if the scores that were removed, of which `first` is the lowest seq, had never come."""
+    fired = state.censor.fired
+    if fired is not None and read(fired - 1, 1).seq.tolist() != [fired]:
+        state = replace(state, censor=Censor())
+    in_doubt = [r.began for r in state.restarts if r.cause == "drift" and r.seq >= first]
+    began = min([state.cursor, *in_doubt, *(shift.began for shift in state.drift.shifts)])
+    replayed = _replay(stream, state, read, now, resume=began - state.policy.window_size - LEAD_IN)
+    if in_doubt and len(replayed.restarts) < len(state.restarts):
+        replayed = replace(replayed, trail=trail.before(state.trail, min(in_doubt)))
+    return replayed
+
+
+def accept(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
+    """Take the traffic since the latest alarm as normal. With no alarm, nothing changes."""
+    while restart := _latest_alarm(state, now):
+        state = replace(
+            state.restarted(restart),
+            baseline_after=restart.seq,
+            drift=Drift(),
+            censor=Censor(),
+        )
+        resume = state.cursor - state.policy.window_size - LEAD_IN
+        state = replace(_replay(stream, state, read, now, resume), breach=state.breach)
+    return state
+
+
+def _latest_alarm(state: State, now: datetime) -> Restart | None:
+    if (fired := state.censor.fired) is not None:
+        return Restart("accepted", fired, fired, now)
+    if not state.drift.shifts:
+        return None
+    shift = max(state.drift.shifts, key=lambda shift: shift.alarm)
+    last = state.restarts[-1] if state.restarts else None
+    began = min(shift.began for shift in state.drift.shifts)
+    # The second quantile's alarm is the same change seen later: the window has restarted already.
+    if last and last.seq > max(began, state.baseline_after):
+        return Restart("accepted", last.seq, last.seq, last.at)
+    return Restart("accepted", shift.alarm, shift.alarm, shift.alarm_at)
+
+
+def _replay(stream: Stream, state: State, read: ReadLive, now: datetime, resume: int) -> State:
+    """Refill the baseline, then skip to `resume`: a quiet past need not be read again."""
+    watched, breach, after = Drift(), Breach(), state.baseline_after
+    settled = max(resume, state.baseline_after)
+    restarts = [r for r in state.restarts if r.cause != "drift" or r.seq <= settled]
+    while True:
+        after = max(after, resume) if watched.frozen else after
+        scores = read(after, _CHUNK if watched.frozen else _BASELINE_CHUNK)
+        if not len(scores):
+            break
+        after = int(scores.seq[-1])
+        breach = watch_flags(breach, scores[scores.seq > state.breach_after], state.policy.budget)
+        watched, changes = drift.watch(watched, _uncensored(state, scores))
+        restarts += [
+            Restart("drift", c.began, c.alarm, c.alarm_at, _replaced(state, c.alarm))
+            for c in changes
+            if c.alarm > settled
+        ]
+    watched = drift.settle(watched, now, stream.tuning.calm)
+    restarts = sorted(restarts, key=lambda restart: restart.seq)[-MAX_RESTARTS:]
+    ceiling = None
+    if watched.shifts and state.trail and restarts and restarts[-1].cause == "drift":
+        ceiling = trail.before(state.trail, restarts[-1].began)[-1].risk
+    return replace(state, drift=watched, breach=breach, restarts=tuple(restarts), ceiling=ceiling)
+
+
+def _uncensored(state: State, scores: Scores) -> Scores:
+    """Without the stretches during which the drift monitors were paused."""
+    paused = [(r.began, r.seq) for r in state.restarts if r.cause == "censored_feed"]
+    if state.censor.fired is not None:
+        paused.append((state.censor.fired, state.cursor))
+    seen = np.ones(len(scores), bool)
+    for began, ended in paused:
+        seen &= (scores.seq <= began) | (scores.seq > ended)
+    return scores[seen]
+
+
+def _replaced(state: State, alarm: int) -> tuple[int, int] | None:
+    """What the nearest restart had spared, since this is likely the same one found again."""
+    nearest = min(state.restarts, key=lambda restart: abs(restart.seq - alarm), default=None)
+    return nearest.replaced if nearest else None

@@ -1,0 +1,79 @@
+"""The threshold record that guardrails fetch."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+
+from guardcal.domain.policy import Flag
+from guardcal.stats.certificate import FprDistribution
+from guardcal.stats.rates import Rate
+
+Status = Literal["warming_up", "certified", "held", "pinned"]
+Limit = Literal["min_recall", "loosest_threshold"]
+Reason = Literal["drift", "censored_feed", "too_few_scores", Limit]
+Caveat = Literal[
+    "constant_scores",
+    "tied_at_threshold",
+    "saturated",
+    "min_recall_unchecked",
+    "recalibration_failing",
+]
+AlertKind = Literal["median_drift", "p99_drift", "budget_breach", "censored_feed", "blind", "stale"]
+
+
+@dataclass(frozen=True)
+class BestAvailable:
+    """The weaker promise that the most extreme score so far earns."""
+
+    threshold: float
+    fpr_upper_bound: float
+
+
+@dataclass(frozen=True)
+class Pinned:
+    note: str | None
+    expires_at: datetime | None
+    calibrated_threshold: float | None
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The cutoff to use now, with a strict comparison, and the promise that it carries.
+
+    `status`, `reason`, `warnings` and `alerts` may gain values in later releases.
+    """
+
+    source: str
+    detector: str
+    version: int
+    status: Status
+    reason: Reason | None
+    threshold: float | None
+    flag: Flag
+    threshold_inclusive: float | None
+    budget: float
+    confidence: float
+    n: int
+    effective_n: int
+    allowed: int | None
+    scores_needed: int
+    certified_fpr: FprDistribution | None
+    best_available: BestAvailable | None
+    recall: Rate | None
+    pin: Pinned | None
+    warnings: tuple[Caveat, ...]
+    alerts: tuple[AlertKind, ...]
+    statement: str
+    computed_at: datetime
+
+
+def inclusive(threshold: float, flag: Flag) -> float | None:
+    """The cutoff for `>=` or `<=`. The next float64 would round back on meeting a float32."""
+    toward = np.float32(math.inf if flag == "above" else -math.inf)
+    with np.errstate(over="ignore"):
+        rounded = np.float32(threshold)
+        moved = float(np.nextafter(rounded, toward))
+    return moved + 0.0 if math.isfinite(moved) and np.isfinite(rounded) else None
