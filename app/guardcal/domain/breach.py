@@ -1,6 +1,6 @@
 """Whether more scores are being flagged than the budget allows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Breach:
     """Evidence of each excess or, while firing, the one sum of evidence of recovery."""
     spans: tuple[tuple[int, int], ...] = ((0, 0),) * len(_ODDS)
     """Flags and scores since each sum was last 0."""
-    dispersion: Dispersion = Dispersion(seen=20.0, expected=10.0)
+    dispersion: Dispersion = field(default=Dispersion(seen=20.0, expected=10.0))
     waiting: tuple[int, ...] = ()
     """Flags that do not make a whole block yet."""
     waiting_as_sent: tuple[int, ...] = ()

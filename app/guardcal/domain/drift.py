@@ -1,6 +1,6 @@
 """Drift of the benign median and p99: what is alerting, and when the window restarts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -50,7 +50,7 @@ class Drift:
     shifts: tuple[Shift, ...] = ()
     """Open against the baseline, at most one for each quantile."""
     calm_since: tuple[tuple[QuantileName, datetime], ...] = ()
-    baseline: Monitor = Monitor()
+    baseline: Monitor = field(default_factory=Monitor)
     since_restart: Monitor | None = None
     restart: int = 0
     """The alarm of the latest restart."""

@@ -1,6 +1,6 @@
 """One baseline, and the running evidence that later scores have moved from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -60,8 +60,8 @@ class Monitor:
     ruler: Ruler | None = None
     baseline_effects: tuple[float, float] = (1.0, 1.0)
     # Clustering is presumed until a few hundred scores have shown otherwise.
-    centre: Dispersion = Dispersion(seen=40.0, expected=10.0)
-    tail: Dispersion = Dispersion(seen=20.0, expected=10.0)
+    centre: Dispersion = field(default=Dispersion(seen=40.0, expected=10.0))
+    tail: Dispersion = field(default=Dispersion(seen=20.0, expected=10.0))
     sums: tuple[float, ...] = (0.0,) * ALTERNATIVES
     onsets: tuple[Mark, ...] = ()
     """Where each sum was last 0."""
