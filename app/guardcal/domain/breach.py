@@ -10,7 +10,7 @@ from guardcal.stats.arrays import Floats
 from guardcal.stats.cusum import BLOCK, LIMIT
 from guardcal.stats.dispersion import Dispersion, trace_hits
 
-_ODDS = np.array([1.5, 2.5, 6.0])
+_ODDS = np.array([[1.5], [2.5], [6.0]])
 """The excesses looked for, as multiples of the budget's odds."""
 
 _RECOVERED = 0.5
@@ -35,7 +35,7 @@ class Breach:
 
 def watch_flags(breach: Breach, scores: Scores, budget: float) -> Breach:
     """The state after these live benign scores."""
-    as_sent = scores.flagged[scores.sent.argsort(kind="stable")]
+    as_sent = scores.flagged[scores.sent.argsort()]
     flags = np.concatenate((breach.waiting, scores.flagged[scores.flagged != UNMEASURED]))
     as_sent = np.concatenate((breach.waiting_as_sent, as_sent[as_sent != UNMEASURED]))
     flags, as_sent = flags.astype(np.float64), as_sent.astype(np.float64)
@@ -50,16 +50,16 @@ def _until_change(breach: Breach, hits: Floats, sent: Floats, budget: float) -> 
     """Take blocks until the alert fires or resolves. Also gives how many that was."""
     trace = trace_hits(breach.dispersion, sent, budget)
     if breach.firing:
-        excess = budget * _ODDS[0] / (1 + budget * (_ODDS[0] - 1))
-        evidence = cusum.bernoulli_evidence(hits[:, None], excess, _RECOVERED)
+        excess = budget * _ODDS[:1] / (1 + budget * (_ODDS[:1] - 1))
+        evidence = cusum.bernoulli_evidence(hits, excess, _RECOVERED)
     else:
-        evidence = cusum.bernoulli_evidence(hits[:, None], budget, _ODDS)
-    path = cusum.accumulate(np.array(breach.sums), evidence / trace.effect[:, None])
-    reached = path.max(axis=1) >= (LIMIT / 2 if breach.firing else LIMIT)
+        evidence = cusum.bernoulli_evidence(hits, budget, _ODDS)
+    path = cusum.accumulate(breach.sums, evidence / trace.effect)
+    reached = path.max(axis=0) >= (LIMIT / 2 if breach.firing else LIMIT)
     changed = bool(reached.any())
     blocks = int(reached.argmax()) + 1 if changed else len(hits)
-    hits, path, dispersion = hits[:blocks], path[:blocks], trace.after(blocks)
-    sums = tuple(path[-1].tolist())
+    hits, path, dispersion = hits[:blocks], path[:, :blocks], trace.after(blocks)
+    sums = tuple(path[:, -1].tolist())
 
     if breach.firing and changed:
         return Breach(dispersion=dispersion), blocks
@@ -68,13 +68,13 @@ def _until_change(breach: Breach, hits: Floats, sent: Floats, budget: float) -> 
         return Breach(True, count, total, sums, (), dispersion), blocks
     spans = _spans(breach, hits, path)
     if changed:
-        return Breach(True, *spans[path[-1].argmax()], (0.0,), (), dispersion), blocks
+        return Breach(True, *spans[path[:, -1].argmax()], (0.0,), (), dispersion), blocks
     return Breach(sums=sums, spans=spans, dispersion=dispersion), blocks
 
 
 def _spans(breach: Breach, hits: Floats, path: Floats) -> tuple[tuple[int, int], ...]:
     spans = []
-    for zero, earlier in zip(cusum.last_zeros(path).tolist(), breach.spans, strict=True):
+    for zero, earlier in zip(cusum.last_zeros(path), breach.spans, strict=True):
         count, total = (0, 0) if zero else earlier
         spans.append((count + int(hits[zero:].sum()), total + (len(hits) - zero) * BLOCK))
     return tuple(spans)

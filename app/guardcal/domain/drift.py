@@ -7,11 +7,11 @@ import numpy as np
 
 from guardcal.domain import monitor as monitors
 from guardcal.domain.monitor import LOOKBACK, Monitor, Reading, Run, Summary
-from guardcal.domain.scores import Scores
+from guardcal.domain.scores import NO_GROUP, Scores
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Floats
 from guardcal.stats.cusum import BLOCK, LIMIT
-from guardcal.stats.evidence import ALTERNATIVES, COLUMNS, Direction, Move, QuantileName
+from guardcal.stats.evidence import ALTERNATIVES, ROWS, Direction, Move, QuantileName
 from guardcal.stats.quantiles import Quantile
 
 _LIKE_CENSORING: Move = ("p99", "down")
@@ -43,6 +43,8 @@ class Recent:
     risk: tuple[float, ...] = ()
     waiting: tuple[float, ...] = ()
     """In the order sent."""
+    group: tuple[int, ...] = ()
+    """Of the waiting scores."""
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,14 @@ class Drift:
 def watch(drift: Drift, scores: Scores) -> tuple[Drift, tuple[Shift, ...]]:
     """The state after these live benign scores, and the changes that restart the window."""
     recent = drift.recent
+    start = len(recent.risk) - len(recent.waiting)
     run = Run(
         np.concatenate((np.array(recent.seq, np.int64), scores.seq)),
         np.concatenate((np.array(recent.time, np.int64), scores.time)),
         np.concatenate((recent.risk, scores.risk)),
+        np.concatenate((np.array((NO_GROUP,) * start + recent.group, np.int64), scores.group)),
     )
-    start = len(recent.risk) - len(recent.waiting)
-    as_sent = np.concatenate((recent.waiting, scores.risk[scores.sent.argsort(kind="stable")]))
+    as_sent = np.concatenate((recent.waiting, scores.risk[scores.sent.argsort()]))
     restarts: list[Shift] = []
     while len(as_sent) >= BLOCK:
         drift, taken, restart = _until_alarm(drift, run, start, as_sent)
@@ -102,7 +105,7 @@ def watch(drift: Drift, scores: Scores) -> tuple[Drift, tuple[Shift, ...]]:
             restarts.append(restart)
             drift = replace(drift, since_restart=Monitor(), restart=restart.alarm)
     kept = run[max(start - LOOKBACK + BLOCK, 0) :]
-    columns = (kept.seq, kept.time, kept.risk, as_sent)
+    columns = (kept.seq, kept.time, kept.risk, as_sent, run.group[start:])
     recent = Recent(*(tuple(column.tolist()) for column in columns))
     return replace(drift, recent=recent), tuple(restarts)
 
@@ -128,7 +131,7 @@ def restarted(drift: Drift) -> Drift:
     baseline = drift.baseline
     sums = np.zeros(ALTERNATIVES)
     for shift in drift.shifts:
-        sums[COLUMNS[shift.move]] = baseline.sums[COLUMNS[shift.move]]
+        sums[ROWS[shift.move]] = baseline.sums[ROWS[shift.move]]
     onsets = baseline.onsets
     if drift.recent.seq:
         onsets = ((baseline.seen, drift.recent.seq[-1], drift.recent.time[-1]),) * ALTERNATIVES
@@ -146,7 +149,7 @@ def _until_alarm(
     """Take blocks from `start`, up to the first new alarm. Also gives how many scores that was."""
     baseline, later = drift.baseline, drift.since_restart
     count = min(len(as_sent) // BLOCK * BLOCK, baseline.room, (later or baseline).room)
-    ahead = run.risk[start : start + count], as_sent[:count]
+    ahead = run[start : start + count], as_sent[:count]
     reading = monitors.read(baseline, *ahead)
     later_reading = later and monitors.read(later, *ahead)
     alerts = _alarms(reading, but=[shift.move for shift in drift.shifts])

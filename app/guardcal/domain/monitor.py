@@ -9,12 +9,13 @@ from guardcal.stats.arrays import Floats, Ints
 from guardcal.stats.dispersion import Dispersion, Trace, trace_hits, trace_ranks
 from guardcal.stats.evidence import (
     ALTERNATIVES,
-    COLUMNS,
+    ROWS,
     Move,
     abrupt_evidence,
     centre_evidence,
     tail_evidence,
 )
+from guardcal.stats.overlap import Overlap, trace_overlap
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.ranks import CENTRE, TAIL, TAIL_SHARE, Ruler, fit_ruler
 
@@ -35,9 +36,10 @@ class Run:
     seq: Ints
     time: Ints
     risk: Floats
+    group: Ints
 
     def __getitem__(self, rows: slice) -> "Run":
-        return Run(self.seq[rows], self.time[rows], self.risk[rows])
+        return Run(self.seq[rows], self.time[rows], self.risk[rows], self.group[rows])
 
     def mark(self, taken: int, seen_before: int) -> Mark:
         return seen_before + taken, int(self.seq[taken - 1]), int(self.time[taken - 1])
@@ -62,6 +64,8 @@ class Monitor:
     # Clustering is presumed until a few hundred scores have shown otherwise.
     centre: Dispersion = field(default=Dispersion(seen=40.0, expected=10.0))
     tail: Dispersion = field(default=Dispersion(seen=20.0, expected=10.0))
+    overlap: Overlap | None = None
+    """Kept from the first score that has a group."""
     sums: tuple[float, ...] = (0.0,) * ALTERNATIVES
     onsets: tuple[Mark, ...] = ()
     """Where each sum was last 0."""
@@ -81,15 +85,18 @@ class Reading:
     path: Floats
     centre: Trace
     tail: Trace
+    overlap: Overlap | None
+    """After all of the blocks."""
+    effects: tuple[Floats, Floats]
 
     def level(self, move: Move) -> Floats:
-        return np.asarray(self.path[:, COLUMNS[move]].max(axis=1))
+        return np.asarray(self.path[ROWS[move]].max(axis=0))
 
     def alarms(self) -> dict[Move, int]:
         """After how many blocks each move first reaches the limit, for those that do."""
         if self.path.max() < cusum.LIMIT:
             return {}
-        reached = {move: self.level(move) >= cusum.LIMIT for move in COLUMNS}
+        reached = {move: self.level(move) >= cusum.LIMIT for move in ROWS}
         return {move: int(at.argmax()) + 1 for move, at in reached.items() if at.any()}
 
 
@@ -97,24 +104,34 @@ def summarise(risk: Floats) -> Summary:
     return Summary(quantile_interval(risk, 0.5), quantile_interval(risk, 1 - TAIL_SHARE))
 
 
-def read(monitor: Monitor, risk: Floats, as_sent: Floats) -> Reading | None:
+def read(monitor: Monitor, run: Run, as_sent: Floats) -> Reading | None:
     """Weigh whole blocks, at most `monitor.room` scores. None while there is no ruler yet."""
     ruler = monitor.ruler
     if ruler is None:
         return None
-    totals = cusum.block_sums(ruler.measure(risk))
-    sent = cusum.block_sums(ruler.measure(as_sent))
-    centre = trace_ranks(monitor.centre, sent[:, CENTRE])
-    tail = trace_hits(monitor.tail, sent[:, TAIL], TAIL_SHARE)
-    centre_effect, tail_effect = centre.effect, tail.effect
+    totals, sent = (cusum.block_sums(ruler.measure(risk)) for risk in (run.risk, as_sent))
+    centre = trace_ranks(monitor.centre, sent[CENTRE])
+    tail = trace_hits(monitor.tail, sent[TAIL], TAIL_SHARE)
+    overlap, overlap_effect = _overlap(monitor, run)
+    centre_effect = np.maximum(centre.effect, overlap_effect)
+    # Rare exceedances cluster less than ranks do, and are too few to measure it by group.
+    tail_effect = np.maximum(tail.effect, 0.6 + 0.4 * overlap_effect)
     centre_size = ruler.n / np.maximum(centre_effect, monitor.baseline_effects[0])
     tail_size = ruler.n / np.maximum(tail_effect, monitor.baseline_effects[1])
     evidence = (
-        centre_evidence(totals, centre_size) / centre_effect[:, None],
-        tail_evidence(totals, ruler, tail_size) / tail_effect[:, None],
+        centre_evidence(totals, centre_size, centre_effect),
+        tail_evidence(totals, ruler, tail_size, tail_effect),
     )
-    path = cusum.accumulate(np.array(monitor.sums), np.concatenate(evidence, axis=1))
-    return Reading(path, centre, tail)
+    path = cusum.accumulate(monitor.sums, np.concatenate(evidence))
+    return Reading(path, centre, tail, overlap, (centre_effect, tail_effect))
+
+
+def _overlap(monitor: Monitor, run: Run) -> tuple[Overlap | None, Floats | float]:
+    if monitor.ruler is None or (monitor.overlap is None and not run.group.any()):
+        return None, 1.0
+    values = monitor.ruler.measure(run.risk)[CENTRE]
+    after, effects = trace_overlap(monitor.overlap or Overlap(), values, run.group, monitor.seen)
+    return after, effects[:: cusum.BLOCK]
 
 
 def advance(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
@@ -128,14 +145,16 @@ def advance(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
             onsets=(run.mark(count, monitor.seen),) * ALTERNATIVES,
         )
     else:
-        zeros = cusum.last_zeros(reading.path[:blocks]).tolist()
+        zeros = cusum.last_zeros(reading.path[:, :blocks])
+        whole = blocks == reading.path.shape[1]
         marks = {zero: run.mark(zero * cusum.BLOCK, monitor.seen) for zero in set(zeros) if zero}
         moved = replace(
             monitor,
             seen=monitor.seen + count,
             centre=reading.centre.after(blocks),
             tail=reading.tail.after(blocks),
-            sums=tuple(reading.path[blocks - 1].tolist()),
+            overlap=reading.overlap if whole else _overlap(monitor, run)[0],
+            sums=tuple(reading.path[:, blocks - 1].tolist()),
             onsets=tuple(map(marks.get, zeros, monitor.onsets)),
         )
     return moved if moved.summary else _fill(moved, run, reading)
@@ -147,7 +166,7 @@ def _fill(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
         return grown
     if reading:
         last = len(run.risk) // cusum.BLOCK - 1
-        effects = float(reading.centre.effect[last]), float(reading.tail.effect[last])
+        effects = float(reading.effects[0][last]), float(reading.effects[1][last])
         grown = replace(grown, baseline_effects=effects)
     if grown.seen == STAGES[-1]:
         return freeze(grown, run.mark(len(run.risk), grown.seen - len(run.risk)))
@@ -166,8 +185,8 @@ def freeze(monitor: Monitor, last: Mark) -> Monitor:
 def onset(monitor: Monitor, move: Move, latest: Run) -> Mark:
     """The last score before the change that has just raised an alarm, at the end of `latest`."""
     assert monitor.ruler
-    columns = range(ALTERNATIVES)[COLUMNS[move]]
-    gradual = monitor.onsets[max(columns, key=monitor.sums.__getitem__)]
+    rows = range(ALTERNATIVES)[ROWS[move]]
+    gradual = monitor.onsets[max(rows, key=monitor.sums.__getitem__)]
 
     latest = latest[-min(LOOKBACK, monitor.seen - STAGES[0] + 1) :]
     steps = abrupt_evidence(monitor.ruler.measure(latest.risk), move)

@@ -1,10 +1,10 @@
-"""CUSUMs of log-likelihood ratios, over blocks of scores. Rows are blocks, columns are sums."""
+"""CUSUMs of log-likelihood ratios, over blocks of scores. Rows are sums, columns are blocks."""
 
 import math
 
 import numpy as np
 
-from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.arrays import Floats
 
 BLOCK = 10
 LIMIT = math.log(1_000_000)
@@ -13,13 +13,15 @@ LIMIT = math.log(1_000_000)
 CAP = LIMIT / 7.5
 """The most that one block adds. A burst of 40 touches five blocks: two thirds of an alarm."""
 
-STRETCH = 1_000 * BLOCK
+STRETCH = 2_000 * BLOCK
 """The most scores to take at once: it keeps the arrays in cache and decay factors in range."""
+
+_ONES = np.ones(BLOCK)
 
 
 def block_sums(values: Floats) -> Floats:
-    """Totals of each BLOCK rows."""
-    return np.add.reduceat(values, np.arange(0, len(values), BLOCK))
+    """Totals of each BLOCK values along the last axis."""
+    return (values.reshape(-1, BLOCK) @ _ONES).reshape(*values.shape[:-1], -1)
 
 
 def bernoulli_evidence(hits: Floats, null: Floats | float, odds: Floats | float) -> Floats:
@@ -27,33 +29,39 @@ def bernoulli_evidence(hits: Floats, null: Floats | float, odds: Floats | float)
     return np.asarray(hits * np.log(odds) - BLOCK * np.log1p(null * (odds - 1)))
 
 
-def accumulate(start: Floats, evidence: Floats) -> Floats:
+def accumulate(start: tuple[float, ...], evidence: Floats) -> Floats:
     """Each sum after each block, kept between 0 and LIMIT."""
+    before = np.array(start)[:, None]
     steps = np.minimum(evidence, CAP)
-    walk = start + steps.cumsum(axis=0)
-    path: Floats = walk - np.minimum(np.minimum.accumulate(walk), 0)
-    if path.max() <= LIMIT:
+    walk = before + steps.cumsum(axis=1)
+    path: Floats = walk - np.minimum(np.minimum.accumulate(walk, axis=1), 0)
+    if path.max() > LIMIT:
+        over = path.max(axis=1) > LIMIT
+        path[over] = _between_both_ends(before[over], steps[over])
+    return path
+
+
+def _between_both_ends(before: Floats, steps: Floats) -> Floats:
+    walk = before + steps.cumsum(axis=1)
+    path: Floats = LIMIT + (walk - np.maximum(np.maximum.accumulate(walk, axis=1), LIMIT))
+    if path.min() >= 0:
         return path
-    return _between_both_ends(start, steps)
-
-
-def _between_both_ends(start: Floats, steps: Floats) -> Floats:
     # A block maps x to clip(x + shift, low, high). Two such maps in turn make a third,
     # so all the prefixes come from log2(blocks) passes in place of a loop over blocks.
     shift, low, high = steps, np.zeros_like(steps), np.full_like(steps, LIMIT)
     span = 1
-    while span < len(steps):
-        floor, ceiling, later = low[span:], high[span:], shift[span:]
-        low[span:], high[span:], shift[span:] = (
-            np.minimum(np.maximum(low[:-span] + later, floor), ceiling),
-            np.minimum(np.maximum(high[:-span] + later, floor), ceiling),
-            shift[:-span] + later,
+    while span < steps.shape[1]:
+        floor, ceiling, later = low[:, span:], high[:, span:], shift[:, span:]
+        low[:, span:], high[:, span:], shift[:, span:] = (
+            np.minimum(np.maximum(low[:, :-span] + later, floor), ceiling),
+            np.minimum(np.maximum(high[:, :-span] + later, floor), ceiling),
+            shift[:, :-span] + later,
         )
         span *= 2
-    return np.minimum(np.maximum(start + shift, low), high)
+    return np.minimum(np.maximum(before + shift, low), high)
 
 
-def last_zeros(path: Floats) -> Ints:
+def last_zeros(path: Floats) -> list[int]:
     """For each sum, how many blocks had passed when it was last 0; 0 if it never was."""
-    blocks: Ints = ((path == 0) * np.arange(1, len(path) + 1)[:, None]).max(axis=0)
+    blocks: list[int] = ((path == 0) * np.arange(1, path.shape[1] + 1)).max(axis=1).tolist()
     return blocks

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from guardcal.stats.arrays import Floats
-from guardcal.stats.cusum import BLOCK
+from guardcal.stats.cusum import BLOCK, STRETCH
 
 _HALF = 5
 _SPAN = 2 * _HALF * BLOCK
-_DECAY = 1 - BLOCK / 1_000
+_DECAY = (1 - BLOCK / 1_000) ** np.arange(1, STRETCH // BLOCK + 1)
+"""As steady as a plain average of the last 2,000 scores, and quicker to react."""
 
 _NOISE = 1.15
 """Independent scores often give a ratio this high."""
@@ -73,7 +74,7 @@ def _halves(state: Dispersion, totals: Floats, mean: float) -> tuple[Floats, Flo
 
 
 def _smooth(state: Dispersion, history: Floats, seen: Floats, expected: Floats) -> Trace:
-    decay = _DECAY ** np.arange(1, len(seen) + 1)
+    decay = _DECAY[: len(seen)]
     return Trace(
         history,
         (state.seen + (seen / decay).cumsum()) * decay,

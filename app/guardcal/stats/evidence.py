@@ -12,12 +12,14 @@ QuantileName = Literal["median", "p99"]
 Direction = Literal["up", "down"]
 Move = tuple[QuantileName, Direction]
 
-_SHIFTS = np.array([0.2, 0.45, 1.0, -0.2, -0.45, -1.0])
+_SHIFTS = np.array([[0.2], [0.45], [1.0], [-0.2], [-0.45], [-1.0]])
 """Of the mean octile, in standard deviations."""
-_ODDS = np.array([2.2, 6.0, 5.0, 0.2])
+_SIZES = np.abs(_SHIFTS)
+
+_ODDS = np.array([[2.2], [6.0], [4.5], [0.2]])
 _CUTS = np.array([TAIL, TAIL, FAR_TAIL, TAIL])
 
-COLUMNS: dict[Move, slice] = {
+ROWS: dict[Move, slice] = {
     ("median", "up"): slice(0, 3),
     ("median", "down"): slice(3, 6),
     ("p99", "up"): slice(6, 9),
@@ -30,20 +32,18 @@ _Z = 2.326
 _TAIL_Z = _Z * np.sign(_ODDS - 1)
 
 
-def centre_evidence(totals: Floats, baseline_size: Floats) -> Floats:
+def centre_evidence(totals: Floats, baseline_size: Floats, effect: Floats) -> Floats:
     """The normal ratio is valid here, since a uniform variable has lighter tails."""
-    size = np.abs(_SHIFTS)
     margin = _Z / np.sqrt(baseline_size)
-    return totals[:, CENTRE, None] * _SHIFTS - BLOCK * size * (margin[:, None] + size / 2)
+    return np.asarray((totals[CENTRE] * _SHIFTS - BLOCK * _SIZES * (margin + _SIZES / 2)) / effect)
 
 
-def tail_evidence(totals: Floats, ruler: Ruler, baseline_size: Floats) -> Floats:
-    """Each null rate is an end of the Wilson interval, which is quick to find for each block."""
-    rate = np.array(ruler.tail_rates)[_CUTS - TAIL]
-    pull = _TAIL_Z / baseline_size[:, None]
-    reach = np.sqrt(rate * (1 - rate) * baseline_size[:, None] + _Z**2 / 4)
-    null = (rate + pull * (_TAIL_Z / 2 + reach)) / (1 + pull * _TAIL_Z)
-    return bernoulli_evidence(totals[:, _CUTS], null, _ODDS)
+def tail_evidence(totals: Floats, ruler: Ruler, baseline_size: Floats, effect: Floats) -> Floats:
+    """The nulls are Beta bounds by Wilson and Hilferty's cube root: quick enough for each block."""
+    rate = np.array(ruler.tail_rates)[_CUTS - TAIL, None]
+    spread = 1 / np.sqrt(9 * np.maximum(rate * baseline_size, 0.25))
+    root = np.maximum(1 + spread * (_TAIL_Z - spread), 0)
+    return bernoulli_evidence(totals[_CUTS], rate * root * root * root, _ODDS) / effect
 
 
 def abrupt_evidence(measured: Floats, move: Move) -> Floats:
@@ -51,5 +51,5 @@ def abrupt_evidence(measured: Floats, move: Move) -> Floats:
     quantile, direction = move
     sign = 1 if direction == "up" else -1
     if quantile == "median":
-        return sign * measured[:, CENTRE] - 0.5
-    return sign * (3 * measured[:, TAIL] - 0.2)
+        return np.asarray(sign * measured[CENTRE] - 0.5)
+    return np.asarray(sign * (3 * measured[TAIL] - 0.2))

@@ -9,10 +9,10 @@ import numpy as np
 from guardcal.stats.arrays import Floats
 
 CENTRE, TAIL, FAR_TAIL = range(3)
-"""The columns of `Ruler.measure`."""
+"""The rows of `Ruler.measure`."""
 
 TAIL_SHARE = 0.01
-_SHARES = (*(eighth / 8 for eighth in range(1, 8)), TAIL_SHARE, 0.0025)
+_SHARES = (*(eighth / 8 for eighth in range(1, 8)), TAIL_SHARE, 0.002)
 _OCTILE_SD = math.sqrt((8**2 - 1) / 12)
 
 
@@ -24,9 +24,12 @@ class Ruler:
     """The chance that a score equal to a cut would pass it, were ties broken at random."""
 
     def measure(self, risk: Floats) -> Floats:
-        """A row for each score: its standardised octile, and whether it passes each tail cut."""
-        edges, rows = _table(self)
-        return rows.take(edges.searchsorted(risk, side="right"), axis=0)
+        """A column for each score: its standardised octile, and whether it passes each tail cut."""
+        edges, table = _table(self)
+        # With so few edges, comparing with each is several times faster than a binary search.
+        ranges = (risk >= edges).view(np.uint8).sum(axis=0, dtype=np.uint8)
+        measured: Floats = table.take(ranges, axis=1)
+        return measured
 
     @property
     def tail_rates(self) -> tuple[float, float]:
@@ -52,9 +55,9 @@ def _place(n: int, share: float) -> int:
 
 @lru_cache(maxsize=4096)
 def _table(ruler: Ruler) -> tuple[Floats, Floats]:
-    """Ranges of scores that measure alike, each cut being a range of its own, and their rows."""
+    """Ranges of scores that measure alike, each cut being a range of its own, and the measures."""
     edges = np.unique([*ruler.cuts, *(math.nextafter(cut, math.inf) for cut in ruler.cuts)])
     lowest = np.concatenate(([-math.inf], edges))[:, None]
     passed = np.where(lowest == ruler.cuts, ruler.ties, lowest > ruler.cuts)
     centre = (passed[:, :-2].sum(axis=1) - 3.5) / _OCTILE_SD
-    return edges, np.column_stack((centre, passed[:, -2:]))
+    return edges[:, None], np.vstack((centre, passed[:, -2:].T))
