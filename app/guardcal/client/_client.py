@@ -94,7 +94,7 @@ class Client:
     def flush(self, timeout: float | None = None) -> bool:
         """Post what is queued, then fetch thresholds that cover it. Blocks for at most `timeout`.
 
-        Returns whether all of that was done. If not, the scores stay queued and are retried.
+        Returns whether all of that was done, with nothing dropped. What is left is retried later.
         """
         seconds = self._options.timeout if timeout is None else finite(timeout, "timeout")
         return self._worker.flush(time.monotonic() + seconds)

@@ -88,12 +88,13 @@ class Worker:
 
     def flush(self, deadline: float) -> bool:
         """Called from other threads, which therefore never wait on a socket themselves."""
-        backoff = Backoff(self.rng)
+        backoff, dropped = Backoff(self.rng), self.queue.stats().dropped
         while not self.stopped:
             outcome: Future[bool] = Future()
             self._mailbox.put(outcome)
             try:
-                return outcome.result(max(0, deadline - time.monotonic()))
+                done = outcome.result(max(0, deadline - time.monotonic()))
+                return done and self.queue.stats().dropped == dropped
             except TimeoutError:
                 outcome.cancel()
                 return False
@@ -124,7 +125,11 @@ class Worker:
                 flush.set_result(not self.stopped)
             flush = None
             with suppress(queue.Empty):
-                flush = self._mailbox.get(timeout=min(POST_SECONDS, self._options.refresh_seconds))
+                flush = self._mailbox.get(timeout=self._pause())
+
+    def _pause(self) -> float:
+        until_refresh = self._refresh_at - time.monotonic()
+        return until_refresh if 0 < until_refresh < POST_SECONDS else POST_SECONDS
 
     def _round(self, *, flushing: bool) -> RequestError | None:
         try:

@@ -1,0 +1,146 @@
+"""A loopback HTTP server that speaks the client's two routes, and misbehaves on request."""
+
+import hashlib
+import json
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+
+def eventually(condition, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict
+    headers: Message
+    body: bytes
+    at: float
+    status: int | None = None
+
+    @property
+    def items(self):
+        return json.loads(self.body)["scores"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        length = int(self.headers.get("Content-Length", 0))
+        if length > self.server.max_body:
+            self.close_connection = True
+            return self.answer(413, {"detail": "too large"})
+        query, body = dict(parse_qsl(url.query)), self.rfile.read(length)
+        self.seen = Request(self.command, url.path, query, self.headers, body, time.monotonic())
+        self.server.requests.append(self.seen)
+        with suppress(ConnectionError):
+            (self.server.fault or Handler.behave)(self)
+        return None
+
+    do_POST = do_GET
+
+    def behave(self):
+        if self.command == "POST":
+            return self.answer(200, self.store())
+        query = self.seen.query
+        found = [
+            record
+            for record in self.server.records.values()
+            if all(record[f] == query.get(f, record[f]) for f in ("source", "detector"))
+        ]
+        limit = int(query["limit"])
+        page = {"thresholds": found[:limit], "next_cursor": "more" if found[limit:] else None}
+        etag = f'"{hashlib.sha256(json.dumps(page).encode()).hexdigest()}"'
+        if self.headers["If-None-Match"] == etag:
+            return self.answer(304, b"", ETag=etag)
+        return self.answer(200, page, ETag=etag)
+
+    def store(self):
+        self.server.batches.setdefault(self.headers["Idempotency-Key"], self.seen)
+        return {"accepted": len(self.seen.items), "duplicates": 0}
+
+    def answer(self, status, body=b"", **headers):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if seen := getattr(self, "seen", None):
+            seen.status = status
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def date_time_string(self, timestamp=None):
+        return super().date_time_string((timestamp or time.time()) + self.server.clock_ahead)
+
+    def log_message(self, *args):
+        pass
+
+
+class StandIn(ThreadingHTTPServer):
+    """It holds its port from the start, but refuses connections until `start`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
+        self.server_bind()
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.records, self.batches, self.requests = {}, {}, []
+        self.fault = None
+        self.clock_ahead = 0
+        self.max_body = sys.maxsize
+        self.released = threading.Event()
+        self.started = False
+
+    def start(self):
+        self.server_activate()
+        self.started = True
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.released.set()
+        if self.started:
+            self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+    def serve(self, threshold, source="chat", detector="default", **fields):
+        self.records[source, detector] = {
+            "source": source,
+            "detector": detector,
+            "threshold": threshold,
+            "flag": "above",
+            "status": "certified",
+            "version": 1,
+            **fields,
+        }
+
+    def hang(self):
+        self.fault = lambda handler: self.released.wait(30)
+
+    def seen(self, method):
+        return [request for request in self.requests if request.method == method]
+
+    def items(self, source="chat"):
+        batches = list(self.batches.values())
+        return [item for batch in batches if f"/{source}/" in batch.path for item in batch.items]
+
+    def scores(self, source="chat"):
+        return [item["score"] if isinstance(item, dict) else item for item in self.items(source)]
