@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from guardcal.cli import plan, rates, red_team
+from guardcal.cli.audit.command import audit
 from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
 
@@ -13,6 +15,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(plan.app, name="plan", rich_help_panel="With no server")
+for command in (audit, red_team.red_team, rates.rate, rates.compare):
+    app.command(rich_help_panel="With no server")(command)
 
 
 def main() -> None:

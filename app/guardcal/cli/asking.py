@@ -1,0 +1,40 @@
+"""What the commands that need no server share: checking their flags and printing an answer."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from guardcal.cli.output import print_json, say
+from guardcal.domain.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from guardcal.domain.questions import Question
+
+Q = TypeVar("Q", bound="Question")
+
+Budget = Annotated[float, typer.Option(help="The highest acceptable false-positive rate.")]
+Confidence = Annotated[float, typer.Option(help="The confidence of bounds and intervals.")]
+
+
+def ask(question: type[Q], **flags: object) -> Q:
+    """The question, or an error that names the flag."""
+    from pydantic import ValidationError
+
+    try:
+        return question(**flags)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name, value = str(fault["loc"][0]).replace("_", "-"), fault["input"]
+        limit = fault.get("ctx", {}).get("lt") or fault.get("ctx", {}).get("le")
+        in_percent = limit is not None and limit <= 1 <= value < 100
+        hint = f" For {value:g}%, write {value / 100:g}." if in_percent else ""
+        message = fault["msg"].removeprefix("Input ")
+        raise InvalidInputError(f"{name} is {value}; it {message}.{hint}") from error
+
+
+def answer(result: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(result))
+    else:
+        say(result.statement)

@@ -1,0 +1,102 @@
+
+// Each plot has a row per detector: a dot for the estimate and a line for its interval.
+(() => {
+  const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+  const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
+  const shortened = (name, most) => (name.length > most ? `…${name.slice(1 - most)}` : name);
+
+  function seriesDatasets(series, place, plot, names) {
+    const ink = colour(place ? "second" : "first");
+    const offset = (place - (plot.series.length - 1) / 2) * 0.3;
+    const row = (point) => names.indexOf(point.name) + offset;
+    const style = { borderColor: ink, backgroundColor: ink, clip: false };
+    const ends = (p) => [p.low, p.high, NaN].map((x) => ({ x, y: row(p) }));
+    return [
+      {
+        ...style,
+        label: series.label,
+        pointStyle: place ? "rectRot" : "circle",
+        pointRadius: 4.5,
+        data: series.points.map((point) => ({ ...point, x: point.value, y: row(point) })),
+      },
+      { ...style, showLine: true, pointRadius: 0, borderWidth: 2, data: series.points.flatMap(ends) },
+    ];
+  }
+
+  function lineDataset(line, rows) {
+    return {
+      label: line.label,
+      showLine: true,
+      pointRadius: 0,
+      pointStyle: "line",
+      borderColor: colour("muted"),
+      borderWidth: 1.5,
+      borderDash: [4, 4],
+      data: [-0.5, rows - 0.5].map((y) => ({ x: line.value, y })),
+    };
+  }
+
+  function draw(canvas) {
+    const plot = JSON.parse(canvas.dataset.plot);
+    const names = [...new Set(plot.series.flatMap((s) => s.points.map((point) => point.name)))];
+    const datasets = plot.series.flatMap((s, place) => seriesDatasets(s, place, plot, names));
+    if (plot.line) datasets.push(lineDataset(plot.line, names.length));
+    canvas.parentElement.style.height = `${100 + 32 * names.length}px`;
+    Chart.getChart(canvas)?.destroy();
+    new Chart(canvas, {
+      type: "scatter",
+      data: { datasets },
+      options: {
+        animation: false,
+        maintainAspectRatio: false,
+        layout: { padding: { right: 8 } },
+        scales: {
+          x: {
+            min: 0,
+            title: { display: true, text: plot.axis },
+            ticks: { callback: percent, maxRotation: 0 },
+            grid: { color: colour("rule") },
+          },
+          y: {
+            reverse: true,
+            min: -0.5,
+            max: names.length - 0.5,
+            afterBuildTicks: (axis) => (axis.ticks = names.map((_, value) => ({ value }))),
+            ticks: {
+              autoSkip: false,
+              color: colour("text"),
+              callback(row) {
+                return shortened(names[row], Math.floor(this.chart.width / 19));
+              },
+            },
+            grid: { display: false },
+          },
+        },
+        plugins: {
+          legend: {
+            align: "end",
+            onClick: null,
+            labels: { usePointStyle: true, boxHeight: 7, filter: (item) => item.text },
+          },
+          tooltip: {
+            filter: ({ raw }) => "name" in raw,
+            callbacks: {
+              title: (items) => items[0]?.raw.name,
+              label: ({ raw, dataset }) =>
+                `${dataset.label}: ${percent(raw.value)} [${percent(raw.low)} to ${percent(raw.high)}]`,
+            },
+          },
+        },
+      },
+    });
+  }
+
+  function drawAll() {
+    Chart.defaults.color = colour("muted");
+    Chart.defaults.font.family = "system-ui, sans-serif";
+    document.querySelectorAll("canvas[data-plot]").forEach(draw);
+  }
+
+  drawAll();
+  matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", drawAll);
+})();

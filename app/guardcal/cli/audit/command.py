@@ -1,0 +1,102 @@
+"""The flags of `guardcal audit`, and its output in a terminal."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from guardcal.cli.asking import Budget, Confidence, ask
+from guardcal.cli.files.options import File, Layout, with_layout
+from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.remote import AsJson
+from guardcal.domain.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from guardcal.domain.audits.detector import AuditQuestion
+    from guardcal.domain.audits.report import Report
+
+
+class Rule(StrEnum):
+    PERCENTILE = "percentile"
+    CERTIFIED = "certified"
+
+
+class Flag(StrEnum):
+    ABOVE = "above"
+    BELOW = "below"
+
+
+@with_layout
+def audit(
+    file: File,
+    layout: Layout,
+    budget: Budget = 0.02,
+    confidence: Confidence = 0.95,
+    rule: Annotated[Rule, typer.Option(help="How thresholds are chosen.")] = Rule.PERCENTILE,
+    flag: Annotated[Flag, typer.Option(help="`below` if low scores are risky.")] = Flag.ABOVE,
+    cutoff: Annotated[float, typer.Option(help="The default threshold, to compare.")] = 0.5,
+    strict: Annotated[int, typer.Option(help="Outliers that the strict rule allows.")] = 0,
+    loose: Annotated[int, typer.Option(help="Outliers that the loose rule allows.")] = 4,
+    margin: Annotated[float, typer.Option(help="The least gain in recall worth having.")] = 0.03,
+    detector: Annotated[
+        list[str] | None, typer.Option(help="Audit only this detector. Repeatable.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For the shuffles and redraws.")] = 0,
+    as_json: AsJson = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Write a self-contained report with plots to this file.")
+    ] = None,
+) -> None:
+    """Which detector to trust, and whether its threshold holds elsewhere. Needs no server."""
+    from guardcal.cli.audit.samples import read_samples
+    from guardcal.domain.audits.detector import AuditQuestion
+    from guardcal.domain.audits.report import audit_all
+
+    asked = ask(
+        AuditQuestion,
+        budget=budget,
+        confidence=confidence,
+        rule=rule.value,
+        flag=flag.value,
+        cutoff=cutoff,
+        strict=strict,
+        loose=loose,
+        margin=margin,
+        seed=seed,
+    )
+    asked.check_order()
+    if html and html.exists() and file.exists() and html.samefile(file):
+        raise InvalidInputError(f"--html would overwrite {file}, the file being audited.")
+    samples, notes = read_samples(file, layout, asked.flag, detector or [])
+    for note in notes:
+        say(note, stderr=True)
+    report = audit_all(samples, asked)
+    if html:
+        from guardcal.cli.audit.page import write_page
+
+        write_page(html, "standard input" if str(file) == "-" else file.name, report, asked)
+        say(f"Wrote {html}.", stderr=True)
+    if as_json:
+        print_json(asked.model_dump() | asdict(report))
+    elif html:
+        say(report.statement)
+    else:
+        _print_report(report, asked)
+
+
+def _print_report(report: "Report", asked: "AuditQuestion") -> None:
+    from guardcal.cli.audit.tables import tables
+
+    for table in tables(report, asked):
+        say(f"\n{table.title.upper()}\n{table.note}\n")
+        print_table(table.headers, table.rows)
+    # The conclusions come last, because that is the part which stays on the screen.
+    for title, sentences in (
+        ("WHICH DETECTOR TO TRUST", [report.statement]),
+        ("WHAT THE DATA SHOWS", [f"- {finding}" for finding in report.findings]),
+        ("WHAT THE DATA CANNOT SAY", [f"- {limit}" for limit in report.limits]),
+    ):
+        if sentences:
+            say("\n".join(["", title, *sentences]))

@@ -1,0 +1,45 @@
+"""`guardcal red-team`: what a promptfoo run shows, plugin by plugin."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from guardcal.cli.asking import Confidence, ask
+from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.remote import AsJson
+
+
+def red_team(
+    file: Annotated[
+        Path, typer.Argument(help="promptfoo's results, as .json or .jsonl.", show_default=False)
+    ],
+    confidence: Confidence = 0.95,
+    as_json: AsJson = False,
+) -> None:
+    """What a promptfoo red-team run shows about each plugin, and what a clean one does not."""
+    from guardcal.cli.audit.tables import rate_figure
+    from guardcal.cli.promptfoo import read_attempts
+    from guardcal.domain.audits.red_team import report_red_team
+    from guardcal.domain.questions import RedTeamQuestion
+
+    ask(RedTeamQuestion, confidence=confidence)
+    attempts, notes = read_attempts(file)
+    for note in notes:
+        say(note, stderr=True)
+    report = report_red_team(attempts, confidence)
+    if as_json:
+        print_json(asdict(report))
+        return
+    say(f"{report.statement}\n")
+    print_table(
+        ["Plugin", "Graded", "Distinct", "Hits among the distinct", "Errors", "Grader errors"],
+        (
+            [p.plugin, p.cases, p.distinct_cases, rate_figure(p.hits), p.errors, p.grader_errors]
+            for p in report.plugins
+        ),
+    )
+    for plugin in report.plugins:
+        if not plugin.hits.count:
+            say(f"\n{plugin.plugin}: {plugin.statement}")

@@ -1,0 +1,1 @@
+"""What a sample of scores can and cannot show: across sources, between rules, in a red team."""

@@ -1,0 +1,185 @@
+"""The rules audit: what does allowing more outliers buy in recall?"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from guardcal.domain.audits.samples import Sample, Seed, flagged_rate
+from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.policy import Flag, mirror
+from guardcal.domain.questions import MOST, Confidence, Question
+from guardcal.domain.rate_wording import points
+from guardcal.domain.wording import counted, exact_percent, percent
+from guardcal.stats import redraws
+from guardcal.stats.arrays import Floats
+from guardcal.stats.certificate import FprDistribution, fpr_distribution, nth_largest
+from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.sample_sizes import z_score
+
+Decision = Literal["loose", "strict", "inconclusive"]
+
+
+class RulesQuestion(Question):
+    strict: int = Field(0, ge=0, le=MOST, description="Outliers that the strict rule allows.")
+    loose: int = Field(4, ge=1, le=MOST, description="Outliers that the loose rule allows.")
+    margin: float = Field(0.03, ge=0, lt=1, description="The least gain in recall worth having.")
+    confidence: Confidence = 0.95
+    seed: Seed = 0
+
+    def check_order(self) -> None:
+        if self.loose <= self.strict:
+            raise InvalidInputError(
+                f"loose is {self.loose:,}; it must be more than strict, {self.strict:,}."
+            )
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    """`recall` is measured on the attacks; `certified_fpr` is what `allowed` of n implies."""
+
+    allowed: int
+    threshold: float
+    recall: Rate
+    certified_fpr: FprDistribution
+
+
+@dataclass(frozen=True)
+class MOutOfN:
+    """Spreads extrapolated from smaller redraws; null when there are too few scores for those."""
+
+    strict_recall_sd: float | None
+    calibration_sd: float | None
+
+
+@dataclass(frozen=True)
+class RulesAudit:
+    """A gap is the loose rule's recall less the strict rule's. Every spread is a floor.
+
+    `difference` is the gap with this calibration set: the share of attacks that only the loose
+    rule catches. `expected_gap` is its mean over redrawn sets, from `low` to `high`.
+    """
+
+    n: int
+    attack_groups: int
+    margin: float
+    confidence: float
+    flag: Flag
+    seed: int
+    strict: RuleResult
+    loose: RuleResult
+    difference: Rate
+    expected_gap: float
+    low: float
+    high: float
+    attack_sd: float
+    calibration_sd: float
+    total_sd: float
+    strict_recall_sd: float
+    loose_recall_sd: float
+    correlation: float | None
+    m_out_of_n: MOutOfN
+    decision: Decision
+    statement: str
+
+
+def audit_rules(sample: Sample, asked: RulesQuestion, flag: Flag) -> RulesAudit:
+    _check_sizes(sample, asked)
+    n, rng = len(sample.benign), np.random.default_rng(asked.seed)
+    strict, loose = (_apply(sample, k, asked.confidence, flag) for k in (asked.strict, asked.loose))
+    difference = rate_of(
+        loose.recall.count - strict.recall.count, len(sample.attacks), asked.confidence
+    )
+    recalls = redraws.recall_by_place(sample.benign, sample.attacks)
+    places = redraws.redraw_places(n, n, asked.strict, asked.loose, rng)
+    strict_recalls, loose_recalls = recalls[places[0]], recalls[places[1]]
+    gaps = loose_recalls - strict_recalls
+    expected, calibration_sd = float(gaps.mean()), redraws.spread(gaps)
+    # Rules that always land on the same tied score are one rule, whatever the attacks.
+    ordered = np.sort(sample.benign)[::-1]
+    same_rule = np.array_equal(ordered[places[0]], ordered[places[1]])
+    attack_sd = 0.0 if same_rule else _attack_sd(sample, asked)
+    total_sd = math.hypot(attack_sd, calibration_sd)
+    half_width = z_score(asked.confidence) * total_sd
+    low, high = max(expected - half_width, 0.0), min(expected + half_width, 1.0)
+    decision: Decision = (
+        "loose" if low > asked.margin else "strict" if high < asked.margin else "inconclusive"
+    )
+    return RulesAudit(
+        n=n,
+        attack_groups=sample.group_count(),
+        margin=asked.margin,
+        confidence=asked.confidence,
+        flag=flag,
+        seed=asked.seed,
+        strict=strict,
+        loose=loose,
+        difference=difference,
+        expected_gap=expected,
+        low=low,
+        high=high,
+        attack_sd=attack_sd,
+        calibration_sd=calibration_sd,
+        total_sd=total_sd,
+        strict_recall_sd=redraws.spread(strict_recalls),
+        loose_recall_sd=redraws.spread(loose_recalls),
+        correlation=_correlation(strict_recalls, loose_recalls),
+        m_out_of_n=MOutOfN(*redraws.m_out_of_n_sds(recalls, asked.strict, asked.loose, rng)),
+        decision=decision,
+        statement=_describe(asked, (low, expected, high), decision, strict, loose),
+    )
+
+
+def _check_sizes(sample: Sample, asked: RulesQuestion) -> None:
+    asked.check_order()
+    if len(sample.benign) <= asked.loose:
+        raise InvalidInputError(
+            f"The rules audit needs more benign scores than the {asked.loose:,} that the loose "
+            f"rule allows; found {len(sample.benign):,}."
+        )
+    if not len(sample.attacks):
+        raise InvalidInputError("The rules audit needs scores labelled attack; found none.")
+
+
+def _apply(sample: Sample, allowed: int, confidence: float, flag: Flag) -> RuleResult:
+    cut = nth_largest(sample.benign, allowed)
+    recall = flagged_rate(sample.attacks, cut, confidence)
+    fpr = fpr_distribution(len(sample.benign), allowed, confidence)
+    return RuleResult(allowed, mirror(cut, flag), recall, fpr)
+
+
+def _attack_sd(sample: Sample, asked: RulesQuestion) -> float:
+    """The rules are nested, so a discordant pair is an attack between the two thresholds."""
+    upper, lower = (nth_largest(sample.benign, k) for k in (asked.strict, asked.loose))
+    discordant = (sample.attacks > lower) & (sample.attacks <= upper)
+    worth = redraws.effective_count(discordant, sample.groups())
+    return redraws.proportion_sd(float(discordant.mean()), worth)
+
+
+def _correlation(a: Floats, b: Floats) -> float | None:
+    return float(np.corrcoef(a, b)[0, 1]) if redraws.spread(a) and redraws.spread(b) else None
+
+
+def _describe(
+    asked: RulesQuestion,
+    gap: tuple[float, float, float],
+    decision: Decision,
+    strict: RuleResult,
+    loose: RuleResult,
+) -> str:
+    low, expected, high = (points(round(end, 4), 2) for end in gap)
+    margin = f"the margin of {points(asked.margin, 15)}"
+    conclusion = {
+        "loose": f"That is more than {margin}: use the loose rule, if its FPR is acceptable.",
+        "strict": f"That is less than {margin}: keep the strict rule.",
+        "inconclusive": f"The data cannot say whether that beats {margin}.",
+    }[decision]
+    return (
+        f"Allowing {counted(asked.loose, 'outlier')} in place of {asked.strict:,} is expected to "
+        f"add {expected} of recall ({exact_percent(asked.confidence)} interval {low} to {high}, "
+        f"or wider), and raises the FPR bound from "
+        f"{percent(strict.certified_fpr.upper_bound)} to "
+        f"{percent(loose.certified_fpr.upper_bound)}. {conclusion}"
+    )
