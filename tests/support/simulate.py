@@ -39,12 +39,17 @@ class Simulated:
     def record(self):
         return self.state.published.record
 
-    def post(self, scores, *, groups=None, age=None, attack=False, force=True):
-        """`groups` are non-zero integers; `age` is how long ago the scores were observed."""
+    def post(self, scores, *, groups=None, age=None, attack=False, force=True, split=None):
+        """`groups` are non-zero integers; `age` is how long ago the scores were observed.
+
+        `split` orders the scores as if requests of that size had all arrived before one step.
+        """
         self.now += timedelta(seconds=1)
         score = np.asarray(scores, np.float64)
         n = len(score)
         observed = np.full(n, NO_TIME if age is None else to_micros(self.now - age))
+        if split:
+            observed = to_micros(self.now) - n + np.arange(n) // split
         digest = hashlib.blake2b(score.tobytes(), digest_size=16).digest()
         batch = Batch(NAME, score, observed, np.full(n, attack), None, digest)
         first = self.head.last_seq + 1
