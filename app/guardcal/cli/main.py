@@ -6,6 +6,7 @@ import typer
 
 from guardcal.cli import plan, rates, red_team
 from guardcal.cli.audit.command import audit
+from guardcal.cli.importing.command import import_file
 from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
 
@@ -15,6 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command("import")(import_file)
 app.add_typer(plan.app, name="plan", rich_help_panel="With no server")
 for command in (audit, red_team.red_team, rates.rate, rates.compare):
     app.command(rich_help_panel="With no server")(command)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from guardcal.cli.files.options import Layout
-from guardcal.cli.files.records import DECODER, as_cell
-from guardcal.cli.files.sheet import CellError, Sheet, quoted
+from guardcal.cli.files.records import DECODER
+from guardcal.cli.files.shapes import as_cell
+from guardcal.cli.files.sheet import CellError, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.spreadsheets import unescape_cell
 
 
 def _word(cell: str) -> str:
@@ -39,6 +41,11 @@ def read_name(cell: str) -> str | None:
 
 
 def text_reader(sheet: Sheet) -> Callable[[str], str | None]:
+    """Spaces around a cell are taken for padding, except where a program wrote them."""
+    if sheet.delimiter is None:
+        return lambda cell: cell or None
+    if is_export(sheet.names):
+        return lambda cell: unescape_cell(cell) or None
     return lambda cell: cell.strip() or None
 
 

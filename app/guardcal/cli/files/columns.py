@@ -22,6 +22,7 @@ _NAMES: dict[Role, tuple[str, ...]] = {
     "group": ("group", "groupid"),
     "tags": ("tags",),
 }
+MAYBE_DETECTOR = {"model", "modelname", "classifier", "guardrail", "scanner"}
 _SCORE_WORDS = {"score", "probability", "prob", "logit"}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from guardcal.cli.files.numbers import looks_numeric
-from guardcal.cli.files.sheet import SHEET_ROWS, Sheet, quoted
+from guardcal.cli.files.sheet import SHEET_ROWS, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.wording import counted
 
@@ -42,7 +42,13 @@ def delimited_sheets(
     above = sum(bool(line.strip()) for line in head[: (header.line or header.body) - 1])
     if above:
         notes.append(f"Skipped {counted(above, 'line')} above the table.")
-    rows = _rows(islice(lines, header.body - 1, None), header.delimiter, header.body)
+    if (
+        not header.line
+        and [line.strip() for line in head].count("0") == 1
+        and head[0].strip() == "0"
+    ):
+        notes.append('Line 1, "0", was read as a score. If pandas wrote it as a header, delete it.')
+    rows = _rows(islice(lines, header.body - 1, None), header)
     rows = _without_summary(_data_rows(rows, header), notes)
     while batch := list(islice(rows, SHEET_ROWS)):
         numbers, cells = zip(*batch, strict=True)
@@ -50,16 +56,17 @@ def delimited_sheets(
         yield Sheet(header.names, columns, numbers, delimiter=header.delimiter)
 
 
-def _rows(lines: Iterable[str], delimiter: str, first: int) -> Iterator[Row]:
+def _rows(lines: Iterable[str], header: _Header) -> Iterator[Row]:
     """Rows that are not blank, each with the line on which it starts."""
+    padded = not is_export(header.names)
     # Strict, because a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = first
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=padded, strict=True)
+    number = header.body
     try:
         for cells in reader:
             if "".join(cells).strip():
                 yield number, cells
-            number = first + reader.line_num
+            number = header.body + reader.line_num
     except csv.Error as error:
         raise InvalidInputError(
             f"line {number}: a quote is not closed, or text follows it ({error}). "

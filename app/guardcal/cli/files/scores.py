@@ -8,16 +8,27 @@ from pathlib import Path
 import numpy as np
 
 from guardcal.cli.files.cells import label_reader, read_name, read_tags, text_reader
-from guardcal.cli.files.columns import Role, chosen, find_roles, listed, plain, suggests
+from guardcal.cli.files.columns import (
+    MAYBE_DETECTOR,
+    Role,
+    chosen,
+    find_roles,
+    listed,
+    named,
+    plain,
+    suggests,
+)
 from guardcal.cli.files.numbers import ScoreReader
 from guardcal.cli.files.options import Layout
 from guardcal.cli.files.sheet import Sheet, quoted
 from guardcal.cli.files.text import open_sheets
-from guardcal.cli.files.times import NO_TIME, TimeReader
+from guardcal.cli.files.times import TimeReader, join_date
+from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.stats.arrays import Bools, Floats, Ints
 
 Texts = list[str | None]
+_IN_EVERY_ROW: tuple[Role, ...] = ("score", "source", "detector", "label")
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,7 @@ class _Reader:
         self.names: list[str] = []
         self.roles: dict[Role, list[int]] = {}
         self.tags: dict[str, int] = {}
+        self.models: dict[int, str | None] = {}
         self.scores = ScoreReader(layout.decimal)
         self.times = TimeReader(layout.timezone, layout.date_order, self.notes)
 
@@ -86,7 +98,10 @@ class _Reader:
         return plain(name) == plain(wanted)
 
     def read(self, sheet: Sheet) -> ScoreTable:
+        if not sheet.names:
+            raise InvalidInputError(f"{sheet.unit} {sheet.lines[0]} has no score.")
         sheet = self._aligned(sheet)
+        self._refuse_mixed_models(sheet)
         size, text = len(sheet.lines), text_reader(sheet)
         at = {role: columns[0] for role, columns in self.roles.items()}
         nothing: Texts = [None] * size
@@ -109,32 +124,60 @@ class _Reader:
 
     def _aligned(self, sheet: Sheet) -> Sheet:
         """JSON records need not share their keys, so a later sheet may add columns or lack some."""
-        if sheet.names == self.names:
-            return sheet
         known = set(self.names)
-        self.names = self.names + [name for name in sheet.names if name not in known]
-        self.roles = find_roles(self.names, self.layout, self.skip)
-        kept = [chosen(self.names, name, "--tag") for name in self.layout.tag or ()]
-        self.tags = {name: i for name, i in zip(self.layout.tag or (), kept, strict=True)}
+        if added := [name for name in sheet.names if name not in known]:
+            self._assign(self.names + added)
         if sheet.names == self.names:
             return sheet
         own, blank = dict(zip(sheet.names, sheet.columns, strict=True)), [""] * len(sheet.lines)
         return replace(sheet, names=self.names, columns=[own.get(n, blank) for n in self.names])
+
+    def _assign(self, names: list[str]) -> None:
+        roles = find_roles(names, self.layout, self.skip)
+        for role in _IN_EVERY_ROW:
+            if self.names and roles.get(role) != self.roles.get(role):
+                raise InvalidInputError(
+                    f"the first records have no {quoted(names[roles[role][0]])}, but later ones "
+                    "do. Fill it in, or leave it out with --ignore."
+                )
+        self.names, self.roles = names, roles
+        self.tags = {name: chosen(names, name, "--tag") for name in self.layout.tag or ()}
+        ignored = {i for name in self.layout.ignore or () for i in named(names, name)}
+        settled = ignored | self._used()
+        self.models = {
+            i: self.models.get(i)
+            for i, name in enumerate(names)
+            if plain(name) in MAYBE_DETECTOR and i not in settled and "detector" not in roles
+        }
+
+    def _used(self) -> set[int]:
+        return {i for columns in self.roles.values() for i in columns} | set(self.tags.values())
+
+    def _refuse_mixed_models(self, sheet: Sheet) -> None:
+        """A `model` may be the guarded LLM or the detector, and detectors must not be pooled."""
+        for column, first in self.models.items():
+            for row, cell in enumerate(map(str.strip, sheet.columns[column])):
+                first = self.models[column] = first or cell
+                if cell and cell != first:
+                    name = quoted(self.names[column])
+                    reason = (
+                        f"differs from {quoted(first)} above it. If these are detectors, pass "
+                        f"--detector-column {name}; if not, --ignore {name} or --tag {name}."
+                    )
+                    raise sheet.refusal(row, column, reason)
 
     def _time(self, sheet: Sheet) -> Ints:
         match self.roles.get("time"):
             case [column]:
                 return self.times.read(sheet, column)
             case [date, clock]:
-                pairs = zip(sheet.columns[date], sheet.columns[clock], strict=True)
-                joined = [f"{day.strip()} {hour.strip()}" for day, hour in pairs]
-                return self.times.read(
-                    replace(sheet, names=[sheet.names[date]], columns=[joined]), 0
-                )
+                joined = list(map(join_date, sheet.columns[date], sheet.columns[clock]))
+                both = replace(sheet, names=[sheet.names[date]], columns=[joined])
+                return self.times.read(both, 0)
         return np.full(len(sheet.lines), NO_TIME)
 
     def account(self) -> str:
-        used = {i for columns in self.roles.values() for i in columns} | set(self.tags.values())
+        used = self._used()
         unused = [name for i, name in enumerate(self.names) if i not in used and name.strip()]
         parts = [
             f"{role} from {' and '.join(quoted(self.names[i]) for i in columns)}"

@@ -1,12 +1,13 @@
 """What every format is reduced to: named columns of text, a few thousand rows at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from guardcal.domain.errors import InvalidInputError
 
 SHEET_ROWS = 20_000
+_EXPORT_COLUMNS = frozenset({"score", "id", "group", "flagged", "late", "seq"})
 
 T = TypeVar("T")
 
@@ -16,7 +17,13 @@ class CellError(ValueError):
 
 
 def quoted(text: str) -> str:
-    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+    short = text if len(text) <= 60 else f"{text[:57]}..."
+    return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
+
+
+def is_export(names: Collection[str]) -> bool:
+    """Whether these are the columns of guardcal's own CSV, whose text is exact and escaped."""
+    return _EXPORT_COLUMNS.issubset(names)
 
 
 @dataclass(frozen=True)

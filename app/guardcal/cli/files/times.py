@@ -11,16 +11,15 @@ from dateutil import parser
 
 from guardcal.cli.files.options import DateOrder
 from guardcal.cli.files.sheet import CellError, Sheet, quoted
+from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.times import to_micros
 from guardcal.stats.arrays import Ints
 
-NO_TIME = int(np.iinfo(np.int64).min)
-
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")
 _SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([-/. ]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d:])")
 # dateutil reads GMT+2 as POSIX does, two hours behind; people mean two hours ahead.
-_NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[-+]\d)|(?<=\d) (?:UTC|GMT)(?=[-+]\d)")
+_NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[-+]\d)")
 # Two leap years, in months of 31 days: a part that the text lacks shows as a difference.
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
 _NOT_A_TIME = (
@@ -91,6 +90,11 @@ class TimeReader:
         if local.utcoffset() != local.replace(fold=1).utcoffset() and note not in self.notes:
             self.notes.append(note)
         return local
+
+
+def join_date(date: str, time: str) -> str:
+    """A date and a time of day from two columns. A time that has its own date is enough."""
+    return f"{date.strip()} {time.strip()}" if re.match(r"\s*(\d{1,2}:|$)", time) else time
 
 
 def _zone(name: str) -> tzinfo:

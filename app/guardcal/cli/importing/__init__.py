@@ -1,0 +1,1 @@
+"""`guardcal import`: check the whole file, decide the streams, then send."""

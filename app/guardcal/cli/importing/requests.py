@@ -1,0 +1,72 @@
+"""A lot as requests. The same scores always give the same bodies and the same keys."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from guardcal.cli.importing.staging import Rows, Staged
+from guardcal.cli.importing.streams import Lot
+from guardcal.domain.batch import NO_TIME
+
+# A quarter of the service's default limit, which leaves room for any JSON escaping.
+_MAX_BYTES = 4 * 2**20
+_BYTES_BESIDE_DETAILS = 90
+
+
+@dataclass(frozen=True)
+class Request:
+    body: dict[str, Any]
+    key: str
+    size: int
+    last: bool
+
+
+def requests_for(staged: Staged, lot: Lot, batch_size: int, import_id: str) -> Iterator[Request]:
+    """A key names the whole lot and a place in it, and not the body.
+
+    So two files that share a batch of zeros both count, and a rerun that is cut into other
+    batches is refused by the service instead of being counted again.
+    """
+    content = _digest(staged, lot, import_id)
+    rows = _in_order(staged, lot.rows, content)
+    start = 0
+    while start < len(rows):
+        batch = rows[start : start + batch_size]
+        sizes = staged.rows["size"][batch].astype(np.int64) + _BYTES_BESIDE_DETAILS
+        batch = batch[np.cumsum(sizes) <= _MAX_BYTES]
+        body = {"label": lot.label, "scores": _items(staged, batch)}
+        end = start + len(batch)
+        yield Request(body, f"import-{content.hex()}-{start}", len(batch), end == len(rows))
+        start = end
+
+
+def _digest(staged: Staged, lot: Lot, import_id: str) -> bytes:
+    digest = hashlib.blake2b(ascii((lot.label, import_id)).encode(), digest_size=16)
+    for column in ("score", "time", "checksum"):
+        digest.update(staged.rows[column][lot.rows].data)
+    return digest.digest()
+
+
+def _in_order(staged: Staged, rows: Rows, seed: bytes) -> Rows:
+    """By time, and otherwise shuffled: a file sorted by score or topic is not a history."""
+    # RandomState, because NumPy keeps its sequence the same from one release to the next.
+    shuffled: Rows = np.random.RandomState(list(seed)).permutation(rows)
+    time = staged.rows["time"][shuffled]
+    return shuffled if time.max() == NO_TIME else shuffled[np.argsort(time, kind="stable")]
+
+
+def _items(staged: Staged, batch: Rows) -> list[Any]:
+    rows = staged.rows[batch]
+    scores: list[float] = rows["score"].tolist()
+    if not rows["size"].any() and rows["time"].max() == NO_TIME:
+        return scores
+    times = np.datetime_as_string(rows["time"].astype("M8[us]"), timezone="UTC").tolist()
+    items = staged.details(batch)
+    for item, score, time in zip(items, scores, times, strict=True):
+        item["score"] = score
+        if time != "NaT":
+            item["observed_at"] = time
+    return items
