@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from guardcal.domain.scores import UNMEASURED, Scores
+from guardcal.domain.scores import UNMEASURED, Flags, Scores
 from guardcal.stats import cusum
 from guardcal.stats.arrays import Floats
 from guardcal.stats.cusum import BLOCK, LIMIT
@@ -15,6 +15,7 @@ _ODDS = np.array([[1.5], [2.5], [6.0]])
 
 _RECOVERED = 0.5
 """While firing, the odds looked for, as a multiple of the least excess: 3/4 of the budget's."""
+_RECOVERY_LIMIT = LIMIT * 2 / 3
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,17 @@ class Breach:
 
 def watch_flags(breach: Breach, scores: Scores, budget: float) -> Breach:
     """The state after these live benign scores."""
-    as_sent = scores.flagged[scores.sent.argsort()]
-    flags = np.concatenate((breach.waiting, scores.flagged[scores.flagged != UNMEASURED]))
-    as_sent = np.concatenate((breach.waiting_as_sent, as_sent[as_sent != UNMEASURED]))
-    flags, as_sent = flags.astype(np.float64), as_sent.astype(np.float64)
+    flags = _measured(breach.waiting, scores.flagged)
+    as_sent = _measured(breach.waiting_as_sent, scores.flagged[scores.sent.argsort()])
     while count := min(len(flags) // BLOCK * BLOCK, cusum.STRETCH):
         hits, sent = cusum.block_sums(flags[:count]), cusum.block_sums(as_sent[:count])
         breach, blocks = _until_change(breach, hits, sent, budget)
         flags, as_sent = flags[blocks * BLOCK :], as_sent[blocks * BLOCK :]
     return replace(breach, waiting=tuple(map(int, flags)), waiting_as_sent=tuple(map(int, as_sent)))
+
+
+def _measured(waiting: tuple[int, ...], flags: Flags) -> Floats:
+    return np.concatenate((waiting, flags[flags != UNMEASURED]), dtype=np.float64)
 
 
 def _until_change(breach: Breach, hits: Floats, sent: Floats, budget: float) -> tuple[Breach, int]:
@@ -55,7 +58,7 @@ def _until_change(breach: Breach, hits: Floats, sent: Floats, budget: float) -> 
     else:
         evidence = cusum.bernoulli_evidence(hits, budget, _ODDS)
     path = cusum.accumulate(breach.sums, evidence / trace.effect)
-    reached = path.max(axis=0) >= (LIMIT / 2 if breach.firing else LIMIT)
+    reached = path.max(axis=0) >= (_RECOVERY_LIMIT if breach.firing else LIMIT)
     changed = bool(reached.any())
     blocks = int(reached.argmax()) + 1 if changed else len(hits)
     hits, path, dispersion = hits[:blocks], path[:, :blocks], trace.after(blocks)

@@ -11,6 +11,7 @@ from guardcal.domain.scores import NO_GROUP, Scores
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Floats
 from guardcal.stats.cusum import BLOCK, LIMIT
+from guardcal.stats.dispersion import unsorted
 from guardcal.stats.evidence import ALTERNATIVES, ROWS, Direction, Move, QuantileName
 from guardcal.stats.quantiles import Quantile
 
@@ -149,9 +150,10 @@ def _until_alarm(
     """Take blocks from `start`, up to the first new alarm. Also gives how many scores that was."""
     baseline, later = drift.baseline, drift.since_restart
     count = min(len(as_sent) // BLOCK * BLOCK, baseline.room, (later or baseline).room)
-    ahead = run[start : start + count], as_sent[:count]
-    reading = monitors.read(baseline, *ahead)
-    later_reading = later and monitors.read(later, *ahead)
+    ahead = run[start : start + count]
+    sent = unsorted(as_sent[:count], ahead.risk)
+    reading = monitors.read(baseline, ahead, sent)
+    later_reading = monitors.read(later, ahead, sent) if later else None
     alerts = _alarms(reading, but=[shift.move for shift in drift.shifts])
     changes = _alarms(later_reading, but=[_LIKE_CENSORING])
 

@@ -17,10 +17,12 @@ from guardcal.stats.evidence import (
 )
 from guardcal.stats.overlap import Overlap, trace_overlap
 from guardcal.stats.quantiles import Quantile, quantile_interval
-from guardcal.stats.ranks import CENTRE, TAIL, TAIL_SHARE, Ruler, fit_ruler
+from guardcal.stats.ranks import CENTRE, NEAR_TAIL, NEAR_TAIL_SHARE, Ruler, fit_ruler
 
 STAGES = (100, 200, 300, 500, 700, 1_000, 1_400, 2_000)
 """The sizes at which a filling baseline is measured anew. It freezes at the last."""
+
+_SUSPECT = cusum.LIMIT / 4
 
 LOOKBACK = 120
 """How many scores before an alarm are searched for the first one of an abrupt change."""
@@ -101,7 +103,7 @@ class Reading:
 
 
 def summarise(risk: Floats) -> Summary:
-    return Summary(quantile_interval(risk, 0.5), quantile_interval(risk, 1 - TAIL_SHARE))
+    return Summary(quantile_interval(risk, 0.5), quantile_interval(risk, 0.99))
 
 
 def read(monitor: Monitor, run: Run, as_sent: Floats) -> Reading | None:
@@ -111,7 +113,7 @@ def read(monitor: Monitor, run: Run, as_sent: Floats) -> Reading | None:
         return None
     totals, sent = (cusum.block_sums(ruler.measure(risk)) for risk in (run.risk, as_sent))
     centre = trace_ranks(monitor.centre, sent[CENTRE])
-    tail = trace_hits(monitor.tail, sent[TAIL], TAIL_SHARE)
+    tail = trace_hits(monitor.tail, sent[NEAR_TAIL], NEAR_TAIL_SHARE)
     overlap, overlap_effect = _overlap(monitor, run)
     centre_effect = np.maximum(centre.effect, overlap_effect)
     # Rare exceedances cluster less than ranks do, and are too few to measure it by group.
@@ -165,12 +167,16 @@ def _fill(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
     if grown.seen not in STAGES:
         return grown
     if reading:
-        last = len(run.risk) // cusum.BLOCK - 1
-        effects = float(reading.effects[0][last]), float(reading.effects[1][last])
-        grown = replace(grown, baseline_effects=effects)
+        centre, tail = (float(each[len(run.risk) // cusum.BLOCK - 1]) for each in reading.effects)
+        grown = replace(grown, baseline_effects=(centre, tail))
+    # Scores that are already suspect stay out, or the baseline would absorb a slow change.
+    strongest = max(grown.sums)
+    last = run.mark(len(run.risk), grown.seen - len(run.risk))
+    if strongest > _SUSPECT:
+        last = grown.onsets[grown.sums.index(strongest)]
     if grown.seen == STAGES[-1]:
-        return freeze(grown, run.mark(len(run.risk), grown.seen - len(run.risk)))
-    return replace(grown, ruler=fit_ruler(np.array(grown.filling)))
+        return freeze(grown, last)
+    return replace(grown, ruler=fit_ruler(np.array(grown.filling[: last[0]])))
 
 
 def freeze(monitor: Monitor, last: Mark) -> Monitor:

@@ -1,7 +1,7 @@
 """A running design effect: how much more block totals vary than independent scores would allow.
 
-Each 50 scores are compared with the 50 before, not with an overall mean. So a lasting shift,
-or a file sorted by score, is one brief disturbance and does not pass for clustering.
+Each 50 scores are compared with the 50 before, not with an overall mean. So a lasting shift is
+one brief disturbance, and does not pass for clustering.
 """
 
 from dataclasses import dataclass
@@ -49,6 +49,14 @@ class Trace:
         return Dispersion(
             tuple(totals.tolist()), float(self.seen[last]), float(self.expected[last])
         )
+
+
+def unsorted(as_sent: Floats, shuffled: Floats) -> Floats:
+    """The order sent, except for blocks that came sorted by score: sorting is not clustering."""
+    blocks = as_sent.reshape(-1, BLOCK).T.copy()
+    rises, falls = (blocks[1:] > blocks[:-1]).sum(axis=0), (blocks[1:] < blocks[:-1]).sum(axis=0)
+    is_sorted = (rises * falls == 0) & (rises + falls >= BLOCK // 2)
+    return np.where(is_sorted.repeat(BLOCK), shuffled, as_sent) if is_sorted.any() else as_sent
 
 
 def trace_ranks(state: Dispersion, totals: Floats) -> Trace:

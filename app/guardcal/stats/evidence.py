@@ -6,7 +6,7 @@ import numpy as np
 
 from guardcal.stats.arrays import Floats
 from guardcal.stats.cusum import BLOCK, bernoulli_evidence
-from guardcal.stats.ranks import CENTRE, FAR_TAIL, TAIL, Ruler
+from guardcal.stats.ranks import CENTRE, FAR_TAIL, NEAR_TAIL, TAIL, Ruler
 
 QuantileName = Literal["median", "p99"]
 Direction = Literal["up", "down"]
@@ -16,14 +16,14 @@ _SHIFTS = np.array([[0.2], [0.45], [1.0], [-0.2], [-0.45], [-1.0]])
 """Of the mean octile, in standard deviations."""
 _SIZES = np.abs(_SHIFTS)
 
-_ODDS = np.array([[2.2], [6.0], [4.5], [0.2]])
-_CUTS = np.array([TAIL, TAIL, FAR_TAIL, TAIL])
+_ODDS = np.array([[2.0], [2.2], [6.0], [4.5], [0.2]])
+_CUTS = np.array([NEAR_TAIL, TAIL, TAIL, FAR_TAIL, TAIL])
 
 ROWS: dict[Move, slice] = {
     ("median", "up"): slice(0, 3),
     ("median", "down"): slice(3, 6),
-    ("p99", "up"): slice(6, 9),
-    ("p99", "down"): slice(9, 10),
+    ("p99", "up"): slice(6, 10),
+    ("p99", "down"): slice(10, 11),
 }
 ALTERNATIVES = len(_SHIFTS) + len(_ODDS)
 
@@ -40,7 +40,7 @@ def centre_evidence(totals: Floats, baseline_size: Floats, effect: Floats) -> Fl
 
 def tail_evidence(totals: Floats, ruler: Ruler, baseline_size: Floats, effect: Floats) -> Floats:
     """The nulls are Beta bounds by Wilson and Hilferty's cube root: quick enough for each block."""
-    rate = np.array(ruler.tail_rates)[_CUTS - TAIL, None]
+    rate = np.array(ruler.tail_rates)[_CUTS - NEAR_TAIL, None]
     spread = 1 / np.sqrt(9 * np.maximum(rate * baseline_size, 0.25))
     root = np.maximum(1 + spread * (_TAIL_Z - spread), 0)
     return bernoulli_evidence(totals[_CUTS], rate * root * root * root, _ODDS) / effect

@@ -36,12 +36,13 @@ def trace_overlap(state: Overlap, values: Floats, group: Ints, seen: int) -> tup
     # Multiplying by 2^64 over the golden ratio scatters even consecutive group numbers.
     bucket = (group.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(59)).view(np.int64)
     cell, grouped = period * _BUCKETS + bucket, group != 0
-    totals, counts = (
+    new_totals, new_counts = (
         np.bincount(cell, weights, (ended + 1) * _BUCKETS).reshape(-1, _BUCKETS)
         for weights in (values * grouped, grouped)
     )
-    weight = _decayed(state.weight, counts.sum(axis=1, keepdims=True), _DECAY**2)[:, 0]
-    totals, counts = _decayed(state.totals, totals, _DECAY), _decayed(state.counts, counts, _DECAY)
+    weight = _decayed(state.weight, new_counts.sum(axis=1, keepdims=True), _DECAY**2)[:, 0]
+    totals = _decayed(state.totals, new_totals, _DECAY)
+    counts = _decayed(state.counts, new_counts, _DECAY)
 
     mean = totals.sum(axis=1, keepdims=True) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     excess = ((totals - mean * counts) ** 2).sum(axis=1) - _NOISE * weight
@@ -61,4 +62,4 @@ def trace_overlap(state: Overlap, values: Floats, group: Ints, seen: int) -> tup
 def _decayed(start: float | tuple[float, ...], periods: Floats | Ints, decay: float) -> Floats:
     """Running totals down the rows, in which each row counts `decay` times the next."""
     factor = decay ** np.arange(len(periods), dtype=np.float64)[:, None]
-    return (np.array(start) + (periods / factor).cumsum(axis=0)) * factor
+    return np.asarray((np.array(start) + (periods / factor).cumsum(axis=0)) * factor)

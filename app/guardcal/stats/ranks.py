@@ -8,11 +8,12 @@ import numpy as np
 
 from guardcal.stats.arrays import Floats
 
-CENTRE, TAIL, FAR_TAIL = range(3)
+CENTRE, NEAR_TAIL, TAIL, FAR_TAIL = range(4)
 """The rows of `Ruler.measure`."""
 
-TAIL_SHARE = 0.01
-_SHARES = (*(eighth / 8 for eighth in range(1, 8)), TAIL_SHARE, 0.002)
+NEAR_TAIL_SHARE = 0.03
+_OCTILES = tuple(eighth / 8 for eighth in range(1, 8))
+_TAILS = (NEAR_TAIL_SHARE, 0.01, 0.002)
 _OCTILE_SD = math.sqrt((8**2 - 1) / 12)
 
 
@@ -32,16 +33,15 @@ class Ruler:
         return measured
 
     @property
-    def tail_rates(self) -> tuple[float, float]:
+    def tail_rates(self) -> list[float]:
         """The share of scores like the baseline's that is expected past each tail cut."""
-        tail, far = (_place(self.n, share) / (self.n + 1) for share in _SHARES[-2:])
-        return tail, far
+        return [_place(self.n, share) / (self.n + 1) for share in _TAILS]
 
 
 def fit_ruler(baseline: Floats) -> Ruler:
     n = len(baseline)
     ordered = np.sort(baseline)
-    places = np.array([_place(n, share) for share in _SHARES])
+    places = np.array([_place(n, share) for share in _OCTILES + _TAILS])
     cuts = ordered[n - places]
     first, end = ordered.searchsorted(cuts), ordered.searchsorted(cuts, side="right")
     ties = (places - (n - end)) / (end - first + 1)
@@ -59,5 +59,6 @@ def _table(ruler: Ruler) -> tuple[Floats, Floats]:
     edges = np.unique([*ruler.cuts, *(math.nextafter(cut, math.inf) for cut in ruler.cuts)])
     lowest = np.concatenate(([-math.inf], edges))[:, None]
     passed = np.where(lowest == ruler.cuts, ruler.ties, lowest > ruler.cuts)
-    centre = (passed[:, :-2].sum(axis=1) - 3.5) / _OCTILE_SD
-    return edges[:, None], np.vstack((centre, passed[:, -2:].T))
+    octiles, tails = np.split(passed.T, [len(_OCTILES)])
+    centre = (octiles.sum(axis=0) - len(_OCTILES) / 2) / _OCTILE_SD
+    return edges[:, None], np.vstack((centre, tails))
