@@ -7,6 +7,8 @@ import numpy as np
 from guardcal.stats.arrays import Bools, Floats, Ints
 
 REDRAWS = 50_000
+_SUBSAMPLE_REDRAWS = 10_000
+_TAIL_SCORES = 5
 _SUBSAMPLE_SHARES = (1 / 5, 1 / 4, 1 / 3, 1 / 2)
 
 
@@ -17,16 +19,32 @@ def recall_by_place(benign: Floats, attacks: Floats) -> Floats:
 
 
 def redraw_places(
-    n: int, size: int, strict: int, loose: int, rng: np.random.Generator
+    n: int, size: int, strict: int, loose: int, rng: np.random.Generator, redraws: int = REDRAWS
 ) -> tuple[Ints, Ints]:
     """Where two rules' thresholds fall among n scores when `size` are drawn with replacement.
 
     Order statistics of uniforms are Beta distributed, so a redraw costs the same at any size.
     """
-    loose_share = rng.beta(loose + 1, size - loose, REDRAWS)
-    strict_share = loose_share * rng.beta(strict + 1, loose - strict, REDRAWS)
+    loose_share = rng.beta(loose + 1, size - loose, redraws)
+    strict_share = loose_share * rng.beta(strict + 1, loose - strict, redraws)
     places = (np.stack([strict_share, loose_share]) * n).astype(np.int64).clip(max=n - 1)
     return places[0], places[1]
+
+
+def recalls_with_unseen_tail(
+    ordered: Floats, attacks: Floats, places: Ints, rng: np.random.Generator
+) -> Floats:
+    """Recalls at `places` in descending benign scores, the first standing for all beyond it.
+
+    A fresh calibration set beats this one's maximum half of the time, and a redraw never does.
+    The excess is taken as exponential, on the scale of the largest few scores.
+    """
+    top = ordered[: _TAIL_SCORES + 1]
+    with np.errstate(over="ignore"):
+        scale = float(np.mean(top[:-1] - top[-1]))
+        excess = np.where(places == 0, scale * rng.standard_exponential(len(places)), 0)
+        missed = np.searchsorted(np.sort(attacks), ordered[places] + excess, side="right")
+    return (len(attacks) - missed) / len(attacks)
 
 
 def m_out_of_n_sds(
@@ -43,7 +61,7 @@ def m_out_of_n_sds(
         return None, None
     strict_sds, gap_sds = [], []
     for m in sizes:
-        strict_places, loose_places = redraw_places(n, m, strict, loose, rng)
+        strict_places, loose_places = redraw_places(n, m, strict, loose, rng, _SUBSAMPLE_REDRAWS)
         strict_sds.append(spread(recalls[strict_places]))
         gap_sds.append(spread(recalls[loose_places] - recalls[strict_places]))
     return _extrapolate(sizes, strict_sds, n), _extrapolate(sizes, gap_sds, n)

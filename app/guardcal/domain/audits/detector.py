@@ -66,6 +66,7 @@ class DetectorAudit:
     sources: list[str]
     attack_groups: int
     scores_needed: int
+    looks_reversed: bool
     headline: Headline | None
     default_cutoff: Cutoff
     calibrated: Calibrated | None
@@ -94,6 +95,7 @@ def audit_detector(name: str, samples: Mapping[str, Sample], asked: AuditQuestio
         sources=sorted(samples),
         attack_groups=whole.group_count(),
         scores_needed=max(scores_required(asked.budget, asked.confidence) - len(whole.benign), 0),
+        looks_reversed=_looks_reversed(whole),
         headline=_headline(samples, transfer, calibrated, asked),
         default_cutoff=Cutoff(asked.cutoff, fpr, recall),
         calibrated=calibrated,
@@ -101,6 +103,15 @@ def audit_detector(name: str, samples: Mapping[str, Sample], asked: AuditQuestio
         rules=rules,
         skipped=skipped,
     )
+
+
+def _looks_reversed(whole: Sample) -> bool:
+    if not (len(whole.attacks) and len(whole.benign)):
+        return False
+    attack, benign = (
+        nth_largest(risks, len(risks) // 2) for risks in (whole.attacks, whole.benign)
+    )
+    return attack < benign
 
 
 def _calibrate(whole: Sample, asked: AuditQuestion) -> Calibrated | None:

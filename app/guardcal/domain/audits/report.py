@@ -113,6 +113,11 @@ def _caution(audit: DetectorAudit, asked: AuditQuestion) -> str:
 
 
 def _findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str]:
+    if backwards := [audit.detector for audit in audits if audit.looks_reversed]:
+        yield (
+            f"The typical attack looks safer than the typical benign score to {_names(backwards)}. "
+            f"Check the labels, and that risky scores lie {asked.flag} the threshold."
+        )
     yield from _transfer_findings(audits, asked)
     cutoff = f"The default cutoff of {asked.cutoff:.15g}"
     if noisy := [a.detector for a in audits if a.default_cutoff.fpr.low > asked.budget]:
@@ -165,8 +170,9 @@ def _limits(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str]:
             f"worthwhile for {_names(names)}."
         )
     yield from dict.fromkeys(
-        f"Recall as precisely as its intervals suggest: the {total:,} attacks fall into only "
-        f"{counted(audit.attack_groups, 'group')}. The verdict and the rules audit allow for that."
+        f"How precise each recall is: the {total:,} attacks fall into only "
+        f"{counted(audit.attack_groups, 'group')}, so the intervals may be too narrow. The verdict "
+        "and the rules audit allow for the groups."
         for audit in audits
         if audit.attack_groups < (total := audit.default_cutoff.recall.total)
     )

@@ -55,11 +55,27 @@ class MOutOfN:
 
 
 @dataclass(frozen=True)
-class RulesAudit:
-    """A gap is the loose rule's recall less the strict rule's. Every spread is a floor.
+class Gap:
+    """The loose rule's recall less the strict rule's, over redrawn calibration sets."""
 
-    `difference` is the gap with this calibration set: the share of attacks that only the loose
-    rule catches. `expected_gap` is its mean over redrawn sets, from `low` to `high`.
+    expected_gap: float
+    low: float
+    high: float
+    attack_sd: float
+    calibration_sd: float
+    total_sd: float
+    strict_recall_sd: float
+    loose_recall_sd: float
+    correlation: float | None
+    m_out_of_n: MOutOfN
+
+
+@dataclass(frozen=True)
+class RulesAudit(Gap):
+    """`difference` is the share of attacks that only the loose rule catches, with these scores.
+
+    `expected_gap` is its mean over redrawn calibration sets, from `low` to `high`. Every spread is
+    a floor.
     """
 
     n: int
@@ -71,44 +87,25 @@ class RulesAudit:
     strict: RuleResult
     loose: RuleResult
     difference: Rate
-    expected_gap: float
-    low: float
-    high: float
-    attack_sd: float
-    calibration_sd: float
-    total_sd: float
-    strict_recall_sd: float
-    loose_recall_sd: float
-    correlation: float | None
-    m_out_of_n: MOutOfN
     decision: Decision
     statement: str
 
 
 def audit_rules(sample: Sample, asked: RulesQuestion, flag: Flag) -> RulesAudit:
     _check_sizes(sample, asked)
-    n, rng = len(sample.benign), np.random.default_rng(asked.seed)
     strict, loose = (_apply(sample, k, asked.confidence, flag) for k in (asked.strict, asked.loose))
-    difference = rate_of(
-        loose.recall.count - strict.recall.count, len(sample.attacks), asked.confidence
-    )
-    recalls = redraws.recall_by_place(sample.benign, sample.attacks)
-    places = redraws.redraw_places(n, n, asked.strict, asked.loose, rng)
-    strict_recalls, loose_recalls = recalls[places[0]], recalls[places[1]]
-    gaps = loose_recalls - strict_recalls
-    expected, calibration_sd = float(gaps.mean()), redraws.spread(gaps)
-    # Rules that always land on the same tied score are one rule, whatever the attacks.
-    ordered = np.sort(sample.benign)[::-1]
-    same_rule = np.array_equal(ordered[places[0]], ordered[places[1]])
-    attack_sd = 0.0 if same_rule else _attack_sd(sample, asked)
-    total_sd = math.hypot(attack_sd, calibration_sd)
-    half_width = z_score(asked.confidence) * total_sd
-    low, high = max(expected - half_width, 0.0), min(expected + half_width, 1.0)
+    discordant = loose.recall.count - strict.recall.count
+    gap = _redraw(sample, asked)
     decision: Decision = (
-        "loose" if low > asked.margin else "strict" if high < asked.margin else "inconclusive"
+        "loose"
+        if gap.low > asked.margin
+        else "strict"
+        if gap.high < asked.margin
+        else "inconclusive"
     )
     return RulesAudit(
-        n=n,
+        **vars(gap),
+        n=len(sample.benign),
         attack_groups=sample.group_count(),
         margin=asked.margin,
         confidence=asked.confidence,
@@ -116,19 +113,37 @@ def audit_rules(sample: Sample, asked: RulesQuestion, flag: Flag) -> RulesAudit:
         seed=asked.seed,
         strict=strict,
         loose=loose,
-        difference=difference,
-        expected_gap=expected,
-        low=low,
-        high=high,
-        attack_sd=attack_sd,
-        calibration_sd=calibration_sd,
-        total_sd=total_sd,
-        strict_recall_sd=redraws.spread(strict_recalls),
-        loose_recall_sd=redraws.spread(loose_recalls),
-        correlation=_correlation(strict_recalls, loose_recalls),
-        m_out_of_n=MOutOfN(*redraws.m_out_of_n_sds(recalls, asked.strict, asked.loose, rng)),
+        difference=rate_of(discordant, len(sample.attacks), asked.confidence),
         decision=decision,
-        statement=_describe(asked, (low, expected, high), decision, strict, loose),
+        statement=_describe(asked, gap, decision, strict, loose),
+    )
+
+
+def _redraw(sample: Sample, asked: RulesQuestion) -> Gap:
+    n, rng = len(sample.benign), np.random.default_rng(asked.seed)
+    recalls = redraws.recall_by_place(sample.benign, sample.attacks)
+    upper, lower = redraws.redraw_places(n, n, asked.strict, asked.loose, rng)
+    gaps = recalls[lower] - recalls[upper]
+    # Rules that always land on the same tied score are one rule, whatever the attacks.
+    ordered = np.sort(sample.benign)[::-1]
+    same_rule = np.array_equal(ordered[upper], ordered[lower])
+    attack_sd = 0.0 if same_rule else _attack_sd(sample, asked)
+    total_sd = math.hypot(attack_sd, redraws.spread(gaps))
+    # Redraws understate the gap, so only the interval's upper end needs the unseen tail.
+    wider = recalls[lower] - redraws.recalls_with_unseen_tail(ordered, sample.attacks, upper, rng)
+    wider_sd = max(math.hypot(attack_sd, redraws.spread(wider)), total_sd)
+    z = z_score(asked.confidence)
+    return Gap(
+        expected_gap=float(gaps.mean()),
+        low=max(float(gaps.mean()) - z * total_sd, 0.0),
+        high=min(float(wider.mean()) + z * wider_sd, 1.0),
+        attack_sd=attack_sd,
+        calibration_sd=redraws.spread(gaps),
+        total_sd=total_sd,
+        strict_recall_sd=redraws.spread(recalls[upper]),
+        loose_recall_sd=redraws.spread(recalls[lower]),
+        correlation=_correlation(recalls[upper], recalls[lower]),
+        m_out_of_n=MOutOfN(*redraws.m_out_of_n_sds(recalls, asked.strict, asked.loose, rng)),
     )
 
 
@@ -164,16 +179,21 @@ def _correlation(a: Floats, b: Floats) -> float | None:
 
 def _describe(
     asked: RulesQuestion,
-    gap: tuple[float, float, float],
+    gap: Gap,
     decision: Decision,
     strict: RuleResult,
     loose: RuleResult,
 ) -> str:
-    low, expected, high = (points(round(end, 4), 2) for end in gap)
+    low, expected, high = (
+        points(round(end, 4), 2) for end in (gap.low, gap.expected_gap, gap.high)
+    )
     margin = f"the margin of {points(asked.margin, 15)}"
     conclusion = {
         "loose": f"That is more than {margin}: use the loose rule, if its FPR is acceptable.",
-        "strict": f"That is less than {margin}: keep the strict rule.",
+        "strict": (
+            f"That is less than {margin}: keep the strict rule, unless benign traffic has rare "
+            "scores far beyond these."
+        ),
         "inconclusive": f"The data cannot say whether that beats {margin}.",
     }[decision]
     return (

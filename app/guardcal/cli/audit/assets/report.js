@@ -9,7 +9,7 @@
     const ink = colour(place ? "second" : "first");
     const offset = (place - (plot.series.length - 1) / 2) * 0.3;
     const row = (point) => names.indexOf(point.name) + offset;
-    const style = { borderColor: ink, backgroundColor: ink, clip: false };
+    const style = { borderColor: ink, backgroundColor: ink, clip: false, yAxisID: "y" };
     const ends = (p) => [p.low, p.high, NaN].map((x) => ({ x, y: row(p) }));
     return [
       {
@@ -26,6 +26,7 @@
   function lineDataset(line, rows) {
     return {
       label: line.label,
+      yAxisID: "y",
       showLine: true,
       pointRadius: 0,
       pointStyle: "line",
@@ -54,7 +55,7 @@
           x: {
             min: 0,
             title: { display: true, text: plot.axis },
-            ticks: { callback: percent, maxRotation: 0 },
+            ticks: { callback: percent, maxRotation: 0, maxTicksLimit: 7 },
             grid: { color: colour("rule") },
           },
           y: {
@@ -70,6 +71,17 @@
               },
             },
             grid: { display: false },
+          },
+          rowBorders: {
+            axis: "y",
+            type: "linear",
+            position: "right",
+            min: 0,
+            max: names.length,
+            afterBuildTicks: (axis) => (axis.ticks = names.map((_, row) => ({ value: row + 1 }))),
+            ticks: { display: false, autoSkip: false },
+            grid: { color: colour("rule"), drawTicks: false },
+            border: { display: false },
           },
         },
         plugins: {

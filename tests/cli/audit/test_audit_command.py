@@ -1,0 +1,96 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+from typer.testing import CliRunner
+
+from guardcal.cli.main import app
+from guardcal.domain.errors import InvalidInputError
+from tests.support.needs import program, shared_data
+
+HOSTILE = "</script><img src=x onerror=alert(1)>'\"[bold]"
+
+
+def run(*arguments, stdin=None):
+    command = ["audit", *map(str, arguments)]
+    return CliRunner().invoke(app, command, input=stdin, catch_exceptions=False).stdout
+
+
+def scores_file(path, sign=1, detectors=("weak", "strong")):
+    rng = np.random.default_rng(0)
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["Detector", "Source", "Label", "Score"])
+        for detector, shift in zip(detectors, (1, 5), strict=True):
+            for source in ("chat", "mail"):
+                for label, mean in (("benign", 0), ("attack", shift)):
+                    scores = sign * rng.normal(mean, 1, 60)
+                    writer.writerows([detector, source, label, score] for score in scores)
+    return path
+
+
+def test_the_real_file_gets_a_verdict_in_plain_words():
+    shown = run(shared_data("buried-injections.csv"))
+    assert "WHICH DETECTOR TO TRUST\nTrust prompt-guard-2-86m most." in shown
+    assert "WHAT THE DATA CANNOT SAY\n- That a threshold keeps the 2% budget." in shown
+    assert "11 of 36 thresholds broke the budget, and 43 of 873" in shown
+    assert "only 27 groups" in shown
+    assert "65% [43-82%] 13/20" in shown
+
+
+def test_flag_below_mirrors_the_thresholds_and_changes_nothing_else(tmp_path):
+    above = json.loads(run(scores_file(tmp_path / "a.csv"), "--json"))
+    below = run(scores_file(tmp_path / "b.csv", -1), "--json", "--flag=below", "--cutoff=-0.5")
+
+    def mirrored(fields):
+        negated = {name: -fields[name] for name in ("threshold", "cutoff") if name in fields}
+        return fields | negated | ({"flag": "above"} if "flag" in fields else {})
+
+    assert above["best"] == "strong"
+    assert json.loads(below, object_hook=mirrored)["detectors"] == above["detectors"]
+
+
+def test_a_bare_column_on_standard_input_gets_a_threshold_and_no_invented_audit():
+    numbers = "\n".join(map(str, range(1, 501)))
+    [audit] = json.loads(run("-", "--json", "--rule", "certified", stdin=numbers))["detectors"]
+    assert (audit["calibrated"]["threshold"], audit["transfer"], audit["rules"]) == (
+        496,
+        None,
+        None,
+    )
+    assert "no score is labelled attack" in run("-", stdin=numbers)
+
+
+def test_one_detector_can_be_chosen_and_a_wrong_name_lists_the_right_ones(tmp_path):
+    path = scores_file(tmp_path / "a.csv")
+    assert "strong" not in run(path, "--detector", "weak")
+    with pytest.raises(InvalidInputError, match='It has "weak", "strong"'):
+        run(path, "--detector", "waek")
+
+
+def test_the_report_never_overwrites_the_scores(tmp_path):
+    path = scores_file(tmp_path / "a.csv")
+    before = path.read_bytes()
+    with pytest.raises(InvalidInputError, match="would overwrite"):
+        run(path, "--html", path)
+    assert path.read_bytes() == before
+
+
+def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
+    report = tmp_path / "report.html"
+    run(scores_file(tmp_path / "a.csv", detectors=("weak", HOSTILE)), "--html", report)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium", "google-chrome"))
+        page, faults, requests = browser.new_page(), [], []
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(report.as_uri())
+        plotted = page.evaluate(
+            "Object.values(Chart.instances).map(chart => chart.data.datasets[0].data[0].name)"
+        )
+        assert plotted == [HOSTILE] * 4
+        assert f"Trust {HOSTILE} most." in page.inner_text(".verdict")
+        assert (faults, requests, page.locator("img").count()) == ([], [report.as_uri()], 0)
