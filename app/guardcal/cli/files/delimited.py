@@ -15,7 +15,12 @@ from guardcal.domain.wording import counted
 _ONE_COLUMN = "\x1f"
 _DELIMITERS = (_ONE_COLUMN, "\t", ";", ",", "|", " ")
 _MAX_CELL_CHARACTERS = 2**24
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_SUMMARY_WORDS = frozenset(
+    case(word) + end
+    for word in ("total", "totals", "grand total", "sum", "average", "mean", "max", "count")
+    for case in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
+)
 _FAILED_NUMBER = re.compile(r"[-+.]?\d\S*|#[A-Z/0]+[!?]?|n/?a|null|none", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -153,15 +158,20 @@ def _uneven(number: int, cells: list[str], header: _Header) -> InvalidInputError
 
 def _without_summary(rows: Iterator[Row], notes: list[str]) -> Iterator[Row]:
     """A spreadsheet's closing "Total" row would be taken for the highest score of all."""
-    before, last = None, next(rows, None)
+    held: list[tuple[Row, str]] = []
+    words, started = set(_SUMMARY_WORDS), False
     for row in rows:
-        if last:
-            yield last
-        before, last = last, row
-    if last is None:
-        return
-    words = [cell.strip() for cell in last[1] if cell.strip() and not looks_numeric(cell)]
-    if before and len(words) == 1 and _SUMMARY.fullmatch(words[0]) and words[0] not in before[1]:
-        notes.append(f"Skipped line {last[0]}, a {quoted(words[0])} row.")
-    else:
-        yield last
+        if started and not words.isdisjoint(row[1]) and len(held) < 10:
+            texts = [cell for cell in row[1] if cell.strip() and not looks_numeric(cell)]
+            if len(texts) == 1:
+                held.append((row, texts[0]))
+                continue
+        if held or not started:
+            # A word that has data after it is data, such as a topic called "mean".
+            for kept in [*(earlier for earlier, _ in held), row]:
+                words.difference_update(kept[1])
+                yield kept
+            held, started = [], True
+        else:
+            yield row
+    notes += [f"Skipped line {row[0]}, a {quoted(word)} row." for row, word in held]

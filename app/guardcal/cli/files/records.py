@@ -18,11 +18,11 @@ Record = tuple[int, dict[str, str]]
 
 def json_sheets(head: list[str], rest: TextIO, is_key: IsKey) -> Iterator[Sheet]:
     filled = [line.strip() for line in head if not line.isspace()]
-    if len(filled) > 1 and filled[0].endswith(("}", "]")) and filled[1].startswith(("{", "[")):
-        unit, records = "line", _line_records(chain(head, rest), is_key)
-    else:
-        unit, records = "item", _document_records("".join(head), rest, is_key)
     try:
+        if len(filled) > 1 and filled[0].endswith(("}", "]")) and filled[1].startswith(("{", "[")):
+            unit, records = "line", _line_records(chain(head, rest), is_key)
+        else:
+            unit, records = "item", _document_records("".join(head), rest, is_key)
         while batch := list(islice(records, SHEET_ROWS)):
             lines, rows = zip(*batch, strict=True)
             yield _sheet(rows, lines, unit)
