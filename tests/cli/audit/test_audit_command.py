@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -68,6 +69,16 @@ def test_one_detector_can_be_chosen_and_a_wrong_name_lists_the_right_ones(tmp_pa
     assert "strong" not in run(path, "--detector", "weak")
     with pytest.raises(InvalidInputError, match='It has "weak", "strong"'):
         run(path, "--detector", "waek")
+
+
+def test_a_narrow_terminal_cuts_no_name_or_threshold_in_two(tmp_path, monkeypatch):
+    path = scores_file(tmp_path / "a.csv", detectors=("weak", "a-detector-with-a-long-name"))
+    best = json.loads(run(path, "--json"))["detectors"][0]
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    shown = re.sub(r"\x1b\[[\d;]*m", "", run(path))
+    assert max(map(len, shown.splitlines())) <= 80
+    assert re.search(rf"{best['detector']} +{best['calibrated']['threshold']!r}", shown)
 
 
 def test_the_report_never_overwrites_the_scores(tmp_path):

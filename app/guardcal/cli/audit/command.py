@@ -1,21 +1,17 @@
-"""The flags of `guardcal audit`, and its output in a terminal."""
+"""The flags of `guardcal audit`."""
 
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from guardcal.cli.asking import Budget, Confidence, ask
 from guardcal.cli.files.options import File, Layout, with_layout
-from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import AsJson
 from guardcal.domain.errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from guardcal.domain.audits.detector import AuditQuestion
-    from guardcal.domain.audits.report import Report
 
 
 class Rule(StrEnum):
@@ -51,6 +47,7 @@ def audit(
 ) -> None:
     """Which detector to trust, and whether its threshold holds elsewhere. Needs no server."""
     from guardcal.cli.audit.samples import read_samples
+    from guardcal.cli.audit.terminal import print_report
     from guardcal.domain.audits.detector import AuditQuestion
     from guardcal.domain.audits.report import audit_all
 
@@ -83,20 +80,4 @@ def audit(
     elif html:
         say(report.statement)
     else:
-        _print_report(report, asked)
-
-
-def _print_report(report: "Report", asked: "AuditQuestion") -> None:
-    from guardcal.cli.audit.tables import tables
-
-    for table in tables(report, asked):
-        say(f"\n{table.title.upper()}\n{table.note}\n")
-        print_table(table.headers, table.rows)
-    # The conclusions come last, because that is the part which stays on the screen.
-    for title, sentences in (
-        ("WHICH DETECTOR TO TRUST", [report.statement]),
-        ("WHAT THE DATA SHOWS", [f"- {finding}" for finding in report.findings]),
-        ("WHAT THE DATA CANNOT SAY", [f"- {limit}" for limit in report.limits]),
-    ):
-        if sentences:
-            say("\n".join(["", title, *sentences]))
+        print_report(report, asked)

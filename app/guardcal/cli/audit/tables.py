@@ -33,6 +33,8 @@ class Table:
     note: str
     headers: list[str]
     rows: list[Row]
+    keys: int = 1
+    """How many of the first columns say what a row is about."""
 
 
 def rate_figure(rate: Rate, alarming: bool = False) -> str | Figure:
@@ -158,21 +160,22 @@ def _folds(report: Report, asked: AuditQuestion) -> Table:
         "folds",
         "Every fold",
         "The worst first. Budget is how many of that source's benign scores may be flagged.",
-        ["Detector", "Source", "Threshold", "Benign flagged", "Budget", "Attacks caught"],
+        ["Detector", "Source", "Benign flagged", "Budget", "Attacks caught", "Threshold"],
         [
             ["" if place else audit.detector, *_fold(fold)]
             for audit in report.detectors
             if audit.transfer
             for place, fold in enumerate(audit.transfer.folds)
         ],
+        keys=2,
     )
 
 
 def _fold(fold: Fold) -> Row:
     return [
         fold.source,
-        f"needs {fold.scores_needed:,} more" if fold.threshold is None else number(fold.threshold),
         rate_figure(fold.fpr, fold.over_budget),
         f"{fold.budget_count:,}{', broken' if fold.over_budget else ''}",
         rate_figure(fold.recall),
+        f"needs {fold.scores_needed:,} more" if fold.threshold is None else number(fold.threshold),
     ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from guardcal.domain.audits.detector import AuditQuestion, DetectorAudit, Headline, audit_detector
 from guardcal.domain.audits.samples import Sample
-from guardcal.domain.audits.transfer import sources_differ
+from guardcal.domain.audits.transfer import describe_missing, sources_differ
 from guardcal.domain.rate_wording import rate_phrase, short_percent
 from guardcal.domain.wording import counted, exact_percent, percent
 from guardcal.stats.certificate import scores_required
@@ -71,7 +71,11 @@ def _verdict(audits: list[DetectorAudit], asked: AuditQuestion) -> tuple[str | N
     headlines = _headlines(audits)
     if not headlines:
         attacks = any(audit.default_cutoff.recall.total for audit in audits)
-        cause = "no attack met a threshold" if attacks else "no score is labelled attack"
+        cause = (
+            "there are too few benign scores for a threshold"
+            if attacks
+            else "no score is labelled attack"
+        )
         return None, f"This data cannot say which detector to trust: {cause}, so recall is unknown."
     if not _comparable(audits):
         return None, "No detector is ranked, because they were not tested on the same sources."
@@ -160,6 +164,9 @@ def _transfer_findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Ite
 
 def _limits(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, (_too_few(audit, asked) for audit in audits)))
+    yield from dict.fromkeys(
+        filter(None, (describe_missing(a.transfer.folds, asked) for a in audits if a.transfer))
+    )
     if len(headlines := _headlines(audits)) > 1 and _comparable(audits):
         unranked = [a.detector for a in audits if a.detector in headlines and a.rank is None]
         if unranked:

@@ -113,7 +113,7 @@ def audit_transfer(
     sentences = [
         _describe_worst(worst_fpr, worst_recall, asked.budget),
         _describe_chance(pooled, p, shuffled, asked.confidence),
-        _describe_missing(folds, asked),
+        describe_missing(folds, asked),
     ]
     return TransferAudit(
         budget=asked.budget,
@@ -231,7 +231,7 @@ def sources_differ(p: float | None, confidence: float) -> bool:
     return p is not None and p <= 1 - confidence
 
 
-def _describe_missing(folds: list[Fold], asked: TransferQuestion) -> str:
+def describe_missing(folds: list[Fold], asked: TransferQuestion) -> str:
     short = [fold for fold in folds if fold.threshold is None]
     if not short:
         return ""
