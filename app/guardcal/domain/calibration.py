@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from guardcal.domain.policy import Policy
-from guardcal.domain.window import Window
+from guardcal.domain.scores import Scores
+from guardcal.domain.window import RECENT_SIZE, Window
 from guardcal.stats.certificate import (
     FprDistribution,
     allowed_outliers,
@@ -13,6 +14,7 @@ from guardcal.stats.certificate import (
     scores_required,
 )
 from guardcal.stats.clusters import effective_size
+from guardcal.stats.rates import Rate, rate_of
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,16 @@ def calibrate(window: Window, policy: Policy) -> Calibration:
     allowed = (k + 1) * n // effective_n - 1
     fpr = fpr_distribution(effective_n, k, policy.confidence)
     return Calibration(n, effective_n, 0, allowed, nth_largest(window.risk, allowed), fpr)
+
+
+def carried_over(baseline: Scores, current: Scores, policy: Policy) -> Rate:
+    """What a threshold certified on the start of the baseline flags of the current scores.
+
+    Scores that helped to choose it are left out, so the rate is measured and not selected.
+    """
+    chosen_on = baseline[: max(RECENT_SIZE, scores_required(policy.budget, policy.confidence))]
+    k = allowed_outliers(len(chosen_on), policy.budget, policy.confidence)
+    if k is None:
+        return rate_of(0, 0)
+    later = current.risk[current.seq > chosen_on.seq[-1]]
+    return rate_of(int((later > nth_largest(chosen_on.risk, k)).sum()), len(later))

@@ -11,10 +11,12 @@ import numpy as np
 
 from guardcal.domain import drift, trail
 from guardcal.domain.breach import Breach, watch_flags
-from guardcal.domain.censor import Censor
+from guardcal.domain.censor import LIMIT, Censor
 from guardcal.domain.drift import Drift
+from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
 from guardcal.domain.state import MAX_RESTARTS, Restart, State, Stream
+from guardcal.domain.threshold import Threshold
 
 ReadLive = Callable[[int, int], Scores]
 """Gives the first live scores after a seq, up to a count, and none past the cursor."""
@@ -30,12 +32,25 @@ def adopt(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
     if (old.budget, old.flag) != (new.budget, new.flag):
         state = replace(state, breach=Breach(), breach_after=state.cursor)
     if old.flag != new.flag:
-        state = rebuild(stream, replace(state, trail=(), censor=Censor()), read, now)
+        state = _replay(stream, replace(state, trail=(), censor=Censor()), read, now, resume=0)
     return state
 
 
-def rebuild(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
-    """Judge every stored score since the baseline began."""
+def recover(
+    stream: Stream, blank: State, served: Threshold | None, read: ReadLive, now: datetime
+) -> State:
+    """Stand in for a state that was not recognised, from the scores and the last record."""
+    if served is None:
+        return blank
+    state = replace(blank, version=served.version)
+    if blank.baseline_after:
+        accepted = blank.baseline_after
+        state = state.restarted(Restart("accepted", accepted, accepted, served.computed_at))
+    threshold = served.pin.calibrated_threshold if served.pin else served.threshold
+    if threshold is not None and served.flag == stream.policy.flag:
+        state = replace(state, trail=(trail.Mark(state.cursor, mirror(threshold, served.flag)),))
+    if "censored_feed" in served.alerts:
+        state = replace(state, censor=Censor(None, LIMIT, state.cursor, state.cursor))
     return _replay(stream, state, read, now, resume=0)
 
 

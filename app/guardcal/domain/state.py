@@ -83,6 +83,8 @@ class State:
     policy: Policy = field(default_factory=Policy)
     cursor: int = 0
     baseline_after: int = 0
+    version: int = 0
+    """Of the threshold being served."""
     drift: Drift = field(default_factory=Drift)
     breach: Breach = field(default_factory=Breach)
     breach_after: int = 0
@@ -118,5 +120,6 @@ class State:
     def spared(self) -> list[Span]:
         """The scores that pruning must leave, however old."""
         spans = [(self.baseline_after + 1, self.drift.baseline_end)]
-        spans += [restart.replaced for restart in self.restarts if restart.replaced]
+        if self.drift.shifts:
+            spans += [restart.replaced for restart in self.restarts if restart.replaced]
         return [*spans, self.published.span] if self.published else spans

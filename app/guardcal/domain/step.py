@@ -102,9 +102,10 @@ def _publish(
     flag, window = stream.policy.flag, evidence.window
     current = evidence.recent_risk[evidence.recent_seq > state.changed_after]
     summary = summarise(state.drift, current, evidence.flags, flag)
+    record = _versioned(record, stream, state)
     published = Published(
         policy=stream.policy,
-        record=_versioned(record, stream, state.published),
+        record=record,
         summary=summary,
         findings=findings.explain(stream, state, choice, record, summary),
         bounds=evidence.bounds,
@@ -116,12 +117,13 @@ def _publish(
     marks = state.trail
     if choice.status == "certified" and choice.risk is not None:
         marks = trail.marked(marks, state.cursor, choice.risk, evidence.bounds.after)
-    return replace(state, published=published, censor=replace(state.censor, band=band), trail=marks)
+    censor = replace(state.censor, band=band)
+    return replace(state, published=published, version=record.version, censor=censor, trail=marks)
 
 
-def _versioned(record: Threshold, stream: Stream, earlier: Published | None) -> Threshold:
-    if earlier is None:
-        return replace(record, version=1)
+def _versioned(record: Threshold, stream: Stream, state: State) -> Threshold:
+    if (earlier := state.published) is None:
+        return replace(record, version=state.version + 1)
     served = earlier.record
     same = earlier.policy == stream.policy and all(
         getattr(record, field) == getattr(served, field)

@@ -1,0 +1,85 @@
+"""Who may do what, to which sources."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from guardcal.domain.errors import ForbiddenError
+from guardcal.domain.names import StreamName
+
+EVERY_SOURCE = "*"
+KEY_PREFIX = "gck_"
+
+Scope = Literal["read", "write", "admin"]
+
+
+@dataclass(frozen=True)
+class Key:
+    id: int
+    name: str
+    scopes: tuple[Scope, ...]
+    sources: tuple[str, ...]
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    scopes: tuple[Scope, ...] = ("admin",)
+    sources: tuple[str, ...] = (EVERY_SOURCE,)
+
+    def has(self, scope: Scope) -> bool:
+        return scope in self.scopes or "admin" in self.scopes
+
+    def sees(self, source: str) -> bool:
+        return _matches(source, self.sources)
+
+    @property
+    def sees_everything(self) -> bool:
+        return EVERY_SOURCE in self.sources
+
+    def require(self, scope: Scope, source: str | None = None) -> None:
+        if not self.has(scope):
+            held = " and ".join(self.scopes)
+            raise ForbiddenError(f"This needs the {scope} scope; the key has {held}.")
+        if source is not None and not self.sees(source):
+            covered = ", ".join(self.sources)
+            raise ForbiddenError(f"The key does not cover source {source}; it covers {covered}.")
+
+    def require_operator(self) -> None:
+        """For what reaches across tenants: keys, and the policies that streams inherit."""
+        self.require("admin")
+        if not self.sees_everything:
+            raise ForbiddenError("This needs an admin key that covers every source.")
+
+
+ADMIN = Caller("admin")
+ANONYMOUS = Caller("anonymous")
+"""Everyone, when the service runs without keys."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The streams that a listing covers: what the caller may see, narrowed by its filters."""
+
+    patterns: tuple[str, ...] = (EVERY_SOURCE,)
+    source: str | None = None
+    detector: str | None = None
+
+    def covers(self, name: StreamName) -> bool:
+        return (
+            self.source in (None, name.source)
+            and self.detector in (None, name.detector)
+            and _matches(name.source, self.patterns)
+        )
+
+
+def digest_of(secret: str) -> bytes:
+    """Keys are 256 random bits, so a slow password hash would add nothing."""
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _matches(source: str, patterns: tuple[str, ...]) -> bool:
+    return EVERY_SOURCE in patterns or any(fnmatchcase(source, pattern) for pattern in patterns)

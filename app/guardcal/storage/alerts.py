@@ -1,0 +1,73 @@
+"""The `alerts` table."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from guardcal.domain.access import Selection
+from guardcal.domain.alerts import Alert, AlertState, page_path
+from guardcal.domain.names import StreamName
+from guardcal.domain.state import Finding
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import selected
+from guardcal.storage.tables import alerts
+
+_c = alerts.c
+_OPEN = _c.resolved_at.is_(None)
+
+
+def reconcile(
+    connection: Connection,
+    stream_id: int,
+    name: StreamName,
+    findings: Sequence[Finding],
+    now: datetime,
+    base_url: str,
+) -> list[Alert]:
+    """Make the open alerts match the findings. Gives those that fired or resolved."""
+    open_here = (_c.stream_id == stream_id) & _OPEN
+    ended = alerts.update().where(open_here, _c.kind.not_in([f.kind for f in findings]))
+    changed = list(connection.execute(ended.values(resolved_at=now).returning(alerts)))
+    for finding in findings:
+        lasting = alerts.update().where(open_here, _c.kind == finding.kind)
+        if not connection.execute(lasting.values(**vars(finding))).rowcount:
+            new = {"stream_id": stream_id, "started_at": now, **vars(name), **vars(finding)}
+            changed += connection.execute(alerts.insert().values(new).returning(alerts))
+    return [_alert(row, base_url) for row in changed]
+
+
+def listing(
+    connection: Connection,
+    selection: Selection,
+    base_url: str,
+    *,
+    limit: int,
+    state: AlertState | None = None,
+    before: int | None = None,
+) -> list[Alert]:
+    """Newest first."""
+    query = sa.select(alerts).where(selected(connection, alerts, selection))
+    if state is not None:
+        query = query.where(_OPEN if state == "firing" else ~_OPEN)
+    if before is not None:
+        query = query.where(_c.id < before)
+    rows = connection.execute(query.order_by(_c.id.desc()).limit(limit))
+    return [_alert(row, base_url) for row in rows]
+
+
+def _alert(row: sa.Row[Any], base_url: str) -> Alert:
+    return Alert(
+        id=row.id,
+        source=row.source,
+        detector=row.detector,
+        kind=row.kind,
+        state="resolved" if row.resolved_at else "firing",
+        severity=row.severity,
+        direction=row.direction,
+        summary=row.summary,
+        url=base_url + page_path(StreamName(row.source, row.detector)),
+        started_at=row.started_at,
+        resolved_at=row.resolved_at,
+    )

@@ -1,0 +1,133 @@
+"""Reading a detector's newest scores for an audit, within a fixed allowance."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from guardcal.domain.access import Selection
+from guardcal.domain.audits.samples import Sample
+from guardcal.domain.audits.transfer import MOST_SOURCES
+from guardcal.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Flag, inherit
+from guardcal.domain.scores import NO_GROUP
+from guardcal.storage import policies, streams
+from guardcal.storage.database import Connection
+from guardcal.storage.score_reads import IS_ATTACK, IS_BENIGN
+from guardcal.storage.tables import scores
+
+MOST_BENIGN = 200_000
+MOST_ATTACKS = 200_000
+
+# The driver decodes a whole result without letting another thread run, so results are kept short.
+_PAGE_SIZE = 2000
+
+_c = scores.c
+_PAGE = (
+    sa.select(_c.seq, _c.score)
+    .where(_c.stream_id == sa.bindparam("stream"), _c.seq < sa.bindparam("before"))
+    .order_by(_c.seq.desc())
+    .limit(sa.bindparam("limit"))
+)
+_BENIGN = _PAGE.where(IS_BENIGN)
+_ATTACKS = _PAGE.add_columns(_c.group).where(IS_ATTACK)
+
+
+@dataclass(frozen=True)
+class SourceRead:
+    """What an audit used. `truncated`: the source has older scores too, which were left out."""
+
+    source: str
+    benign: int
+    attacks: int
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Evidence:
+    flag: Flag
+    samples: dict[str, Sample]
+    sources: list[SourceRead]
+
+
+def read_evidence(
+    connection: Connection, visible: Selection, wanted: Sequence[str], newest: int | None
+) -> Evidence:
+    """From the `visible` streams whose source matches a `wanted` pattern, in equal shares."""
+    names = _matching(connection, visible, wanted)
+    flag = _shared_flag(connection, names)
+    most_benign = min(MOST_BENIGN // len(names), newest or MOST_BENIGN)
+    most_attacks = MOST_ATTACKS // len(names)
+    groups: dict[str | None, int] = {None: NO_GROUP}
+    samples, sources = {}, []
+    for stream_id, name in names.items():
+        # One more than is used shows whether any were left out.
+        benign = [row[1] for row in _newest(connection, _BENIGN, stream_id, most_benign + 1)]
+        attacks = [
+            (score, groups.setdefault(group, len(groups)))
+            for _, score, group in _newest(connection, _ATTACKS, stream_id, most_attacks + 1)
+        ]
+        truncated = len(benign) > most_benign or len(attacks) > most_attacks
+        del benign[most_benign:], attacks[most_attacks:]
+        if benign or attacks:
+            samples[name.source] = _sample(benign, attacks, flag)
+            sources.append(SourceRead(name.source, len(benign), len(attacks), truncated))
+    if not samples:
+        raise NotFoundError(f"No scores are stored for detector {visible.detector!r}.")
+    return Evidence(flag, samples, sources)
+
+
+def _matching(
+    connection: Connection, visible: Selection, wanted: Sequence[str]
+) -> dict[int, StreamName]:
+    names = streams.names(connection, visible)
+    if not names:
+        raise NotFoundError(
+            f"No source has detector {visible.detector!r}. GET /v1/sources lists the streams."
+        )
+    found: dict[int, StreamName] = {}
+    for pattern in wanted:
+        covers = Selection((pattern,)).covers
+        if not (matches := {key: name for key, name in names.items() if covers(name)}):
+            raise NotFoundError(f"No source matching {pattern} has detector {visible.detector!r}.")
+        found |= matches
+    if len(found) > MOST_SOURCES:
+        raise InvalidInputError(
+            f"sources: {len(found):,} match, and one audit takes {MOST_SOURCES:,}. Name fewer."
+        )
+    return dict(sorted(found.items(), key=lambda item: item[1]))
+
+
+def _shared_flag(connection: Connection, names: dict[int, StreamName]) -> Flag:
+    examples = {
+        inherit(*policies.stream_layers(connection, stream_id, name.detector)).flag: name.source
+        for stream_id, name in names.items()
+    }
+    if len(examples) > 1:
+        raise ConflictError(
+            f"{examples['above']} flags above its threshold and {examples['below']} below, so no "
+            "threshold can serve both. Correct the policy, or choose among them with sources."
+        )
+    return next(iter(examples))
+
+
+def _sample(benign: list[float], attacks: list[tuple[float, int]], flag: Flag) -> Sample:
+    values = np.array(benign, np.float64), np.array([score for score, _ in attacks], np.float64)
+    risks = values if flag == "above" else (0.0 - values[0], 0.0 - values[1])
+    return Sample(*risks, np.array([group for _, group in attacks], np.int64))
+
+
+def _newest(
+    connection: Connection, query: sa.Select[Any], stream_id: int, most: int
+) -> Iterator[Sequence[Any]]:
+    before = 2**63 - 1
+    for left in range(most, 0, -_PAGE_SIZE):
+        values = {"stream": stream_id, "before": before, "limit": min(left, _PAGE_SIZE)}
+        rows = connection.execute(query, values).all()
+        yield from rows
+        if len(rows) < _PAGE_SIZE:
+            return
+        before = rows[-1][0]

@@ -1,0 +1,49 @@
+"""The few conditions that Postgres and SQLite spell differently."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from guardcal.domain.access import EVERY_SOURCE, Selection
+from guardcal.storage.database import Connection
+
+Condition = sa.ColumnElement[bool]
+
+
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def among(
+    connection: Connection, column: sa.ColumnElement[Any], values: Sequence[int] | Sequence[str]
+) -> Condition:
+    """`IN` with one parameter, since both databases limit how many a statement may have."""
+    if is_sqlite(connection):
+        each = sa.func.json_each(json.dumps(values, ensure_ascii=False)).table_valued("value")
+        return column.in_(sa.select(each.c.value))
+    kind = sa.BigInteger if isinstance(column.type, sa.Integer) else sa.Text
+    return column == sa.any_(sa.literal(list(values), ARRAY(kind)))
+
+
+def visible(connection: Connection, source: sa.Column[Any], patterns: Sequence[str]) -> Condition:
+    """Whether the source matches one of a key's patterns."""
+    if EVERY_SOURCE in patterns:
+        return sa.true()
+    if is_sqlite(connection):
+        # Its LIKE ignores case, and sources do not.
+        return sa.or_(*(source.bool_op("GLOB")(pattern) for pattern in patterns))
+    likes = (pattern.replace("_", "/_").replace("*", "%") for pattern in patterns)
+    return sa.or_(*(source.like(like, escape="/") for like in likes))
+
+
+def selected(connection: Connection, table: sa.Table, selection: Selection) -> Condition:
+    """The rows of a table with `source` and `detector` columns that a listing asks for."""
+    conditions = [visible(connection, table.c.source, selection.patterns)]
+    if selection.source is not None:
+        conditions.append(table.c.source == selection.source)
+    if selection.detector is not None:
+        conditions.append(table.c.detector == selection.detector)
+    return sa.and_(*conditions)

@@ -1,0 +1,72 @@
+"""The record of who changed what."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+
+from guardcal.domain.access import Caller, Selection
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import selected
+from guardcal.storage.tables import events
+
+EventKind = Literal[
+    "policy",
+    "pin",
+    "unpin",
+    "accept",
+    "removal",
+    "review",
+    "deletion",
+    "key_created",
+    "key_revoked",
+]
+
+
+@dataclass(frozen=True)
+class Event:
+    """`actor` is the key's name. `kind` may gain values in later releases."""
+
+    id: int
+    at: datetime
+    kind: EventKind
+    actor: str
+    source: str | None
+    detector: str | None
+    detail: dict[str, Any]
+
+
+def add(
+    connection: Connection,
+    kind: EventKind,
+    caller: Caller,
+    now: datetime,
+    detail: Mapping[str, object] | None = None,
+    *,
+    source: str | None = None,
+    detector: str | None = None,
+) -> None:
+    row = {"at": now, "kind": kind, "actor": caller.name, "source": source, "detector": detector}
+    connection.execute(events.insert().values(**row, detail=to_json(detail or {}).decode()))
+
+
+def listing(
+    connection: Connection,
+    selection: Selection,
+    *,
+    limit: int,
+    with_keys: bool = False,
+    before: int | None = None,
+) -> list[Event]:
+    """Newest first."""
+    query = sa.select(events).where(selected(connection, events, selection))
+    if not with_keys:
+        query = query.where(events.c.kind.not_in(["key_created", "key_revoked"]))
+    if before is not None:
+        query = query.where(events.c.id < before)
+    rows = connection.execute(query.order_by(events.c.id.desc()).limit(limit)).mappings()
+    return [Event(**{**row, "detail": json.loads(row["detail"])}) for row in rows]

@@ -1,0 +1,56 @@
+"""Bringing a database up to this release's schema."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+import guardcal
+from guardcal.domain.errors import GuardcalError
+from guardcal.storage.database import Connection, Database
+
+_LOCK_ID = int.from_bytes(b"guardcal")
+
+
+def migrate(database: Database) -> None:
+    """Safe when several processes start at once: they take turns, and the later find no work."""
+    try:
+        with database.engine.connect() as connection:
+            (_upgrade_sqlite if database.is_sqlite else _upgrade_postgres)(connection)
+    except sa.exc.DBAPIError as error:
+        place = database.engine.url.set(query={}).render_as_string(hide_password=True)
+        raise GuardcalError(f"Cannot prepare the database at {place}: {error.orig}") from error
+    except CommandError as error:
+        raise GuardcalError(
+            f"The database comes from a newer guardcal, or another program: {error}"
+        ) from error
+
+
+def _upgrade_postgres(connection: Connection) -> None:
+    with connection.begin():
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_ID)))
+        # A migration stuck behind a long query would block every request queued behind it.
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")
+        _upgrade(connection)
+
+
+def _upgrade_sqlite(connection: Connection) -> None:
+    # Rebuilding a table with foreign keys on would delete its children.
+    connection.detach()
+    with connection.begin():
+        connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        _upgrade(connection)
+        if connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+            raise GuardcalError("The migration was undone: it would have broken a foreign key.")
+
+
+def _upgrade(connection: Connection) -> None:
+    package = Path(guardcal.__file__).parent
+    installed, checked_out = package / "migrations", package.parents[1] / "migrations"
+    location = installed if installed.exists() else checked_out
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(location).replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -1,0 +1,90 @@
+"""Deleting what has aged out. Each call deletes one small step, and says whether it found any."""
+
+from datetime import datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import Condition
+from guardcal.storage.score_reads import IS_ATTACK, IS_BENIGN
+from guardcal.storage.tables import (
+    alerts,
+    deleted_streams,
+    deliveries,
+    events,
+    history,
+    receipts,
+    scores,
+    streams,
+)
+
+STEP = 5_000
+
+Log = Literal["receipts", "deliveries", "events", "alerts"]
+_DATED = {
+    "receipts": receipts.c.created_at,
+    "deliveries": deliveries.c.created_at,
+    "events": events.c.at,
+    "alerts": alerts.c.resolved_at,
+}
+
+
+def candidates(connection: Connection, created_before: datetime, longer_than: int) -> list[int]:
+    """The streams old or long enough to have anything to prune."""
+    worth_a_look = (streams.c.created_at < created_before) | (streams.c.last_seq > longer_than)
+    return list(connection.scalars(sa.select(streams.c.id).where(worth_a_look)))
+
+
+def trim_log(connection: Connection, log: Log, before: datetime) -> int:
+    return _delete_some(connection, _DATED[log].table, _DATED[log] < before)
+
+
+def trim_history(connection: Connection, stream_id: int, before: datetime) -> int:
+    """Keeps the version that was being served at `before`."""
+    own = history.c.stream_id == stream_id
+    newest_first = (history.c.computed_at.desc(), history.c.version.desc())
+    older = sa.select(history.c.version).where(own, history.c.computed_at < before)
+    served = connection.scalar(older.order_by(*newest_first).limit(1))
+    return _delete_some(connection, history, own & (history.c.version < served)) if served else 0
+
+
+def trim_attacks(connection: Connection, stream_id: int, keep: int, cursor: int) -> int:
+    own = sa.and_(scores.c.stream_id == stream_id, scores.c.seq <= cursor, IS_ATTACK)
+    newest = sa.select(scores.c.seq).where(own).order_by(scores.c.seq.desc())
+    last = connection.scalar(newest.offset(keep).limit(1))
+    return _delete_some(connection, scores, own & (scores.c.seq <= last)) if last else 0
+
+
+def trim_scores(
+    connection: Connection, stream_id: int, first: int, last: int, before: datetime
+) -> int | None:
+    """Delete benign scores from the start of a span. Gives the last seq deleted.
+
+    Arrival times rise with seq, so the old scores come first and no index on time is needed.
+    """
+    own = sa.and_(scores.c.stream_id == stream_id, IS_BENIGN)
+    span = sa.select(scores.c.seq, scores.c.received_at).where(
+        own, scores.c.seq.between(first, last)
+    )
+    step = span.order_by(scores.c.seq).limit(STEP).subquery()
+    end = connection.scalar(sa.select(sa.func.max(step.c.seq)).where(step.c.received_at < before))
+    if end is not None:
+        connection.execute(scores.delete().where(own, scores.c.seq.between(first, end)))
+    return int(end) if end else None
+
+
+def clear_deleted(connection: Connection) -> bool:
+    stream_id = connection.scalar(sa.select(sa.func.min(deleted_streams.c.stream_id)))
+    if stream_id is None:
+        return False
+    for table in (scores, history, receipts, deleted_streams):
+        if _delete_some(connection, table, table.c.stream_id == stream_id):
+            break
+    return True
+
+
+def _delete_some(connection: Connection, table: sa.Table, condition: Condition) -> int:
+    key = table.primary_key.columns
+    some = sa.select(*key).where(condition).limit(STEP).correlate(None)
+    return connection.execute(table.delete().where(sa.tuple_(*key).in_(some))).rowcount

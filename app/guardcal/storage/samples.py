@@ -1,0 +1,41 @@
+"""Reading back the scores behind what a stream is serving."""
+
+from dataclasses import dataclass
+
+from guardcal.domain.interval import Sample, sample_of
+from guardcal.domain.scores import Scores
+from guardcal.domain.state import Published, State
+from guardcal.domain.window import RECENT_SIZE
+from guardcal.storage.database import Connection
+from guardcal.storage.score_reads import ScoreReader
+from guardcal.storage.states import Snapshot
+
+
+@dataclass(frozen=True)
+class Serving:
+    """A stream that has been calibrated."""
+
+    snapshot: Snapshot
+    state: State
+    published: Published
+
+    def reader(self, connection: Connection) -> ScoreReader:
+        return ScoreReader(connection, self.snapshot.id, self.published.policy.flag)
+
+    def scores(self, connection: Connection) -> Scores:
+        """The window, the recent scores and the attacks."""
+        max_attacks = self.snapshot.stream.tuning.max_attacks
+        bounds, lowest_seq = self.published.bounds, self.published.span[0]
+        return self.reader(connection).evidence(bounds, max_attacks, lowest_seq)
+
+    def sample(self, connection: Connection) -> Sample:
+        return sample_of(self.scores(connection), self.published.bounds, self.published.policy.flag)
+
+    def baseline(self, connection: Connection) -> Scores:
+        after, through = self.state.baseline_after, self.state.drift.baseline_end
+        return self.reader(connection).first_live(after, through, max(through - after, 0))
+
+    def current(self, connection: Connection) -> Scores:
+        """The newest scores since the latest change began."""
+        after, through = self.state.changed_after, self.published.bounds.through
+        return self.reader(connection).last_live(after, through, RECENT_SIZE)

@@ -1,0 +1,138 @@
+"""Reading scores into arrays for calibration."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from guardcal.domain.policy import Flag
+from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
+from guardcal.domain.times import from_micros
+from guardcal.domain.window import RECENT_SIZE, Bounds
+from guardcal.stats.arrays import Ints
+from guardcal.storage import pgcopy
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import among, is_sqlite
+from guardcal.storage.tables import scores
+
+_c = scores.c
+_KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?")
+_ANY_TIME = from_micros(0)
+
+# Spelled as in the partial indexes, which SQLite uses only for the very same words.
+IS_ATTACK = sa.text("label = 'attack'")
+IS_BENIGN = sa.text("label = 'benign'")
+_IS_LATE = sa.text("late")
+_IS_LIVE = sa.text("label = 'benign' AND NOT late")
+
+_RANGE = sa.select(scores).where(
+    _c.stream_id == sa.bindparam("stream"),
+    _c.seq > sa.bindparam("after"),
+    _c.seq <= sa.bindparam("through"),
+)
+_SOME = _RANGE.limit(sa.bindparam("limit"))
+_NEWEST = _SOME.where(_c.observed_at >= sa.bindparam("earliest")).order_by(
+    _c.observed_at.desc(), _c.seq.desc()
+)
+_FIRST_LIVE = _SOME.where(_IS_LIVE).order_by(_c.seq)
+_LAST_LIVE = _SOME.where(_IS_LIVE).order_by(_c.seq.desc())
+_LAST_ATTACKS = _SOME.where(IS_ATTACK).order_by(_c.seq.desc())
+_NEWEST_LIVE = _NEWEST.where(_IS_LIVE)
+_NEWEST_LATE = _NEWEST.where(_IS_LATE, IS_BENIGN)
+
+
+class ScoreReader:
+    """One stream's scores, as risks and in order of seq."""
+
+    def __init__(self, connection: Connection, stream_id: int, flag: Flag) -> None:
+        self._connection, self._stream_id, self._flag = connection, stream_id, flag
+
+    def between(self, after: int, through: int) -> Scores:
+        return self._scores(self._columns(_RANGE, after, through))
+
+    def first_live(self, after: int, through: int, limit: int) -> Scores:
+        return self._scores(self._columns(_FIRST_LIVE, after, through, limit=limit))
+
+    def last_live(self, after: int, through: int, limit: int) -> Scores:
+        return self._scores(self._columns(_LAST_LIVE, after, through, limit=limit))
+
+    def evidence(self, bounds: Bounds, max_attacks: int, lowest_seq: int = 0) -> Scores:
+        """All that `window.extend` needs to start afresh.
+
+        `lowest_seq` bounds the window from below, and saves searching the whole stream for it.
+        """
+        through, size = bounds.through, bounds.size
+        earliest = bounds.oldest_allowed or _ANY_TIME
+        earliest_late = max(earliest, bounds.restarted_at or _ANY_TIME)
+        after = max(bounds.after, lowest_seq - 1)
+        parts = [
+            self._columns(_NEWEST_LIVE, after, through, limit=size, earliest=earliest),
+            self._columns(_NEWEST_LATE, bounds.after, through, limit=size, earliest=earliest_late),
+            self._columns(_LAST_LIVE, 0, through, limit=max(size, RECENT_SIZE)),
+            self._columns(_LAST_ATTACKS, 0, through, limit=max_attacks),
+        ]
+        return self._scores([np.concatenate(column) for column in zip(*parts, strict=True)])
+
+    def tag_values(self, tag: str, seqs: Ints) -> dict[int, str]:
+        """By seq, for those of these scores that have the tag."""
+        query = sa.select(_c.seq, _c.tags).where(
+            _c.stream_id == self._stream_id,
+            _c.tags.is_not(None),
+            among(self._connection, _c.seq, seqs.tolist()),
+        )
+        return {seq: tags[tag] for seq, tags in self._connection.execute(query) if tag in tags}
+
+    def _columns(
+        self, query: sa.Select[Any], after: int, through: int, **more: object
+    ) -> list[NDArray[Any]]:
+        values = {"stream": self._stream_id, "after": after, "through": through, **more}
+        if is_sqlite(self._connection):
+            return _from_rows(self._connection.execute(_as_rows(query), values).all())
+        sent = self._connection.execute(_as_arrays(query), values).one()
+        columns = [pgcopy.column(data, kind) for data, kind in zip(sent, _KINDS, strict=True)]
+        columns[2] += pgcopy.EPOCH_MICROS
+        return columns
+
+    def _scores(self, columns: Sequence[NDArray[Any]]) -> Scores:
+        found = Scores(*columns)
+        found = replace(
+            found,
+            risk=found.risk if self._flag == "above" else 0.0 - found.risk,
+            flagged=found.flagged.astype(np.int8),
+            late=found.late & ~found.attack,
+        )
+        if (found.seq[1:] > found.seq[:-1]).all():
+            return found
+        return found[np.unique(found.seq, return_index=True)[1]]
+
+
+def _fields(query: sa.Select[Any]) -> list[sa.ColumnElement[Any]]:
+    """In the order of `Scores`."""
+    c = query.subquery().c
+    flagged = sa.func.coalesce(sa.cast(c.flagged, sa.Integer), sa.literal_column(str(UNMEASURED)))
+    time = sa.type_coerce(c.observed_at, sa.BigInteger)
+    attack = c.label == sa.literal_column("'attack'")
+    return [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late]
+
+
+@cache
+def _as_rows(query: sa.Select[Any]) -> sa.Select[Any]:
+    return sa.select(*_fields(query))
+
+
+@cache
+def _as_arrays(query: sa.Select[Any]) -> sa.Select[Any]:
+    """One row of packed columns: decoding a row per score would cost more than storing it did."""
+    fields = _fields(query)
+    fields[5] = sa.func.coalesce(sa.func.hashtextextended(fields[5], 0), NO_GROUP)
+    return sa.select(*(sa.func.array_send(sa.func.array_agg(field)) for field in fields))
+
+
+def _from_rows(rows: Sequence[Sequence[Any]]) -> list[NDArray[Any]]:
+    columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(_KINDS)
+    columns[5] = [NO_GROUP if group is None else hash(group) for group in columns[5]]
+    return [np.array(column, kind) for column, kind in zip(columns, _KINDS, strict=True)]

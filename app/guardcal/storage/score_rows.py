@@ -1,0 +1,86 @@
+"""Whole scores, as users see them: for export and removal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from guardcal.domain.scores import Label
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import Condition, among
+from guardcal.storage.tables import scores
+
+_c = scores.c
+
+
+@dataclass(frozen=True)
+class StoredScore:
+    score: float
+    label: Label
+    observed_at: datetime
+    id: str | None
+    group: str | None
+    flagged: bool | None
+    late: bool
+    seq: int
+    tags: dict[str, str] | None
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """A score must meet every one that is given."""
+
+    ids: Sequence[str] | None = None
+    group: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+def page(
+    connection: Connection,
+    stream_id: int,
+    *,
+    after: int,
+    limit: int,
+    flagged: bool | None = None,
+    seqs: Sequence[int] | None = None,
+) -> list[StoredScore]:
+    query = sa.select(*(_c[field.name] for field in fields(StoredScore)))
+    query = query.where(_c.stream_id == stream_id, _c.seq > after)
+    if flagged is not None:
+        query = query.where(_c.flagged == flagged)
+    if seqs is not None:
+        query = query.where(among(connection, _c.seq, seqs))
+    return [StoredScore(*row) for row in connection.execute(query.order_by(_c.seq).limit(limit))]
+
+
+def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tuple[int, int, int]:
+    """How many scores match, and their first and last seq."""
+    query = sa.select(sa.func.count(), sa.func.min(_c.seq), sa.func.max(_c.seq))
+    count, first, last = connection.execute(
+        query.where(*_conditions(connection, stream_id, criteria))
+    ).one()
+    return count, first or 0, last or 0
+
+
+def delete(
+    connection: Connection, stream_id: int, criteria: Criteria, first: int, last: int
+) -> int:
+    conditions = _conditions(connection, stream_id, criteria)
+    return connection.execute(
+        scores.delete().where(*conditions, _c.seq.between(first, last))
+    ).rowcount
+
+
+def _conditions(connection: Connection, stream_id: int, criteria: Criteria) -> list[Condition]:
+    conditions = [_c.stream_id == stream_id]
+    if criteria.ids is not None:
+        conditions += [_c.id.is_not(None), among(connection, _c.id, criteria.ids)]
+    if criteria.group is not None:
+        conditions.append(_c.group == criteria.group)
+    if criteria.since is not None:
+        conditions.append(_c.observed_at >= criteria.since)
+    if criteria.until is not None:
+        conditions.append(_c.observed_at < criteria.until)
+    return conditions

@@ -1,0 +1,113 @@
+"""Adding scores, and the receipts that make a repeated request count once."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from guardcal.domain.batch import Details, Receipt, Rows
+from guardcal.domain.scores import UNMEASURED
+from guardcal.domain.times import to_micros
+from guardcal.storage import pgcopy
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import among, is_sqlite
+from guardcal.storage.tables import receipts, scores
+
+ReceiptKey = tuple[int, str]
+"""A stream's id and an Idempotency-Key."""
+Receipts = dict[ReceiptKey, tuple[bytes, Receipt]]
+
+_COLUMNS = (
+    "stream_id, seq, sent_seq, score, observed_at, received_at, label, late, flagged, "
+    'id, "group", tags'
+)
+_RECEIPTS = sa.select(receipts).where(
+    sa.tuple_(receipts.c.stream_id, receipts.c.idempotency_key).in_(
+        sa.bindparam("keys", expanding=True)
+    )
+)
+_NO_DETAILS = Details(None, None, None)
+_encode_tags = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def find_receipts(connection: Connection, keys: Collection[ReceiptKey]) -> Receipts:
+    rows = connection.execute(_RECEIPTS, {"keys": list(keys)}) if keys else ()
+    return {
+        (row.stream_id, row.idempotency_key): (row.digest, Receipt(row.accepted, row.duplicates))
+        for row in rows
+    }
+
+
+def add_receipts(connection: Connection, new: Receipts, now: datetime) -> None:
+    rows = [
+        {
+            "stream_id": stream_id,
+            "idempotency_key": key,
+            "digest": digest,
+            "accepted": receipt.accepted,
+            "duplicates": receipt.duplicates,
+            "created_at": now,
+        }
+        for (stream_id, key), (digest, receipt) in new.items()
+    ]
+    if rows:
+        connection.execute(receipts.insert(), rows)
+
+
+def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> set[str]:
+    query = sa.select(scores.c.id).where(scores.c.stream_id == stream_id, scores.c.id.is_not(None))
+    return set(connection.scalars(query.where(among(connection, scores.c.id, ids))))
+
+
+def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
+    driver: Any = connection.connection.driver_connection
+    if is_sqlite(connection):
+        insert = f"INSERT INTO scores ({_COLUMNS}) VALUES ({', '.join('?' * 12)})"
+        driver.executemany(insert, (row for rows in batches for row in _tuples(rows)))
+        return
+    statement = f"COPY scores ({_COLUMNS}) FROM STDIN (FORMAT BINARY)"
+    body = pgcopy.document(_packed(rows) for rows in batches)
+    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+        copy.write(body)
+
+
+def _texts(rows: Rows) -> Iterator[tuple[str | None, str | None, str | None]]:
+    for details in rows.details or repeat(_NO_DETAILS, len(rows.seq)):
+        yield details.id, details.group, _encode_tags(details.tags) if details.tags else None
+
+
+def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:
+    fixed = zip(
+        repeat(rows.stream_id),
+        rows.seq.tolist(),
+        rows.sent_seq.tolist(),
+        rows.score.tolist(),
+        rows.time.tolist(),
+        repeat(to_micros(rows.received_at)),
+        np.where(rows.attack, "attack", "benign").tolist(),
+        rows.late.tolist(),
+        [None if flag == UNMEASURED else flag for flag in rows.flagged.tolist()],
+    )
+    return (head + tail for head, tail in zip(fixed, _texts(rows), strict=True))
+
+
+def _packed(rows: Rows) -> bytes:
+    fixed = [
+        (">i8", rows.stream_id),
+        (">i8", rows.seq),
+        (">i8", rows.sent_seq),
+        (">f8", rows.score),
+        (">i8", rows.time - pgcopy.EPOCH_MICROS),
+        (">i8", to_micros(rows.received_at) - pgcopy.EPOCH_MICROS),
+        ("S6", np.where(rows.attack, b"attack", b"benign")),
+        ("?", rows.late),
+        # One threshold stamps a whole batch, so all of its flags are null or none is.
+        None if rows.flagged[0] == UNMEASURED else ("?", rows.flagged),
+    ]
+    if rows.details is None:
+        return pgcopy.rows(len(rows.seq), [*fixed, None, None, None])
+    return pgcopy.rows(len(rows.seq), fixed, list(_texts(rows)))

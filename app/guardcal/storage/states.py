@@ -1,0 +1,183 @@
+"""The `stream_state` table: what recalibration reads and commits, and what asks for one."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from guardcal.domain.errors import NotFoundError
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Overrides, Pin, inherit
+from guardcal.domain.state import State, Stream, Tuning
+from guardcal.domain.threshold import Threshold
+from guardcal.storage import codecs
+from guardcal.storage.database import Connection
+from guardcal.storage.policies import inherited
+from guardcal.storage.tables import SERVICE_WIDE, stream_state, streams
+
+_c = stream_state.c
+
+_LOAD = (
+    sa.select(
+        streams,
+        *(column for column in _c if column is not _c.summary),
+        inherited(SERVICE_WIDE).label("service_overrides"),
+        inherited(streams.c.detector).label("detector_overrides"),
+    )
+    .join(stream_state)
+    .where(streams.c.id == sa.bindparam("id"))
+)
+_COMMIT = stream_state.update().where(
+    _c.stream_id == sa.bindparam("id"), _c.revision == sa.bindparam("seen")
+)
+_DUE = (
+    sa.select(_c.stream_id)
+    .join(streams)
+    .where(
+        ((streams.c.last_seq > _c.cursor) & _c.failed_at.is_(None))
+        | (_c.due_at <= sa.bindparam("now"))
+    )
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One stream, as of one revision."""
+
+    id: int
+    stream: Stream
+    last_seq: int
+    revision: int
+    epoch: int
+    """Rises with every change that a cached window cannot follow."""
+    cursor: int
+    due_at: datetime | None
+    baseline_after: int
+    removed_from: int | None
+    accept_requested: bool
+    failing: bool
+    record: str | None
+    state: State | None
+    """None when it is new, or was stored in a format that this release does not know."""
+
+    @property
+    def amendment_pending(self) -> bool:
+        """Whether people have asked for something that the state does not yet reflect."""
+        if self.state is None or self.state.policy != self.stream.policy:
+            return True
+        return self.removed_from is not None or self.accept_requested
+
+    @property
+    def served(self) -> Threshold | None:
+        return codecs.RECORD.validate_json(self.record) if self.record else None
+
+
+def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
+    row = connection.execute(_LOAD, {"id": stream_id}).first()
+    if row is None:
+        raise NotFoundError("The stream has been deleted.")
+    layers = (row.service_overrides, row.detector_overrides, row.overrides)
+    stream = Stream(
+        name=StreamName(row.source, row.detector),
+        policy=inherit(*(json.loads(layer) for layer in layers if layer)),
+        silent_since=row.last_score_at or row.created_at,
+        pin=row.pin and codecs.PIN.validate_json(row.pin),
+        tuning=tuning,
+    )
+    return Snapshot(
+        id=stream_id,
+        stream=stream,
+        last_seq=row.last_seq,
+        revision=row.revision,
+        epoch=row.epoch,
+        cursor=row.cursor,
+        due_at=row.due_at,
+        baseline_after=row.baseline_after,
+        removed_from=row.removed_from,
+        accept_requested=row.accept_requested,
+        failing=row.failed_at is not None,
+        record=row.record,
+        state=codecs.decode_state(row.state),
+    )
+
+
+def commit(connection: Connection, seen: Snapshot, state: State, record: str) -> bool:
+    """False, with nothing written, if the stream has changed since the snapshot."""
+    values: dict[str, Any] = {
+        "id": seen.id,
+        "seen": seen.revision,
+        "revision": seen.revision + 1,
+        "cursor": state.cursor,
+        "due_at": state.due_at,
+        "failed_at": None,
+        "baseline_after": state.baseline_after,
+        "removed_from": None,
+        "accept_requested": False,
+        "state": codecs.encode_state(state),
+    }
+    if (published := state.published) and (
+        seen.failing or not seen.state or published is not seen.state.published
+    ):
+        values |= {
+            "threshold": published.record.threshold,
+            "flag": published.record.flag,
+            "record": record,
+            "summary": codecs.SUMMARY.dump_json(published.summary).decode(),
+        }
+    return bool(connection.execute(_COMMIT, values).rowcount)
+
+
+def due(connection: Connection, now: datetime) -> list[int]:
+    """Streams with news or a deadline. One that is failing waits for its deadline."""
+    return list(connection.scalars(_DUE, {"now": now}))
+
+
+def mark_failed(connection: Connection, stream_id: int, now: datetime, retry_at: datetime) -> None:
+    """Say on the served record, too, that it is no longer kept up to date."""
+    this = _c.stream_id == stream_id
+    text = connection.scalar(sa.select(_c.record).where(this).with_for_update(key_share=True))
+    if text and "recalibration_failing" not in (record := json.loads(text))["warnings"]:
+        record["warnings"].append("recalibration_failing")
+        text = json.dumps(record)
+    failed_at = sa.func.coalesce(_c.failed_at, sa.literal(now, _c.failed_at.type))
+    _touch(connection, this, retry_at, failed_at=failed_at, record=text)
+
+
+def set_overrides(connection: Connection, stream_id: int, own: Overrides, now: datetime) -> None:
+    _invalidate(connection, _c.stream_id == stream_id, now, overrides=json.dumps(own))
+
+
+def note_inherited_change(connection: Connection, detector: str | None, now: datetime) -> None:
+    heirs = sa.select(streams.c.id).where(streams.c.detector == detector)
+    _invalidate(connection, sa.true() if detector is None else _c.stream_id.in_(heirs), now)
+
+
+def set_pin(connection: Connection, stream_id: int, pin: Pin | None, now: datetime) -> None:
+    text = pin and codecs.PIN.dump_json(pin).decode()
+    _touch(connection, _c.stream_id == stream_id, now, pin=text)
+
+
+def request_accept(connection: Connection, stream_id: int, now: datetime) -> None:
+    _invalidate(connection, _c.stream_id == stream_id, now, accept_requested=True)
+
+
+def note_removal(connection: Connection, stream_id: int, first_seq: int, now: datetime) -> None:
+    """Scores from this seq on were removed or relabelled, so the monitors must forget them."""
+    lowest = sa.case((_c.removed_from < first_seq, _c.removed_from), else_=first_seq)
+    _invalidate(connection, _c.stream_id == stream_id, now, removed_from=lowest)
+
+
+def _invalidate(
+    connection: Connection, which: sa.ColumnElement[bool], now: datetime, **values: object
+) -> None:
+    _touch(connection, which, now, epoch=_c.epoch + 1, **values)
+
+
+def _touch(
+    connection: Connection, which: sa.ColumnElement[bool], due_at: datetime, **values: object
+) -> None:
+    """The new revision fails any recalibration under way; the deadline outlives a crash."""
+    update = stream_state.update().where(which)
+    connection.execute(update.values(revision=_c.revision + 1, due_at=due_at, **values))

@@ -1,0 +1,154 @@
+"""The `streams` table, which ingest owns: names, and how far each stream has got."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from guardcal.domain.access import Selection
+from guardcal.domain.batch import Head
+from guardcal.domain.errors import ConflictError, NotFoundError
+from guardcal.domain.names import StreamName
+from guardcal.domain.summary import Summary
+from guardcal.domain.threshold import Threshold
+from guardcal.storage import policies
+from guardcal.storage.codecs import RECORD, SUMMARY
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import Condition, selected
+from guardcal.storage.tables import deleted_streams, stream_state, streams
+
+_NAME = (streams.c.source, streams.c.detector)
+
+_LOCK = (
+    sa.select(
+        *_NAME,
+        streams.c.id,
+        streams.c.last_seq,
+        streams.c.newest_at,
+        streams.c.last_score_at,
+        stream_state.c.threshold,
+        stream_state.c.flag,
+    )
+    .join(stream_state)
+    .where(sa.tuple_(*_NAME).in_(sa.bindparam("names", expanding=True)))
+    .order_by(*_NAME)
+    .with_for_update(key_share=True, of=streams)
+)
+_ADVANCE = streams.update().where(streams.c.id == sa.bindparam("stream_id"))
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A stream at a glance. `record` and `summary` are None until its first recalibration."""
+
+    id: int
+    name: StreamName
+    created_at: datetime
+    last_score_at: datetime | None
+    failed_at: datetime | None
+    record: Threshold | None
+    summary: Summary | None
+
+
+def named(name: StreamName) -> Condition:
+    return (streams.c.source == name.source) & (streams.c.detector == name.detector)
+
+
+def find(connection: Connection, name: StreamName) -> int | None:
+    return connection.scalar(sa.select(streams.c.id).where(named(name)))
+
+
+def require(connection: Connection, name: StreamName) -> int:
+    if (stream_id := find(connection, name)) is not None:
+        return stream_id
+    siblings = sa.select(streams.c.detector).where(streams.c.source == name.source)
+    detectors = connection.scalars(siblings.order_by(streams.c.detector).limit(20)).all()
+    if not detectors:
+        raise NotFoundError(f"There is no source {name.source}. Posting scores creates it.")
+    raise NotFoundError(
+        f"Source {name.source} has no detector {name.detector!r}. "
+        f"It has: {', '.join(map(repr, detectors))}."
+    )
+
+
+def ensure(connection: Connection, name: StreamName, now: datetime, max_streams: int) -> int:
+    """The stream's id, after creating it if need be."""
+    # One creator at a time keeps the limit exact, and no change of policy can miss a new stream.
+    policies.lock(connection)
+    if (existing := find(connection, name)) is not None:
+        return existing
+    if connection.execute(sa.select(sa.func.count(streams.c.id))).scalar_one() >= max_streams:
+        raise ConflictError(
+            f"Cannot create {name}: the service has its limit of {max_streams:,} streams. "
+            "Delete one, or raise GUARDCAL_MAX_STREAMS."
+        )
+    new = streams.insert().values(**vars(name), created_at=now, last_seq=0)
+    stream_id: int = connection.execute(new.returning(streams.c.id)).scalar_one()
+    connection.execute(
+        stream_state.insert().values(
+            stream_id=stream_id,
+            revision=0,
+            epoch=0,
+            cursor=0,
+            due_at=now,
+            flag="above",
+            baseline_after=0,
+            accept_requested=False,
+            overrides="{}",
+        )
+    )
+    return stream_id
+
+
+def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamName, Head]:
+    """Those that exist. Every writer locks in name order, so that none can deadlock."""
+    rows = connection.execute(_LOCK, {"names": [(n.source, n.detector) for n in names]})
+    return {StreamName(source, detector): Head(*head) for source, detector, *head in rows}
+
+
+def advance(connection: Connection, heads: Iterable[Head]) -> None:
+    fields = ("stream_id", "last_seq", "newest_at", "last_score_at")
+    connection.execute(_ADVANCE, [{f: getattr(head, f) for f in fields} for head in heads])
+
+
+def delete(connection: Connection, stream_id: int) -> bool:
+    """Free the name now, and leave the stream's large tables to the pruner."""
+    if not connection.execute(streams.delete().where(streams.c.id == stream_id)).rowcount:
+        return False
+    connection.execute(deleted_streams.insert().values(stream_id=stream_id))
+    return True
+
+
+def names(connection: Connection, selection: Selection) -> dict[int, StreamName]:
+    query = sa.select(streams.c.id, *_NAME).where(selected(connection, streams, selection))
+    rows = connection.execute(query.order_by(streams.c.id))
+    return {row.id: StreamName(row.source, row.detector) for row in rows}
+
+
+def overviews(
+    connection: Connection, selection: Selection, *, limit: int, after: StreamName | None = None
+) -> list[Overview]:
+    """In name order."""
+    state = stream_state.c
+    query = (
+        sa.select(streams, state.failed_at, state.record, state.summary)
+        .join(stream_state)
+        .where(selected(connection, streams, selection))
+        .order_by(*_NAME)
+        .limit(limit)
+    )
+    if after:
+        query = query.where(sa.tuple_(*_NAME) > (after.source, after.detector))
+    return [
+        Overview(
+            id=row.id,
+            name=StreamName(row.source, row.detector),
+            created_at=row.created_at,
+            last_score_at=row.last_score_at,
+            failed_at=row.failed_at,
+            record=row.record and RECORD.validate_json(row.record),
+            summary=row.summary and SUMMARY.validate_json(row.summary),
+        )
+        for row in connection.execute(query)
+    ]
