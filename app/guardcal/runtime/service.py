@@ -1,0 +1,110 @@
+"""One running process: its caches, its writer and its background loops."""
+
+import logging
+import random
+import threading
+from collections.abc import Callable, Iterable, Iterator
+
+from guardcal.domain.errors import UnavailableError
+from guardcal.runtime import clock
+from guardcal.runtime.calibrator import Calibrator
+from guardcal.runtime.keyring import Keyring
+from guardcal.runtime.settings import Settings
+from guardcal.runtime.thresholds import ThresholdCache
+from guardcal.runtime.writer import Writer
+from guardcal.storage.database import Database
+from guardcal.workflows.deliver import deliver_next
+from guardcal.workflows.prune import prune
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+STOP_SECONDS = 5
+
+Work = Callable[[], Iterable[None]]
+"""One round of a loop. It yields wherever it may be abandoned."""
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = database = Database(
+            settings.database_url.get_secret_value(), connections=settings.database_connections
+        )
+        self.thresholds = ThresholdCache(database)
+        self.keyring = settings.admin_key and Keyring(
+            database, settings.admin_key.get_secret_value()
+        )
+        self.calibrator = Calibrator(database, self.thresholds, settings)
+        self.writer = Writer(
+            database, max_streams=settings.max_streams, max_pending=settings.max_pending_scores
+        )
+        self.database_up = True
+        self._stopping = threading.Event()
+        self._writing = threading.Thread(target=self.writer.run, name="writer", daemon=True)
+        self._loops = [
+            self._loop("follow", self._follow, POLL_SECONDS),
+            self._loop("recalibrate", self.calibrator.work, POLL_SECONDS),
+            self._loop("prune", self._prune, settings.prune_seconds),
+        ]
+        if settings.webhook:
+            self._loops.append(self._loop("deliver", self._deliver, POLL_SECONDS))
+
+    def start(self) -> None:
+        """Returns once every threshold is in memory."""
+        self._refresh()
+        for thread in (self._writing, *self._loops):
+            thread.start()
+
+    def stop(self) -> None:
+        """Writes what was accepted. The loops' work is safe to drop: it will be found again."""
+        self._stopping.set()
+        self.writer.close()
+        self._writing.join()
+        for thread in self._loops:
+            thread.join(STOP_SECONDS)
+        self.database.close()
+
+    def _refresh(self) -> None:
+        self.thresholds.refresh()
+        if self.keyring:
+            self.keyring.refresh()
+
+    def _follow(self) -> Iterable[None]:
+        try:
+            self._refresh()
+        except UnavailableError as error:
+            if self.database_up:
+                log.error("The database is unavailable: %s", error.__cause__)
+            self.database_up = False
+            # It may come back from a backup or a standby, with other scores under the same seqs.
+            self.calibrator.windows.clear()
+        else:
+            if not self.database_up:
+                log.warning("The database is back")
+            self.database_up = True
+        return ()
+
+    def _prune(self) -> Iterator[None]:
+        return prune(self.database, self.settings.retention, self.settings.tuning, clock.now())
+
+    def _deliver(self) -> Iterator[None]:
+        webhook, rng = self.settings.webhook, random.Random()
+        while webhook and deliver_next(self.database, webhook, clock.now, rng):
+            yield
+
+    def _loop(self, name: str, work: Work, every: float) -> threading.Thread:
+        def run() -> None:
+            while not self._stopping.is_set():
+                try:
+                    for _ in work():
+                        if self._stopping.is_set():
+                            return
+                except UnavailableError as error:
+                    if self.database_up:
+                        log.warning("The %s loop will try again: %s", name, error.__cause__)
+                except Exception:
+                    log.exception("The %s loop failed, and will try again", name)
+                self._stopping.wait(every)
+
+        return threading.Thread(target=run, name=name, daemon=True)

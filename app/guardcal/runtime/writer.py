@@ -1,0 +1,93 @@
+"""One writer per process, so that concurrent requests share a transaction and its commit."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from guardcal.domain.batch import Batch
+from guardcal.domain.errors import UnavailableError
+from guardcal.runtime import clock
+from guardcal.storage.database import Database
+from guardcal.workflows.ingest import Stored, ingest
+
+log = logging.getLogger(__name__)
+
+MAX_SCORES_PER_COMMIT = 100_000
+MAX_REQUESTS_PER_COMMIT = 500
+
+Job = tuple[Batch, Future[Stored]]
+
+
+class Writer:
+    def __init__(self, database: Database, *, max_streams: int, max_pending: int) -> None:
+        self._database, self._max_streams, self._max_pending = database, max_streams, max_pending
+        self._queue = deque[Job]()
+        self._changed = threading.Condition()
+        self._closed = False
+        self.pending = 0
+        """Scores queued or being written."""
+
+    def submit(self, batch: Batch) -> Future[Stored]:
+        """The future is done once the scores are committed."""
+        future = Future[Stored]()
+        future.set_running_or_notify_cancel()
+        with self._changed:
+            if self._closed:
+                raise UnavailableError("The service is shutting down. Try again shortly.")
+            if self.pending and self.pending + len(batch.score) > self._max_pending:
+                raise UnavailableError(
+                    "Too many scores are waiting to be written. Try again shortly."
+                )
+            self.pending += len(batch.score)
+            self._queue.append((batch, future))
+            self._changed.notify()
+        return future
+
+    def run(self) -> None:
+        """Returns after `close`, once everything submitted has been written."""
+        while jobs := self._take():
+            self._write(jobs)
+            with self._changed:
+                self.pending -= sum(len(batch.score) for batch, _ in jobs)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+
+    def _take(self) -> list[Job]:
+        jobs: list[Job] = []
+        scores = 0
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._closed)
+            while (
+                self._queue
+                and scores < MAX_SCORES_PER_COMMIT
+                and len(jobs) < MAX_REQUESTS_PER_COMMIT
+            ):
+                jobs.append(self._queue.popleft())
+                scores += len(jobs[-1][0].score)
+        return jobs
+
+    def _write(self, jobs: Sequence[Job]) -> None:
+        batches = [batch for batch, _ in jobs]
+        outcomes: Sequence[Stored | Exception]
+        try:
+            outcomes = ingest(self._database, batches, clock.now, self._max_streams)
+        except UnavailableError as error:
+            # Not retried here: the commit may have gone through before the connection broke.
+            outcomes = [UnavailableError(str(error)) for _ in jobs]
+        except Exception as error:
+            if len(jobs) > 1:
+                log.warning("A shared write failed; trying its requests one by one")
+                for job in jobs:
+                    self._write([job])
+                return
+            outcomes = [error]
+        for (_, future), outcome in zip(jobs, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)

@@ -1,0 +1,114 @@
+"""Storing several requests' scores in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from guardcal.domain.batch import Batch, Head, Receipt, Rows, append
+from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
+from guardcal.domain.names import StreamName
+from guardcal.stats.arrays import Ints
+from guardcal.storage import score_writes, streams
+from guardcal.storage.database import Connection, Database
+
+Heads = dict[StreamName, Head]
+
+
+@dataclass(frozen=True)
+class Stored:
+    receipt: Receipt
+    stream_id: int
+    last_seq: int
+
+
+Outcome = Stored | GuardcalError
+
+
+def ingest(
+    database: Database, batches: Sequence[Batch], clock: Callable[[], datetime], max_streams: int
+) -> list[Outcome]:
+    """An outcome for each batch. When this returns, the accepted scores are committed."""
+    names = {batch.stream for batch in batches}
+    refused: dict[StreamName, GuardcalError] = {}
+    while True:
+        with database.write() as connection:
+            heads = streams.lock(connection, names)
+            missing = names - heads.keys() - refused.keys()
+            if not missing:
+                # The time is read under the locks, so that arrival times rise with seq.
+                known = [batch for batch in batches if batch.stream in heads]
+                outcomes = iter(_store(connection, heads, known, clock()))
+                return [next(outcomes) if b.stream in heads else refused[b.stream] for b in batches]
+        # Streams are created with no stream locked, which keeps the order of locks.
+        with database.write() as connection:
+            for name in sorted(missing):
+                try:
+                    streams.ensure(connection, name, clock(), max_streams)
+                except ConflictError as error:
+                    refused[name] = error
+
+
+def _store(
+    connection: Connection, heads: Heads, batches: Sequence[Batch], now: datetime
+) -> list[Outcome]:
+    keys = [(heads[b.stream].stream_id, b.idempotency_key or "") for b in batches]
+    receipts = score_writes.find_receipts(connection, {key for key in keys if key[1]})
+    new_receipts: score_writes.Receipts = {}
+    taken = _taken_ids(connection, heads, batches)
+    written: list[Rows] = []
+    outcomes: list[Outcome] = []
+    for batch, key in zip(batches, keys, strict=True):
+        if earlier := receipts.get(key):
+            outcomes.append(_replay(batch, heads[batch.stream], *earlier))
+            continue
+        keep = _first_seen(batch, taken[batch.stream])
+        if len(keep):
+            heads[batch.stream], rows = append(heads[batch.stream], batch, keep, now)
+            written.append(rows)
+        receipt = Receipt(len(keep), len(batch.score) - len(keep))
+        if batch.idempotency_key:
+            receipts[key] = new_receipts[key] = (batch.digest, receipt)
+        outcomes.append(Stored(receipt, key[0], heads[batch.stream].last_seq))
+    if written:
+        score_writes.add_scores(connection, written)
+        streams.advance(connection, heads.values())
+    score_writes.add_receipts(connection, new_receipts, now)
+    return outcomes
+
+
+def _replay(batch: Batch, head: Head, digest: bytes, receipt: Receipt) -> Outcome:
+    if digest != batch.digest:
+        return InvalidInputError(
+            "This Idempotency-Key was already used with a different body. "
+            "Retry with the same bytes, or use a new key."
+        )
+    return Stored(replace(receipt, replayed=True), head.stream_id, head.last_seq)
+
+
+def _taken_ids(
+    connection: Connection, heads: Heads, batches: Sequence[Batch]
+) -> defaultdict[StreamName, set[str]]:
+    sent = defaultdict[StreamName, list[str]](list)
+    for batch in batches:
+        sent[batch.stream] += [d.id for d in batch.details or () if d.id]
+    taken = defaultdict[StreamName, set[str]](set)
+    for name, ids in sent.items():
+        if ids:
+            taken[name] = score_writes.stored_ids(connection, heads[name].stream_id, ids)
+    return taken
+
+
+def _first_seen(batch: Batch, taken: set[str]) -> Ints:
+    """The positions whose id, if they have one, is new. Those ids are then taken too."""
+    if batch.details is None:
+        return np.arange(len(batch.score))
+    keep = []
+    for position, details in enumerate(batch.details):
+        if details.id not in taken:
+            keep.append(position)
+            if details.id:
+                taken.add(details.id)
+    return np.array(keep, np.int64)

@@ -1,0 +1,43 @@
+"""Removing scores: a flood, a bad feed, or one person's data."""
+
+from datetime import datetime
+
+from guardcal.domain.access import Caller, Selection
+from guardcal.storage import events, score_rows, states, streams
+from guardcal.storage.database import Database
+from guardcal.storage.score_rows import Criteria
+
+
+def find(
+    database: Database, selection: Selection, criteria: Criteria
+) -> dict[int, tuple[int, int, int]]:
+    """For each stream with any match: how many, and their first and last seq."""
+    with database.read() as connection:
+        matches = {
+            stream_id: score_rows.matching(connection, stream_id, criteria)
+            for stream_id in streams.names(connection, selection)
+        }
+    return {stream_id: match for stream_id, match in matches.items() if match[0]}
+
+
+def remove(
+    database: Database, selection: Selection, criteria: Criteria, caller: Caller, now: datetime
+) -> dict[int, int]:
+    """How many scores went from each stream. The slow search comes before any lock is taken."""
+    matches = find(database, selection, criteria)
+    # An erased person's group or ids must not live on in the event.
+    by = [field for field, value in vars(criteria).items() if value is not None]
+    detail = {"by": by, "since": criteria.since, "until": criteria.until}
+    removed = {}
+    with database.write() as connection:
+        for stream_id, name in streams.names(connection, selection).items():
+            if stream_id not in matches:
+                continue
+            _, first, last = matches[stream_id]
+            removed[stream_id] = count = score_rows.delete(
+                connection, stream_id, criteria, first, last
+            )
+            states.note_removal(connection, stream_id, first, now)
+            event = {"removed": count, **detail}
+            events.add(connection, "removal", caller, now, event, **vars(name))
+    return removed
