@@ -1,0 +1,42 @@
+"""The types that request fields and query parameters share."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
+
+from guardcal.domain.names import DetectorName, SourceName
+
+MAX_ID = 2**62
+STRICT_KEYS = ConfigDict(extra="forbid")
+
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def _plausible(time: datetime) -> datetime:
+    if not _EARLIEST <= time <= _LATEST:
+        raise ValueError("must be between the years 1970 and 9000")
+    return time.astimezone(UTC)
+
+
+def _unsigned_zero(value: float) -> float:
+    """SQLite would return -0.0 as 0.0."""
+    return value + 0.0
+
+
+Instant = Annotated[AwareDatetime, AfterValidator(_plausible)]
+Finite = Annotated[float, Field(allow_inf_nan=False), AfterValidator(_unsigned_zero)]
+StrictFinite = Annotated[
+    float, Field(strict=True, allow_inf_nan=False), AfterValidator(_unsigned_zero)
+]
+Budget = Annotated[float, Field(ge=1e-9, lt=1, allow_inf_nan=False)]
+Confidence = Annotated[float, Field(ge=0.5, le=0.999999999, allow_inf_nan=False)]
+Total = Annotated[int, Field(ge=0, le=10**12)]
+
+ConfidenceQuery = Annotated[Confidence, Query(description="Of the intervals and bounds.")]
+DailyRequests = Annotated[
+    Total | None, Query(description="Adds `per_day`: the rate as requests a day.", examples=[40000])
+]
+SourceFilter = Annotated[SourceName | None, Query(description="Only this source.")]
+DetectorFilter = Annotated[DetectorName | None, Query(description="Only this detector.")]

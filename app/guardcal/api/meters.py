@@ -1,0 +1,71 @@
+"""Counting and timing this process's requests."""
+
+import os
+import time
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from guardcal.domain.batch import Receipt
+
+ROUTE = "guardcal.route"
+"""Where in the scope a request that skips the router leaves its route's template."""
+
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
+
+
+class Meters:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+        requests = Histogram(
+            "guardcal_http_request_duration_seconds",
+            "Time taken to answer requests.",
+            ["method", "route", "status"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self._requests = cache(requests.labels)
+        self._accepted = Counter(
+            "guardcal_scores_accepted", "Scores stored.", registry=self._registry
+        )
+        self._duplicates = Counter(
+            "guardcal_scores_duplicate", "Scores with an id seen before.", registry=self._registry
+        )
+
+    def count_request(self, scope: Scope, status: int, seconds: float) -> None:
+        # Templates and known methods only, so that callers cannot add series.
+        route = scope.get(ROUTE) or getattr(scope.get("route"), "path_format", "other")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._requests(method, route, status).observe(seconds)
+
+    def count_scores(self, receipt: Receipt) -> None:
+        self._accepted.inc(receipt.accepted)
+        self._duplicates.inc(receipt.duplicates)
+
+    def collector(self) -> Collector:
+        """With several workers, the sum of them all."""
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            return MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+        return self._registry
+
+
+class Metered:
+    def __init__(self, app: ASGIApp, meters: Meters) -> None:
+        self._app, self._meters = app, meters
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = time.perf_counter()
+
+        async def noting(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._meters.count_request(scope, message["status"], time.perf_counter() - started)
+            await send(message)
+
+        return await self._app(scope, receive, noting)

@@ -1,0 +1,124 @@
+"""Prometheus metrics. Those of streams come from stored state, so every replica agrees."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from guardcal.api.dependencies import Reader, TheService
+from guardcal.domain.access import Caller, Selection
+from guardcal.domain.alerts import Alert
+from guardcal.domain.errors import UnavailableError
+from guardcal.domain.summary import Summary
+from guardcal.domain.threshold import AlertKind, Status, Threshold
+from guardcal.runtime import clock
+from guardcal.runtime.service import Service
+from guardcal.storage import alerts, backlog, outbox, streams
+from guardcal.storage.database import Connection
+from guardcal.storage.streams import Overview
+
+router = APIRouter(tags=["Operations"])
+
+_LABELS = ["source", "detector"]
+_PER_STREAM: dict[str, tuple[str, Callable[[Threshold, Summary], float | None]]] = {
+    "threshold": ("The threshold being served.", lambda r, _: r.threshold),
+    "budget_ratio": ("The highest acceptable false-positive rate.", lambda r, _: r.budget),
+    "window_scores": ("Scores in the window.", lambda r, _: r.n),
+    "benign_median": ("Median of the current scores.", lambda _, s: s.median.current.value),
+    "benign_p99": ("p99 of the current scores.", lambda _, s: s.p99.current.value),
+    "baseline_median": ("Median of the baseline.", lambda _, s: s.median.baseline.value),
+    "baseline_p99": ("p99 of the baseline.", lambda _, s: s.p99.baseline.value),
+    "measured_scores": ("Recent scores that met a threshold.", lambda _, s: s.measured_fpr.total),
+    "measured_flags": ("Measured scores that were flagged.", lambda _, s: s.measured_fpr.count),
+}
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request, caller: Reader, service: TheService) -> Response:
+    """A key that is limited to some sources gets only its own streams' series."""
+    try:
+        with service.database.read() as connection:
+            families, database_up = list(_stored(connection, service, caller)), True
+    except UnavailableError:
+        families, database_up = [], False
+    families.append(_gauge("database_up", "Whether the database answered.", database_up))
+    if caller.sees_everything:
+        families.append(_gauge("pending_scores", "Scores being written.", service.writer.pending))
+        counted = request.app.state.meters.collector().collect()
+        families += map(_without_creation_times, counted)
+    text = generate_latest(_Scrape(families))
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def _stored(connection: Connection, service: Service, caller: Caller) -> Iterator[Metric]:
+    settings, selection = service.settings, Selection(caller.sources)
+    yield from _streams(streams.overviews(connection, selection, limit=settings.max_metric_streams))
+    # Alerts have no bound of their own: a stream past the limit must still page someone.
+    most = settings.max_streams * len(get_args(AlertKind))
+    yield _alerts(alerts.listing(connection, selection, "", limit=most, state="firing"))
+    if caller.sees_everything:
+        yield from _work(connection)
+
+
+def _streams(found: Sequence[Overview]) -> Iterator[Metric]:
+    families = {name: _family(name, help) for name, (help, _) in _PER_STREAM.items()}
+    status = _family("threshold_status", "1 for the stream's status.", "status")
+    heard = _family("last_score_timestamp_seconds", "When a benign score last arrived.")
+    for stream in found:
+        if not (stream.record and stream.summary):
+            continue
+        labels = [stream.name.source, stream.name.detector]
+        for name, (_, read) in _PER_STREAM.items():
+            if (value := read(stream.record, stream.summary)) is not None:
+                families[name].add_metric(labels, value)
+        for each in get_args(Status):
+            status.add_metric([*labels, each], each == stream.record.status)
+        if stream.last_score_at:
+            heard.add_metric(labels, stream.last_score_at.timestamp())
+    yield from (*families.values(), status, heard)
+
+
+def _alerts(firing: Sequence[Alert]) -> Metric:
+    family = _family("alert_firing", "1 for each open alert.", "kind", "severity")
+    for alert in firing:
+        family.add_metric([alert.source, alert.detector, alert.kind, alert.severity], 1)
+    return family
+
+
+def _work(connection: Connection) -> Iterator[Metric]:
+    now = clock.now()
+    behind = backlog.measure(connection, now)
+    waiting, oldest = outbox.backlog(connection)
+    yield _gauge("streams", "Streams stored.", behind.streams)
+    yield _gauge("failing_streams", "Streams whose recalibration fails.", behind.failing_streams)
+    yield _gauge("recalibration_backlog_scores", "Scores not yet taken in.", behind.unseen_scores)
+    yield _gauge("recalibration_lag_seconds", "How long work has waited.", behind.lag_seconds)
+    yield _gauge("webhooks_pending", "Notifications not yet delivered.", waiting)
+    if oldest:
+        help = "When the oldest undelivered notification was made."
+        yield _gauge("oldest_webhook_timestamp_seconds", help, oldest.timestamp())
+
+
+def _family(name: str, help: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"guardcal_{name}", help, labels=[*_LABELS, *labels])
+
+
+def _gauge(name: str, help: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"guardcal_{name}", help, value)
+
+
+def _without_creation_times(family: Metric) -> Metric:
+    family.samples = [s for s in family.samples if not s.name.endswith("_created")]
+    return family

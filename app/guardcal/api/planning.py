@@ -1,0 +1,48 @@
+"""The calculators. They read nothing that is stored, so they need no key."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from guardcal.domain import planning, questions
+from guardcal.domain.comparison import Comparison, compare_rates
+
+router = APIRouter(tags=["Planning"])
+
+
+@router.get("/v1/plan/benign-samples")
+async def plan_benign_samples(
+    asked: Annotated[questions.BenignSamplesQuestion, Query()],
+) -> planning.BenignSamplesPlan:
+    """How many benign scores certify a budget, or what `n` of them can certify."""
+    return planning.plan_benign_samples(asked)
+
+
+@router.get("/v1/plan/precision")
+async def plan_precision(
+    asked: Annotated[questions.PrecisionQuestion, Query()],
+) -> planning.PrecisionPlan:
+    """How many samples measure a rate to a given precision."""
+    return planning.plan_precision(asked)
+
+
+@router.get("/v1/plan/attack-samples")
+async def plan_attack_samples(
+    asked: Annotated[questions.AttackSamplesQuestion, Query()],
+) -> planning.AttackSamplesPlan:
+    """How many attacks tell two detectors apart. Give either `n` or `difference`."""
+    return planning.plan_attack_samples(asked)
+
+
+@router.get("/v1/plan/red-team")
+async def plan_red_team(
+    asked: Annotated[questions.RedTeamQuestion, Query()],
+) -> planning.RedTeamPlan:
+    """How many cases rule a behaviour out, or what a clean run shows. Give `rate` or `cases`."""
+    return planning.plan_red_team(asked)
+
+
+@router.get("/v1/rate/compare")
+async def compare(asked: Annotated[questions.CompareQuestion, Query()]) -> Comparison:
+    """Is rate a higher than rate b? The two must come from separate samples."""
+    return compare_rates(asked)

@@ -1,0 +1,108 @@
+"""Errors as RFC 9457 problem+json."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from guardcal.domain import errors
+from guardcal.domain.names import PATTERN_MEANINGS
+
+MEDIA_TYPE = "application/problem+json"
+MAX_FAULTS = 5
+
+STATUSES = {
+    errors.UnauthenticatedError: 401,
+    errors.ForbiddenError: 403,
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.TooLargeError: 413,
+    errors.UnsupportedMediaError: 415,
+    errors.InvalidInputError: 422,
+    errors.UnavailableError: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_WORDING = {
+    "extra_forbidden": "is not a known field",
+    "missing": "is required",
+    "finite_number": "must be a finite number, not NaN or infinite",
+    "float_type": "must be a finite number, not a string, boolean or null",
+    "timezone_aware": "needs a UTC offset, as in 2026-01-31T09:00:00Z",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = json.dumps(vars(Problem("about:blank", HTTPStatus(status).phrase, status, detail)))
+    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
+
+
+def status_of(error: errors.GuardcalError) -> int:
+    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 400)
+
+
+def refusal(error: errors.GuardcalError) -> Response:
+    return problem(status_of(error), str(error))
+
+
+def explain(faults: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's faults in words. It never echoes a value, which may be huge or not valid JSON."""
+    sentences = [f"{_place(fault)}: {_meaning(fault)}." for fault in faults]
+    more = [f"And {len(sentences) - MAX_FAULTS} more."] if len(sentences) > MAX_FAULTS else []
+    return " ".join(sentences[:MAX_FAULTS] + more)
+
+
+def _place(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "json_invalid":
+        return "body"
+    parts = [f"[{p}]" if isinstance(p, int) else f".{p[:60]}" for p in fault["loc"] if p != "[key]"]
+    return "".join(parts).removeprefix(".") or "body"
+
+
+def _meaning(fault: Mapping[str, Any]) -> str:
+    context = fault.get("ctx", {})
+    if fault["type"] == "json_invalid":
+        return f"is not valid JSON ({context.get('error')})"
+    if fault["type"] == "value_error":
+        return str(context["error"])
+    known = _WORDING.get(fault["type"]) or PATTERN_MEANINGS.get(context.get("pattern"))
+    return known or str(fault["msg"])
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(errors.GuardcalError)
+    async def expected(_: Request, error: errors.GuardcalError) -> Response:
+        return refusal(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(_: Request, error: RequestValidationError) -> Response:
+        # Each place begins with "body", "query" or the like, which the field's name makes plain.
+        return problem(422, explain({**f, "loc": f["loc"][1:]} for f in error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        where = f"{request.method} {request.scope['path'][:300]}"
+        detail = {
+            400: "body: is not valid JSON, or is nested too deeply.",
+            404: f"There is no route {where}. The routes are listed at /docs.",
+            405: f"There is no route {where}. The routes are listed at /docs.",
+        }.get(error.status_code, str(error.detail))
+        return problem(
+            422 if error.status_code == 400 else error.status_code, detail, error.headers
+        )
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, error: Exception) -> Response:
+        return problem(500, "Something went wrong in guardcal; its log has the details.")

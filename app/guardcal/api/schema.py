@@ -1,0 +1,37 @@
+"""Completing the OpenAPI schema with what FastAPI cannot see."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from guardcal.api.problems import MEDIA_TYPE, Problem
+from guardcal.api.score_bodies import ScoresBody
+
+DESCRIPTION = """\
+Post the scores that a guardrail's detector gave to benign traffic, and fetch a threshold whose
+false-positive rate is certified to a budget.
+
+Errors are `application/problem+json`. Unknown fields and query parameters are refused.
+Replies may gain fields, and every enumeration may gain values.
+"""
+
+_REFERENCE = "#/components/schemas/{model}"
+
+
+def complete(schema: dict[str, Any]) -> None:
+    """Add the body that is parsed by hand, and put our errors in place of FastAPI's."""
+    models = schema["components"]["schemas"]
+    body = ScoresBody.model_json_schema(ref_template=_REFERENCE)
+    models |= body.pop("$defs") | {
+        "ScoresBody": body,
+        "Problem": TypeAdapter(Problem).json_schema(),
+    }
+    del models["HTTPValidationError"], models["ValidationError"]
+    content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    for path in schema["paths"].values():
+        for operation in path.values():
+            operation["responses"].pop("422", None)
+            operation["responses"] |= {
+                "4XX": {"description": "Refused; `detail` says why.", "content": content},
+                "503": {"description": "Try again after `Retry-After`.", "content": content},
+            }
