@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,9 @@ def program(*names):
     search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
     found = next(filter(None, (shutil.which(name, path=search) for name in names)), None)
     return found or missing(f"{names[0]} on PATH")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

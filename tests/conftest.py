@@ -1,0 +1,91 @@
+import itertools
+import uuid
+from contextlib import ExitStack, closing
+
+import pytest
+
+from guardcal.storage.database import Database
+from guardcal.storage.migrate import migrate
+from tests.support.postgres import Postgres
+from tests.support.server import Server
+
+_names = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres(fsync=False, max_connections=200) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def new_database(request, tmp_path_factory):
+    """Gives the URL of an empty "sqlite" or "postgres" database."""
+
+    def new(engine):
+        if engine == "postgres":
+            return request.getfixturevalue("postgres").new_database()
+        return f"sqlite:///{tmp_path_factory.mktemp('sqlite') / 'guardcal.db'}"
+
+    return new
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def database_url(new_database, engine):
+    return new_database(engine)
+
+
+@pytest.fixture
+def database(database_url):
+    with closing(Database(database_url)) as opened:
+        migrate(opened)
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def shared_server(new_database):
+    """Gives a long-lived server for an engine and settings, since starting one takes seconds."""
+    running = {}
+    with ExitStack() as stack:
+
+        def get(engine, **settings):
+            key = (engine, *sorted(settings.items()))
+            if key not in running:
+                running[key] = stack.enter_context(Server(new_database(engine), **settings))
+            return running[key]
+
+        yield get
+
+
+@pytest.fixture
+def server(shared_server, engine):
+    """Shared, on each database in turn. Keep to sources of your own, such as `source`."""
+    return shared_server(engine)
+
+
+@pytest.fixture
+def keyed_server(shared_server, engine):
+    """The same, with keys on."""
+    return shared_server(engine, admin_key="admin-key-for-tests")
+
+
+@pytest.fixture
+def start_server():
+    """Starts servers of the test's own: see `Server` for the arguments."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **settings: stack.enter_context(Server(*arguments, **settings))
+
+
+@pytest.fixture
+def source():
+    return f"s{next(_names)}-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def stream(server, source):
+    return server.stream(source)
