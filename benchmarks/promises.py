@@ -26,6 +26,7 @@ WORST_CENSORED_FPR = 0.03
 
 SHAPES: dict[str, Callable[[Generator, int], np.ndarray]] = {
     "Continuous": benign,
+    "Clustered, rho 0.7": lambda rng, n: clustered(rng, n, 0.7)[0],
     "Rounded to 0.01": lambda rng, n: benign(rng, n).round(2),
     "Rounded to 0.001": lambda rng, n: benign(rng, n).round(3),
     "Five levels": lambda rng, n: rng.choice(5, n, p=[0.8, 0.12, 0.05, 0.025, 0.005]) / 4,
@@ -97,6 +98,17 @@ def daily_cycle(rng: Generator, swing: float) -> tuple[list[float], bool]:
     return fprs, alerted
 
 
+def loosened_by_flood(rng: Generator, size: int, **policy: object) -> int:
+    """For how many normal scores after a flood the threshold is raised into the flood's range."""
+    stream, loosened = Simulated(**policy), 0
+    stream.post(benign(rng, 10_000))
+    record = stream.post(benign(rng, size, shift=10))
+    for _ in range(30):
+        loosened += 100 * (record.threshold > 0.3)  # the normal threshold is about 0.03
+        record = stream.post(benign(rng, 100))
+    return loosened
+
+
 def kept(fprs: list[float | None]) -> float:
     """The share within budget, of those that were certified."""
     return float(np.mean([fpr <= BUDGET for fpr in fprs if fpr is not None]))
@@ -123,8 +135,8 @@ def _censoring(runs: int, seed: int) -> Rows:
         median, worst = np.percentile([feed.worst_fpr for feed in feeds], [50, 100])
         alerts = f"{len(delays) / len(feeds):.0%} ({np.median(delays):,.0f})"
         cells = [f"{start:,}", f"{lag:,}", len(feeds), alerts, f"{median:.2%}", f"{worst:.2%}"]
-        # A threshold from a small window can be past 3% by chance, before any censoring.
-        yield worst <= WORST_CENSORED_FPR or start < 2_000, cells
+        # The target is for a full window. One that is still filling ratchets faster.
+        yield worst <= WORST_CENSORED_FPR or start < 10_000, cells
 
 
 def _groups(runs: int, seed: int) -> Rows:
@@ -164,11 +176,25 @@ def _cycles(runs: int, seed: int) -> Rows:
         yield True, [f"±{swing}", len(days), *shares]
 
 
+def _floods(runs: int, seed: int) -> Rows:
+    for size in (40, 100, 150, 1_000):
+        spans = [
+            [
+                loosened_by_flood(rng, size, **policy)
+                for rng in generators("flood", runs // 10, seed)
+            ]
+            for policy in ({}, {"on_drift": "tighten"}, {"loosest_threshold": 0.1})
+        ]
+        cells = (f"{np.median(each):,.0f} ({max(each):,})" for each in spans)
+        yield not np.any(spans[1:]), [f"{size:,}", len(spans[0]), *cells]
+
+
 PARTS = {
     "shifts": (_shifts, "Shift; After; Runs; Certified on the new traffic; Within budget"),
     "censoring": (_censoring, "Honest scores; Lag; Runs; Alert (delay); Peak FPR, median; Worst"),
     "groups": (_groups, "Window; rho; Runs; Without `group`; With `group`; Certified"),
     "honest": (_honest, "Scores; Runs; censored_feed; budget_breach; median_drift; p99_drift"),
+    "floods": (_floods, "Flood; Runs; `follow`; `tighten`; `loosest_threshold`"),
     "recomputations": (_recomputations, "Confidence; Runs; Thresholds over; Runs over; Mean FPR"),
     "cycles": (_cycles, "Swing; Runs; Within budget; Mean FPR; Runs with an alert"),
 }

@@ -27,9 +27,10 @@ def effective_size(risk: Floats, group: Ints, budget: float) -> int:
     if sizes.max() == n:
         return 1
 
-    # A small window has too few scores past the budget to show clustering, so look deeper too.
+    # The few scores past the budget show least clustering just when the threshold is too low,
+    # because a large risky group happens to be missing. So look deeper too.
     top = min(math.ceil(budget * n), n - 1)
-    depths = {top, max(top, min(_ENOUGH_EXCEEDANCES, n // 2))}
+    depths = {top, max(top, min(max(4 * top, _ENOUGH_EXCEEDANCES), n // 2))}
     effect = max(_design_effect(_in_top(risk, depth), grouped, member, sizes) for depth in depths)
 
     groups = n**2 / (int(sizes @ sizes) + n - len(member))  # Kish: uneven groups count for fewer
