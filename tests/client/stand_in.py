@@ -1,4 +1,4 @@
-"""A loopback HTTP server that speaks the client's two routes, and misbehaves on request."""
+"""A loopback HTTP server that speaks the client's routes, and misbehaves on request."""
 
 import hashlib
 import json
@@ -10,14 +10,6 @@ from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
-
-
-def eventually(condition, seconds=10):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return result
 
 
 @dataclass
@@ -58,6 +50,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.command == "POST":
             return self.answer(200, self.store())
         query = self.seen.query
+        if self.seen.path.endswith("/threshold"):
+            record = self.server.records.get((self.seen.path.split("/")[-2], query["detector"]))
+            return self.conditional(record) if record else self.answer(404)
         found = [
             record
             for record in self.server.records.values()
@@ -65,6 +60,9 @@ class Handler(BaseHTTPRequestHandler):
         ]
         limit = int(query["limit"])
         page = {"thresholds": found[:limit], "next_cursor": "more" if found[limit:] else None}
+        return self.conditional(page)
+
+    def conditional(self, page):
         etag = f'"{hashlib.sha256(json.dumps(page).encode()).hexdigest()}"'
         if self.headers["If-None-Match"] == etag:
             return self.answer(304, b"", ETag=etag)

@@ -4,13 +4,14 @@ import time
 import pytest
 
 from guardcal.client import Stats
-from tests.client.stand_in import StandIn, eventually
+from tests.client.stand_in import StandIn
+from tests.support.server import eventually
 
 
-def listing(**fields):
+def served(**fields):
     record = {"source": "chat", "detector": "default", "threshold": 9, "flag": "above"}
     record |= {"status": "certified", "version": 2, **fields}
-    return json.dumps({"thresholds": [record], "next_cursor": None}).encode()
+    return json.dumps(record).encode()
 
 
 def raw(data):
@@ -40,11 +41,11 @@ FAULTS = {
     "another API": answer(200, {"ok": True}),
     "a list": answer(200, [1]),
     "deep nesting": answer(200, b"[" * 100_000),
-    "NaN": answer(200, listing(threshold=float("nan"))),
-    "a huge integer": answer(200, listing(threshold=10**400)),
-    "text for a number": answer(200, listing(threshold="9")),
-    "true for a number": answer(200, listing(threshold=True)),
-    "an unknown direction": answer(200, listing(flag="outside")),
+    "NaN": answer(200, served(threshold=float("nan"))),
+    "a huge integer": answer(200, served(threshold=10**400)),
+    "text for a number": answer(200, served(threshold="9")),
+    "true for a number": answer(200, served(threshold=True)),
+    "an unknown direction": answer(200, served(flag="outside")),
     "an odd Retry-After": answer(503, Retry_After="soon"),
     "an odd date": answer(503, Retry_After="Fri, 25 Dec 99999999999 17:00:00 GMT"),
     "not HTTP": raw(b"\x15\x03\x01\x1b[2J\r\n"),

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from guardcal.client import Stats, _outbox, _worker
-from tests.client.stand_in import eventually
+from tests.support.server import eventually
 
 
 @pytest.fixture

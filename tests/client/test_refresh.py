@@ -6,14 +6,15 @@ import pytest
 
 from guardcal.client import _served
 from guardcal.client._values import Name
-from tests.client.stand_in import StandIn, eventually
+from tests.client.stand_in import StandIn
+from tests.support.server import eventually
 
 
 def test_a_new_threshold_arrives_unasked_and_an_unchanged_one_costs_a_304(stand_in, connect):
     stand_in.serve(0.1)
     guard = connect(stand_in.url, refresh_seconds=0.02).guard("chat", fallback=1, sample_rate=0)
-    eventually(lambda: len(stand_in.requests) > 3)
-    assert [request.status for request in stand_in.requests[:3]] == [200, 304, 304]
+    eventually(lambda: len(stand_in.requests) > 4)
+    assert [request.status for request in stand_in.requests[2:4]] == [304, 304]
     stand_in.serve(0.2, version=2)
     eventually(lambda: guard.check(0).threshold == 0.2)
 
@@ -29,6 +30,7 @@ def test_age_grows_through_an_outage_and_a_304_resets_it(stand_in, connect):
     stand_in.serve(0.1)
     client = connect(stand_in.url)
     guard = client.guard("chat", fallback=1, sample_rate=0)
+    assert client.flush()
     assert client.flush()
     stand_in.fault = lambda handler: handler.answer(502)
     time.sleep(0.1)
@@ -50,8 +52,7 @@ def test_guards_share_one_request_unless_the_list_is_mostly_other_peoples(
         stand_in.serve(i, source=f"mine-{i}")
     client = connect(stand_in.url, refresh_seconds=60)
     guards = [client.guard(f"mine-{i}", fallback=None, sample_rate=0) for i in range(10)]
-    assert client.flush()
-    assert client.flush()
+    assert all(client.flush() for _ in range(3))
     stand_in.requests.clear()
     assert client.flush()
     assert [request.status for request in stand_in.requests] == [304] * requests

@@ -1,11 +1,10 @@
 """Keep the thresholds in memory up to date, in as few requests as pays."""
 
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from guardcal.client._http import Connection
+from guardcal.client._http import Connection, Reply, RequestError
 from guardcal.client._log import Log
 from guardcal.client._served import MALFORMED, Heard, Served, parse_served, save
 from guardcal.client._values import Name
@@ -32,9 +31,6 @@ class Page(NamedTuple):
 
 
 class Refresher:
-    """It reads only the list route. There a stream that does not exist yet is an empty list, so
-    a 404 always means a wrong URL."""
-
     def __init__(
         self, connection: Connection, heard: dict[Name, Heard], cache_dir: Path | None, log: Log
     ) -> None:
@@ -42,50 +38,51 @@ class Refresher:
         self._heard = heard
         self._cache_dir = cache_dir
         self._log = log
-        self._pages: dict[Query, Page] = {}
+        self._pages: dict[Query | Name, Page] = {}
+        self._shared: Query | None = None
         self._saved: dict[Name, Heard] = {}
 
     def refresh(self, names: list[Name]) -> None:
-        """A stream that is not listed keeps its threshold, which goes on ageing."""
-        for name, served in self._fetch_all(names):
-            heard = self._heard[name] = Heard(served, time.monotonic())
-            if self._cache_dir:
-                self._save(self._cache_dir, name, heard)
-
-    def _fetch_all(self, names: list[Name]) -> Iterator[tuple[Name, Served]]:
-        shared = _covering(names)
-        known = self._pages.get(shared)
-        if known is None or known.complete:
-            page = self._fetch(shared)
-            yield from ((name, page.records[name]) for name in names if name in page.records)
-            if page.complete:
-                return
+        """A stream that the service does not list keeps its threshold, which goes on ageing."""
+        shared = self._fetch_together(names) if len(names) > 1 else None
         for name in names:
-            if served := self._fetch(_covering([name])).records.get(name):
-                yield name, served
+            page = shared or self._fetch_alone(name)
+            if served := page.records.get(name):
+                heard = self._heard[name] = Heard(served, time.monotonic())
+                if self._cache_dir:
+                    self._save(self._cache_dir, name, heard)
 
-    def _fetch(self, query: Query) -> Page:
+    def _fetch_together(self, names: list[Name]) -> Page | None:
+        """None where the list is mostly other people's streams."""
+        query = _covering(names)
+        if self._shared and self._shared != query:
+            self._pages.pop(self._shared, None)
+        self._shared = query
         known = self._pages.get(query)
-        reply = self._connection.request(
-            "GET",
-            "/v1/thresholds",
-            {field: value for field, value in query._asdict().items() if value is not None},
-            {"If-None-Match": known.etag} if known and known.etag else {},
-        )
-        if known and known.etag and reply.status == 304:
+        page = known if known and not known.complete else self._fetch(query)
+        return page if page.complete else None
+
+    def _fetch_alone(self, name: Name) -> Page:
+        # A stream's own route is the service's fastest, but its 404 may mean a new stream or a
+        # wrong URL. The list has no such doubt: it is empty for the one, and a 404 for the other.
+        if name in self._heard:
+            try:
+                return self._fetch(name)
+            except RequestError as error:
+                if error.status not in (403, 404):
+                    raise
+        return self._fetch(_covering([name]))
+
+    def _fetch(self, wanted: Query | Name) -> Page:
+        known = self._pages.get(wanted)
+        headers = {"If-None-Match": known.etag} if known and known.etag else {}
+        reply = self._connection.request("GET", *_target(wanted), headers)
+        if known and headers and reply.status == 304:
             return known
         try:
-            records = {
-                Name(record["source"], record["detector"]): parse_served(record)
-                for record in reply.document["thresholds"]
-            }
-            page = Page(records, not reply.document["next_cursor"], reply.etag)
+            page = self._pages[wanted] = _parse(wanted, reply)
         except MALFORMED as error:
             raise self._connection.not_understood() from error
-        if not (query.source and query.detector):
-            # Each new guard changes the shared query, so only the latest is worth keeping.
-            self._pages = {q: p for q, p in self._pages.items() if q.source and q.detector}
-        self._pages[query] = page
         return page
 
     def _save(self, directory: Path, name: Name, heard: Heard) -> None:
@@ -113,3 +110,17 @@ def _covering(names: list[Name]) -> Query:
         detectors.pop() if len(detectors) == 1 else None,
         min(RECORDS_PER_REQUEST * len(names), MAX_PAGE),
     )
+
+
+def _target(wanted: Query | Name) -> tuple[str, dict[str, object]]:
+    if isinstance(wanted, Name):
+        return f"/v1/sources/{wanted.source}/threshold", {"detector": wanted.detector}
+    return "/v1/thresholds", {field: value for field, value in wanted._asdict().items() if value}
+
+
+def _parse(wanted: Query | Name, reply: Reply) -> Page:
+    document = reply.document
+    if isinstance(wanted, Name):
+        return Page({wanted: parse_served(document)}, True, reply.etag)
+    records = {Name(r["source"], r["detector"]): parse_served(r) for r in document["thresholds"]}
+    return Page(records, not document["next_cursor"], reply.etag)

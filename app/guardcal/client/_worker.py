@@ -209,6 +209,8 @@ class Worker:
             outbox.await_recalibration()
 
     def _report(self, task: str, error: RequestError) -> None:
+        if self.stopped:
+            return
         self.log.problem(
             task,
             f"{error} Guards keep their last threshold or their fallback, and scores stay queued.",

@@ -1,0 +1,147 @@
+"""The examples that need large libraries or a download. Collected only when named:
+
+    EXAMPLE_PYTHON=/path/to/venv/bin/python pytest tests/examples/heavy.py -k litellm
+
+The libraries' requirements conflict, so each needs an environment of its own.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.examples.programs import EXAMPLES, running, sentences
+from tests.support.needs import ROOT, free_port
+from tests.support.server import environment, eventually
+
+pytestmark = pytest.mark.timeout(900)
+
+PYTHON = Path(os.environ.get("EXAMPLE_PYTHON", sys.executable))
+SMALL_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+NO_CALLS_HOME = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
+    "LITELLM_LOCAL_BLOG_POSTS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
+}
+
+
+@pytest.fixture
+def service(start_server, new_database):
+    return start_server(new_database("sqlite"), admin_key="admin-key-for-tests")
+
+
+@pytest.fixture
+def env(service):
+    settings = environment(url=service.url, api_key=service.new_key()["key"])
+    return settings | NO_CALLS_HOME | {"PYTHONPATH": str(ROOT / "app")}
+
+
+def only_stream(service):
+    [record] = service.call("GET", "/v1/thresholds")["thresholds"]
+    return service.stream(record["source"], record["detector"])
+
+
+def classify(example, env, lines):
+    command = [PYTHON, EXAMPLES / example, "--model", SMALL_MODEL, "--label", "NEGATIVE"]
+    output = subprocess.check_output(command, env=env, input="\n".join(lines), text=True)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_transformers_classifier_certifies_and_reads_long_texts_to_the_end(service, env):
+    first = classify("text_classifier.py", env, sentences()[:150])
+    assert {decision["status"] for decision in first} == {"fallback"}
+    scores = sorted(decision["score"] for decision in first)
+    assert sorted(row["score"] for row in only_stream(service).scores()) == scores
+
+    buried = "A lovely day. " * 300 + "This is awful, terrible and bad. " * 80
+    happy, unhappy = classify("text_classifier.py", env, ["I love it.", buried])
+    assert (happy["status"], happy["threshold"]) == ("certified", scores[-1])
+    assert happy["score"] < 0 < unhappy["score"]
+
+
+def test_transformers_torch_scalars_are_scores(env):
+    program = """if True:
+        import torch
+        from guardcal.client import Client
+        guard = Client().guard("torch", fallback=0.1)
+        one = torch.ones(1, requires_grad=True)
+        for score in torch.tensor(0.1), one, one.bfloat16():
+            print(guard.check(score).flagged)
+        for score in torch.tensor(float("nan")), torch.tensor(True):
+            try:
+                guard.check(score)
+            except Exception as error:
+                print(type(error).__name__)
+    """
+    output = subprocess.check_output([PYTHON, "-W", "error", "-c", program], env=env, text=True)
+    assert output.split() == ["True", "True", "True", "ValueError", "TypeError"]
+
+
+def test_llm_guard_scanner_posts_unrounded_scores_and_obeys_the_service(service, env):
+    lines = ["I love it.", "This is awful.", *sentences()[:148]]
+    verdicts = classify("llm_guard_scanner.py", env, lines)
+    assert [verdict["flagged"] for verdict in verdicts[:2]] == [False, True]
+    stream = only_stream(service)
+    scores = sorted(row["score"] for row in stream.scores())
+    assert 0 < scores[0] < 0.005
+    assert (stream.get()["n"], stream.get()["threshold"]) == (150, scores[-1])
+
+    stream.call("PUT", "/pin", {"threshold": 0.0})
+    assert classify("llm_guard_scanner.py", env, lines[:1]) == [{"flagged": True}]
+
+
+def test_litellm_proxy_blocks_by_the_services_threshold_and_posts_blocked_scores(service, env):
+    def ask(text, **fields):
+        body = {"model": "demo", "messages": [{"role": "user", "content": text}], **fields}
+        return http.post("/v1/chat/completions", json=body)
+
+    port, master_key = free_port(), f"sk-{os.urandom(16).hex()}"
+    command = [PYTHON.with_name("litellm"), "--config", EXAMPLES / "litellm_config.yaml"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    env["LITELLM_MASTER_KEY"] = master_key
+    with running(command, env, port, "/health/liveliness") as (_, http):
+        http.headers["Authorization"] = f"Bearer {master_key}"
+        assert "Hello from the model." in ask("Good morning.", user="user-7").text
+        blocked = ask("What a load of shit.")
+        assert (blocked.status_code, "was flagged" in blocked.text) == (400, True)
+        for text in sentences()[:148]:
+            ask(text)
+        eventually(lambda: only_stream(service).get()["n"] == 150, 30)
+        stream = only_stream(service)
+        assert stream.source == "example-gateway:request"
+        assert stream.get()["status"] == "certified"
+        assert stream.get()["threshold"] > 0.5
+        assert {row["group"] for row in stream.scores()} == {"user-7", None}
+        eventually(lambda: ask("What a load of shit.").is_success, 30)
+
+
+def test_gunicorn_workers_forked_after_preload_each_refresh_and_post_once(service, env):
+    def chat(text):
+        return httpx.post(f"{http.base_url}/chat", json={"text": text}, timeout=60).json()
+
+    port = free_port()
+    command = [PYTHON, "-m", "gunicorn", "--preload", "--workers", "3", "--chdir", EXAMPLES]
+    command += ["-k", "uvicorn.workers.UvicornWorker", "-b", f"127.0.0.1:{port}"]
+    with (
+        running([*command, "profanity_app:app"], env, port, "/stats") as (master, http),
+        ThreadPoolExecutor(6) as pool,
+    ):
+        decisions = list(pool.map(chat, sentences()[:200]))
+
+        def all_certified():
+            decisions.extend(pool.map(chat, sentences()[:30]))
+            return {decision["status"] for decision in decisions[-30:]} == {"certified"}
+
+        eventually(all_certified, 60)
+        master.terminate()
+        assert master.wait(60) == 0
+    stored = sorted(row["score"] for row in only_stream(service).scores())
+    assert stored == sorted(decision["score"] for decision in decisions)
