@@ -15,7 +15,9 @@ from guardcal.storage.tables import scores
 _c = scores.c
 
 
-def candidates(connection: Connection, stream_id: int, recent: int) -> Generator[Reviewable, None, None]:
+def candidates(
+    connection: Connection, stream_id: int, recent: int
+) -> Generator[Reviewable, None, None]:
     """Of the `recent` newest live benign scores, those with an id and no review."""
     newest = (
         sa.select(_c.id, _c.flagged, _c.tags, _c.reviewed)
