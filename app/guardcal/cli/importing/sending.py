@@ -26,7 +26,7 @@ class Tally:
     duplicates: int = 0
     earlier: int = 0
     """Scores in requests that the service had already stored."""
-    statement: str = ""
+    statement: str = "The service gave no threshold: it is busy, or the key may not read."
 
 
 class Sender:
@@ -51,7 +51,7 @@ class Sender:
                 tally.benign += receipt["accepted"] if lot.label == "benign" else 0
                 tally.attack += receipt["accepted"] if lot.label == "attack" else 0
                 tally.duplicates += receipt["duplicates"]
-            if request.last:
+            if request.last and receipt["threshold"]:
                 tally.statement = receipt["threshold"]["statement"]
             self.sent += request.size
             self.advance(request.size)
