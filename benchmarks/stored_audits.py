@@ -1,0 +1,60 @@
+"""How long the largest audits take, and what they do to threshold reads meanwhile.
+
+Run from the repository's root: python -m benchmarks.stored_audits [DATABASE_URL]
+
+Starts a service of its own on loopback, on the given scratch database or a temporary SQLite file.
+"""
+
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+
+from guardcal.storage.audit_reads import MOST_ATTACKS, MOST_BENIGN
+from tests.support.server import Server
+
+SOURCES = 4
+AUDITS = [("transfer", {"budget": 0.02}), ("transfer", {"budget": 0.5}), ("rules", {})]
+
+
+def read_while(server, task):
+    """Milliseconds for each threshold read, 200 a second at most, until the task is done."""
+    delays = []
+    with server.client() as client:
+        while not task.done():
+            start = time.perf_counter()
+            client.get("/v1/sources/audited-0/threshold").raise_for_status()
+            delays.append(1000 * (time.perf_counter() - start))
+            time.sleep(0.005)
+    task.result()
+    return np.percentile(delays, [50, 99, 100])
+
+
+def measure(server):
+    rng = np.random.default_rng(0)
+    for number in range(SOURCES):
+        stream = server.stream(f"audited-{number}")
+        stream.post(rng.normal(size=MOST_BENIGN // SOURCES + 1))
+        stream.post(rng.normal(3, size=MOST_ATTACKS // SOURCES + 1), label="attack")
+    process = psutil.Process(server.process.pid)
+    with ThreadPoolExecutor(1) as pool:
+        idle = read_while(server, pool.submit(time.sleep, 3))
+        print(f"Idle: reads take {idle[0]:.1f} ms, p99 {idle[1]:.1f} ms, at most {idle[2]:.0f} ms")
+        for kind, body in AUDITS:
+            start = time.perf_counter()
+            busy = read_while(server, pool.submit(server.call, "POST", f"/v1/audits/{kind}", body))
+            print(
+                f"{kind} {body}: {time.perf_counter() - start:.1f} s; "
+                f"reads {busy[0] / idle[0]:.1f}x idle, p99 {busy[1] / idle[1]:.1f}x, "
+                f"at most {busy[2]:.0f} ms; {process.memory_info().rss / 1e6:.0f} MB afterwards"
+            )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        url = sys.argv[1] if len(sys.argv) > 1 else f"sqlite:///{folder}/guardcal.db"
+        with Server(url) as running:
+            measure(running)
