@@ -1,10 +1,13 @@
 """Prometheus metrics. Those of streams come from stored state, so every replica agrees."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
 
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -14,7 +17,7 @@ from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.summary import Summary
-from guardcal.domain.threshold import AlertKind, Status, Threshold
+from guardcal.domain.threshold import Status, Threshold
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, backlog, outbox, streams
@@ -46,28 +49,34 @@ class _Scrape:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request, caller: Reader, service: TheService) -> Response:
+async def get_metrics(request: Request, caller: Reader, service: TheService) -> Response:
     """A key that is limited to some sources gets only its own streams' series."""
-    try:
-        with service.database.read() as connection:
-            families, database_up = list(_stored(connection, service, caller)), True
-    except UnavailableError:
-        families, database_up = [], False
-    families.append(_gauge("database_up", "Whether the database answered.", database_up))
+    stored = b""
+    # In an outage every thread may be waiting on the database, and this reply must not.
+    if service.database_up:
+        with suppress(UnavailableError):
+            stored = await run_in_threadpool(_read_stored, service, caller)
+    families = [_gauge("database_up", "Whether the database answered.", bool(stored))]
     if caller.sees_everything:
         families.append(_gauge("pending_scores", "Scores being written.", service.writer.pending))
         counted = request.app.state.meters.collector().collect()
         families += map(_without_creation_times, counted)
-    text = generate_latest(_Scrape(families))
+    text = stored + generate_latest(_Scrape(families))
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def _read_stored(service: Service, caller: Caller) -> bytes:
+    """All or nothing: the rules take a missing alert as resolved if the database is up."""
+    with service.database.read() as connection:
+        families = list(_stored(connection, service, caller))
+    return generate_latest(_Scrape(families))
 
 
 def _stored(connection: Connection, service: Service, caller: Caller) -> Iterator[Metric]:
     settings, selection = service.settings, Selection(caller.sources)
     yield from _streams(streams.overviews(connection, selection, limit=settings.max_metric_streams))
-    # Alerts have no bound of their own: a stream past the limit must still page someone.
-    most = settings.max_streams * len(get_args(AlertKind))
-    yield _alerts(alerts.listing(connection, selection, "", limit=most, state="firing"))
+    # Only the number of streams bounds these: one past the limit above must still page someone.
+    yield _alerts(alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing"))
     if caller.sees_everything:
         yield from _work(connection)
 

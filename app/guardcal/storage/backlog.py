@@ -16,11 +16,13 @@ _oldest_unseen = (
     .limit(1)
     .scalar_subquery()
 )
+# A stream that keeps failing is counted apart, or it would pass for a stalled service.
+_working = _c.failed_at.is_(None)
 _BACKLOG = sa.select(
     sa.func.count(),
     sa.func.count(_c.failed_at),
     sa.func.sum(streams.c.last_seq - _c.cursor),
-    sa.func.min(sa.case((streams.c.last_seq > _c.cursor, _oldest_unseen))),
+    sa.func.min(sa.case((_working & (streams.c.last_seq > _c.cursor), _oldest_unseen))),
     sa.func.min(_c.due_at),
 ).select_from(streams.join(stream_state))
 

@@ -2,27 +2,27 @@
 
 import uuid
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from guardcal.domain.alerts import Alert, Notification, notification
 from guardcal.storage.database import Connection
-from guardcal.storage.tables import deliveries
+from guardcal.storage.tables import alerts, deliveries
 
 _c = deliveries.c
 _BODY = TypeAdapter(Notification)
 _earlier = deliveries.alias("earlier")
-_NEXT = (
-    sa.select(_c.id, _c.message_id, _c.body, _c.attempts)
-    .where(
-        _c.next_attempt_at <= sa.bindparam("now"),
-        # "Resolved" never overtakes "firing".
-        ~sa.exists().where(_earlier.c.alert_id == _c.alert_id, _earlier.c.id < _c.id),
-    )
-    .order_by(_c.next_attempt_at, _c.id)
-    .limit(1)
+_own, _previous = alerts.alias("own"), alerts.alias("previous")
+# "Resolved" never overtakes its "firing".
+_behind_own_alert = sa.exists().where(_earlier.c.alert_id == _c.alert_id, _earlier.c.id < _c.id)
+# Nor does a new "firing" overtake the last "resolved", which would then seem to end it.
+_behind_previous_alert = sa.exists().where(
+    _own.c.id == _c.alert_id,
+    *(_previous.c[name] == _own.c[name] for name in ("source", "detector", "kind")),
+    _previous.c.id < _own.c.id,
+    _earlier.c.alert_id == _previous.c.id,
 )
 
 
@@ -32,6 +32,7 @@ class Delivery:
     message_id: str
     body: str
     attempts: int
+    """This one included."""
 
 
 def enqueue(connection: Connection, alert: Alert, now: datetime) -> None:
@@ -47,22 +48,37 @@ def enqueue(connection: Connection, alert: Alert, now: datetime) -> None:
     )
 
 
-def next_due(connection: Connection, now: datetime) -> Delivery | None:
-    row = connection.execute(_NEXT, {"now": now}).first()
-    return Delivery(*row) if row else None
+def any_due(connection: Connection, now: datetime) -> bool:
+    return connection.execute(_due(now).limit(1)).first() is not None
 
 
-def claim(connection: Connection, delivery: Delivery, until: datetime) -> bool:
-    """False if another replica was first. If this one dies, the claim lapses."""
-    unclaimed = deliveries.update().where(_c.id == delivery.id, _c.attempts == delivery.attempts)
-    update = unclaimed.values(attempts=delivery.attempts + 1, next_attempt_at=until)
-    return bool(connection.execute(update).rowcount)
+def claim(connection: Connection, most: int, now: datetime, *, lease: timedelta) -> list[Delivery]:
+    """Keep the oldest that are due from other replicas. If this one dies, the claim lapses."""
+    free = _due(now).limit(most).with_for_update(skip_locked=True, of=deliveries)
+    claimed = (
+        deliveries.update()
+        .where(_c.id.in_(connection.scalars(free).all()))
+        .values(attempts=_c.attempts + 1, next_attempt_at=now + lease)
+        .returning(_c.id, _c.message_id, _c.body, _c.attempts)
+    )
+    return [Delivery(*row) for row in sorted(connection.execute(claimed))]
+
+
+def _due(now: datetime) -> sa.Select[int]:
+    ready = (_c.next_attempt_at <= now, ~_behind_own_alert, ~_behind_previous_alert)
+    return sa.select(_c.id).where(*ready).order_by(_c.id)
 
 
 def postpone(connection: Connection, delivery: Delivery, until: datetime) -> None:
-    connection.execute(
-        deliveries.update().where(_c.id == delivery.id).values(next_attempt_at=until)
-    )
+    """Unless the claim has lapsed and gone to another replica."""
+    ours = deliveries.update().where(_c.id == delivery.id, _c.attempts == delivery.attempts)
+    connection.execute(ours.values(next_attempt_at=until))
+
+
+def postpone_all(connection: Connection, until: datetime) -> None:
+    # Waiting for another replica's rows could deadlock.
+    sooner = sa.select(_c.id).where(_c.next_attempt_at < until).with_for_update(skip_locked=True)
+    connection.execute(deliveries.update().where(_c.id.in_(sooner)).values(next_attempt_at=until))
 
 
 def finish(connection: Connection, delivery: Delivery) -> None:

@@ -5,10 +5,11 @@ import base64
 import hmac
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
+from functools import cache
 
 import httpx
 
@@ -18,9 +19,13 @@ from guardcal.storage.outbox import Delivery
 
 log = logging.getLogger(__name__)
 
+AT_ONCE = 10
 FIRST_RETRY_SECONDS = 2
-LONGEST_RETRY_SECONDS = 600
-LONGEST_RETRY_AFTER_SECONDS = 86_400
+LONGEST_RETRY_SECONDS = 300
+LONGEST_RETRY_AFTER_SECONDS = 3_600
+
+# Loading the trusted certificates costs far more than a delivery does.
+_tls = cache(httpx.create_ssl_context)
 
 
 @dataclass(frozen=True)
@@ -31,68 +36,99 @@ class Webhook:
     timeout: timedelta
 
 
+@dataclass(frozen=True)
+class _Failure:
+    cause: str
+    retry_after: str = ""
+
+
 def deliver_next(
     database: Database, webhook: Webhook, clock: Callable[[], datetime], rng: random.Random
 ) -> bool:
-    """Try the notification that has been due longest. False if none is."""
+    """Try the oldest notifications that are due, a few at once. False if none is."""
     with database.read() as connection:
-        delivery = outbox.next_due(connection, clock())
-    if delivery is None:
-        return False
+        if not outbox.any_due(connection, clock()):
+            return False
     with database.write() as connection:
-        if not outbox.claim(connection, delivery, clock() + 1.5 * webhook.timeout):
-            return True
-    wait = _attempt(webhook, delivery, clock(), rng)
+        claimed = outbox.claim(connection, AT_ONCE, clock(), lease=1.5 * webhook.timeout)
+    outcomes = asyncio.run(_post_all(webhook, claimed, clock()))
+    for delivery, failure in zip(claimed, outcomes, strict=True):
+        if failure:
+            attempt = (delivery.message_id, delivery.attempts, failure.cause)
+            log.warning("Webhook %s, attempt %d: %s", *attempt)
+    now = clock()
+    asked = max((_seconds_asked(f.retry_after, now) for f in outcomes if f), default=0)
     with database.write() as connection:
-        if wait is None:
-            outbox.finish(connection, delivery)
-        else:
-            outbox.postpone(connection, delivery, clock() + timedelta(seconds=wait))
-    return True
+        for delivery, failure in zip(claimed, outcomes, strict=True):
+            if failure:
+                outbox.postpone(connection, delivery, now + _backoff(delivery.attempts, rng))
+            else:
+                outbox.finish(connection, delivery)
+        if asked > 0:
+            # It is the receiver that needs the rest, so the whole queue waits.
+            outbox.postpone_all(connection, now + timedelta(seconds=asked))
+    return bool(claimed)
 
 
-def _attempt(
-    webhook: Webhook, delivery: Delivery, now: datetime, rng: random.Random
-) -> float | None:
-    """None once it is delivered; otherwise the seconds to wait."""
-    backoff = min(FIRST_RETRY_SECONDS * 2.0 ** min(delivery.attempts, 20), LONGEST_RETRY_SECONDS)
-    backoff *= rng.uniform(0.5, 1)
+async def _post_all(
+    webhook: Webhook, deliveries: Sequence[Delivery], now: datetime
+) -> Sequence[_Failure | None]:
+    return await asyncio.gather(*(_post(webhook, each, now) for each in deliveries))
+
+
+async def _post(webhook: Webhook, delivery: Delivery, now: datetime) -> _Failure | None:
+    """Under one deadline: httpx's own start again with every byte that trickles in."""
+    headers = _headers(webhook.secret, delivery, now)
     try:
-        reply = asyncio.run(_post(webhook, delivery, now))
-    except (httpx.HTTPError, TimeoutError) as error:
-        log.warning("Webhook %s failed: %s", delivery.message_id, type(error).__name__)
-        return backoff
-    if reply.is_success:
-        return None
-    log.warning("Webhook %s was answered with %d", delivery.message_id, reply.status_code)
-    asked = _retry_after(reply.headers.get("retry-after", ""), now)
-    return max(backoff, min(asked, LONGEST_RETRY_AFTER_SECONDS))
+        async with (
+            httpx.AsyncClient(timeout=None, verify=_tls()) as client,
+            asyncio.timeout(webhook.timeout.total_seconds()),
+            client.stream("POST", webhook.url, content=delivery.body, headers=headers) as reply,
+        ):
+            if reply.is_success:
+                return None
+            return _Failure(f"status {reply.status_code}", reply.headers.get("retry-after", ""))
+    except Exception as error:
+        # Of any kind, and by type alone: an error's text may quote the URL.
+        return _Failure(_types(error))
 
 
-async def _post(webhook: Webhook, delivery: Delivery, now: datetime) -> httpx.Response:
-    """Async for the one deadline: httpx's own start again with every byte that trickles in."""
+def _headers(secret: bytes | None, delivery: Delivery, now: datetime) -> dict[str, str]:
     timestamp = str(int(now.timestamp()))
     headers = {
         "content-type": "application/json",
+        "user-agent": "guardcal",
         "webhook-id": delivery.message_id,
         "webhook-timestamp": timestamp,
     }
-    if webhook.secret:
+    if secret:
         signed = f"{delivery.message_id}.{timestamp}.{delivery.body}".encode()
-        signature = base64.b64encode(hmac.digest(webhook.secret, signed, "sha256")).decode()
+        signature = base64.b64encode(hmac.digest(secret, signed, "sha256")).decode()
         headers["webhook-signature"] = f"v1,{signature}"
-    async with (
-        httpx.AsyncClient(timeout=None) as client,
-        asyncio.timeout(webhook.timeout.total_seconds()),
-        client.stream("POST", webhook.url, content=delivery.body, headers=headers) as reply,
-    ):
-        return reply
+    return headers
 
 
-def _retry_after(header: str, now: datetime) -> float:
-    if header.isdecimal():
-        return float(header)
+def _types(error: BaseException) -> str:
+    """With the root cause, which tells a refused connection from a bad certificate or name."""
+    root = error
+    while isinstance(error, httpx.ConnectError) and (cause := root.__cause__ or root.__context__):
+        root = cause
+    return type(error).__name__ + ("" if root is error else f" ({type(root).__name__})")
+
+
+def _backoff(attempts: int, rng: random.Random) -> timedelta:
+    longest = min(FIRST_RETRY_SECONDS * 2 ** min(attempts - 1, 20), LONGEST_RETRY_SECONDS)
+    return timedelta(seconds=longest * rng.uniform(0.5, 1))
+
+
+def _seconds_asked(retry_after: str, now: datetime) -> float:
     try:
-        return (parsedate_to_datetime(header).astimezone(UTC) - now).total_seconds()
+        if retry_after.isdecimal():
+            seconds = float(retry_after)
+        else:
+            # HTTP dates are in UTC, even in the old form that does not say so.
+            until = parsedate_to_datetime(retry_after)
+            seconds = (until.replace(tzinfo=until.tzinfo or UTC) - now).total_seconds()
     except (ValueError, OverflowError):
         return 0
+    return min(seconds, LONGEST_RETRY_AFTER_SECONDS)
