@@ -86,6 +86,13 @@ def test_every_later_change_restarts_the_window_but_the_alert_keeps_its_first_al
     assert changes[0] in drift.shifts
 
 
+@pytest.mark.parametrize("size", [90, 110, 150, 200, 300])
+@pytest.mark.parametrize("shift", [9, -9])
+def test_the_end_of_a_brief_flood_restarts_the_window_too(size, shift):
+    _, (_, end) = watched(phases((3_000, 0), (size, shift), (3_000, 0)))
+    assert 3_000 + size < end.alarm < 3_400 + size
+
+
 def test_a_change_of_direction_replaces_the_shift():
     drift, _ = watched(phases((3_000, 0), (1_000, 2), (1_000, -2)))
     (median,) = (shift for shift in drift.shifts if shift.quantile == "median")

@@ -8,7 +8,7 @@ import numpy as np
 from guardcal.domain import monitor as monitors
 from guardcal.domain.monitor import LOOKBACK, Monitor, Reading, Run, Summary
 from guardcal.domain.scores import NO_GROUP, Scores
-from guardcal.domain.times import from_micros
+from guardcal.domain.times import from_micros, to_micros
 from guardcal.stats.arrays import Floats
 from guardcal.stats.cusum import BLOCK, LIMIT
 from guardcal.stats.dispersion import unsorted
@@ -16,6 +16,8 @@ from guardcal.stats.evidence import ALTERNATIVES, ROWS, Direction, Move, Quantil
 from guardcal.stats.quantiles import Quantile
 
 _LIKE_CENSORING: Move = ("p99", "down")
+_BRIEF = 1_000
+"""A surge that ends sooner than this after a restart may be missed by the young second monitor."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ class Drift:
     calm_since: tuple[tuple[QuantileName, datetime], ...] = ()
     baseline: Monitor = field(default_factory=Monitor)
     since_restart: Monitor | None = None
-    restart: int = 0
-    """The alarm of the latest restart."""
+    restart: Shift | None = None
+    """The latest."""
+    surge: Move | None = None
+    """What shot up just before it."""
     recent: Recent = Recent()
 
     @property
@@ -104,7 +108,8 @@ def watch(drift: Drift, scores: Scores) -> tuple[Drift, tuple[Shift, ...]]:
         start, as_sent = start + taken, as_sent[taken:]
         if restart:
             restarts.append(restart)
-            drift = replace(drift, since_restart=Monitor(), restart=restart.alarm)
+            surge = monitors.surge(drift.baseline)
+            drift = replace(drift, since_restart=Monitor(), restart=restart, surge=surge)
     kept = run[max(start - LOOKBACK + BLOCK, 0) :]
     columns = (kept.seq, kept.time, kept.risk, as_sent, run.group[start:])
     recent = Recent(*(tuple(column.tolist()) for column in columns))
@@ -140,6 +145,7 @@ def restarted(drift: Drift) -> Drift:
         drift,
         baseline=replace(baseline, sums=tuple(sums.tolist()), onsets=onsets),
         since_restart=drift.since_restart and Monitor(),
+        surge=None,
         recent=Recent(),
     )
 
@@ -156,8 +162,9 @@ def _until_alarm(
     later_reading = monitors.read(later, ahead, sent) if later else None
     alerts = _alarms(reading, but=[shift.move for shift in drift.shifts])
     changes = _alarms(later_reading, but=[_LIKE_CENSORING])
+    subsides = _subsides(drift, reading)
 
-    blocks = min((count // BLOCK, *alerts.values(), *changes.values()))
+    blocks = min((subsides or count // BLOCK, *alerts.values(), *changes.values()))
     taken, latest = run[start : start + blocks * BLOCK], run[: start + blocks * BLOCK]
     moved = replace(
         drift,
@@ -173,7 +180,20 @@ def _until_alarm(
     change = next((move for move, at in changes.items() if at == blocks), None)
     if change and moved.since_restart and restart is None:
         restart = _shift(change, monitors.onset(moved.since_restart, change, latest), latest)
+    if subsides == blocks and drift.restart and restart is None:
+        restart = _reversal(drift.restart, latest)
     return moved, blocks * BLOCK, restart
+
+
+def _subsides(drift: Drift, reading: Reading | None) -> int | None:
+    """When a brief flood is over. Its last scores must leave the window that it restarted."""
+    young = drift.since_restart and drift.since_restart.seen < _BRIEF
+    return reading.subsides(drift.surge) if reading and drift.surge and young else None
+
+
+def _reversal(change: Shift, latest: Run) -> Shift:
+    back: Direction = "down" if change.direction == "up" else "up"
+    return _shift((change.quantile, back), (0, change.alarm, to_micros(change.alarm_at)), latest)
 
 
 def _alarms(reading: Reading | None, but: list[Move]) -> dict[Move, int]:
@@ -185,7 +205,7 @@ def _is_news(drift: Drift, shift: Shift) -> bool:
     """Whether a shift from the baseline is a change that the window has not followed yet."""
     if shift.move == _LIKE_CENSORING:
         return False
-    return drift.since_restart is None or (not drift.shifts and shift.began >= drift.restart)
+    return drift.restart is None or (not drift.shifts and shift.began >= drift.restart.alarm)
 
 
 def _shift(move: Move, began: monitors.Mark, latest: Run) -> Shift:

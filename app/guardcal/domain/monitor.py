@@ -10,6 +10,7 @@ from guardcal.stats.dispersion import Dispersion, Trace, trace_hits, trace_ranks
 from guardcal.stats.evidence import (
     ALTERNATIVES,
     ROWS,
+    STEEP,
     Move,
     abrupt_evidence,
     centre_evidence,
@@ -101,6 +102,11 @@ class Reading:
         reached = {move: self.level(move) >= cusum.LIMIT for move in ROWS}
         return {move: int(at.argmax()) + 1 for move, at in reached.items() if at.any()}
 
+    def subsides(self, move: Move) -> int | None:
+        """After how many blocks nothing is left of a surge."""
+        gone = self.path[STEEP[move]] == 0
+        return int(gone.argmax()) + 1 if gone.any() else None
+
 
 def summarise(risk: Floats) -> Summary:
     return Summary(quantile_interval(risk, 0.5), quantile_interval(risk, 0.99))
@@ -186,6 +192,14 @@ def freeze(monitor: Monitor, last: Mark) -> Monitor:
     count, seq, _ = last
     risk = np.array(monitor.filling[:count])
     return replace(monitor, filling=(), end=seq, summary=summarise(risk), ruler=fit_ruler(risk))
+
+
+def surge(monitor: Monitor) -> Move | None:
+    """A move whose evidence has just shot up, as it does in a flood."""
+    for move, row in STEEP.items():
+        if monitor.sums[row] > 0.75 * cusum.LIMIT and monitor.seen - monitor.onsets[row][0] <= 200:
+            return move
+    return None
 
 
 def onset(monitor: Monitor, move: Move, latest: Run) -> Mark:

@@ -25,6 +25,8 @@ ROWS: dict[Move, slice] = {
     ("p99", "up"): slice(6, 10),
     ("p99", "down"): slice(10, 11),
 }
+STEEP: dict[Move, int] = {("median", "up"): 2, ("median", "down"): 5, ("p99", "up"): 8}
+"""The rows of the largest alternatives, which rise and fall fastest."""
 ALTERNATIVES = len(_SHIFTS) + len(_ODDS)
 
 _Z = 2.326
