@@ -63,6 +63,35 @@ def test_threads_and_a_flaky_service_neither_lose_nor_repeat_a_score(
     assert len(posts) > len(stand_in.batches)
 
 
+def test_a_flush_retries_its_wait_for_scores_that_had_already_gone_out(stand_in, connect, hurried):
+    def fail_once(handler):
+        stand_in.fault = None
+        handler.answer(500)
+
+    client = connect(stand_in.url)
+    feed(client, [1])
+    eventually(lambda: client.stats().sent)
+    stand_in.fault = on_posts(fail_once)
+    assert client.flush(30)
+    waits = [request.status for request in stand_in.seen("POST") if "wait" in request.query]
+    assert waits == [500, 200]
+    assert stand_in.scores() == [1]
+
+
+def test_a_flush_that_is_making_progress_does_not_slow_down(stand_in, connect, monkeypatch):
+    def fail_every_other(handler):
+        return handler.answer(500) if len(stand_in.seen("POST")) % 2 else handler.behave()
+
+    monkeypatch.setattr(_worker, "POST_SECONDS", 600)
+    monkeypatch.setattr(_worker, "FIRST_RETRY_SECONDS", 0.005)
+    monkeypatch.setattr(_outbox, "BATCH_SIZE", 1)
+    stand_in.fault = on_posts(fail_every_other)
+    client = connect(stand_in.url, refresh_seconds=600)
+    feed(client, range(25))
+    assert client.flush(30)
+    assert stand_in.scores() == list(range(25))
+
+
 def test_retries_back_off(stand_in, connect, hurried):
     stand_in.fault = on_posts(lambda handler: handler.answer(500))
     feed(connect(stand_in.url), [1])

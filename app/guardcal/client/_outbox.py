@@ -65,6 +65,12 @@ class Outbox:
     def unconfirmed(self) -> int:
         return len(self._unconfirmed.entries) if self._unconfirmed else 0
 
+    @property
+    def recalibration_due(self) -> bool:
+        """Whether the threshold may not cover the last batch yet."""
+        batch = self._unawaited
+        return batch is not None and time.monotonic() - batch.sealed_at < REPLAY_SECONDS
+
     def post(self, owed: int, *, wait: bool) -> int:
         """Post one batch of the `owed` oldest scores, and return how many are owed after it.
 
@@ -91,9 +97,9 @@ class Outbox:
 
     def await_recalibration(self) -> None:
         """Repeat the last batch, which stores nothing, to wait for the threshold to cover it."""
-        batch, self._unawaited = self._unawaited, None
-        if batch and time.monotonic() - batch.sealed_at < REPLAY_SECONDS:
-            self._send(batch, wait=True)
+        if self._unawaited and self.recalibration_due:
+            self._send(self._unawaited, wait=True)
+        self._unawaited = None
 
     def _seal(self) -> Batch | None:
         if not (entries := self._queue.take(self._name, self._batch_size)):

@@ -90,6 +90,7 @@ class Worker:
         """Called from other threads, which therefore never wait on a socket themselves."""
         backoff, dropped = Backoff(self.rng), self.queue.stats().dropped
         while not self.stopped:
+            sent = self.queue.stats().sent
             outcome: Future[bool] = Future()
             self._mailbox.put(outcome)
             try:
@@ -99,11 +100,18 @@ class Worker:
                 outcome.cancel()
                 return False
             except RequestError as error:
+                if self.queue.stats().sent > sent:
+                    backoff.reset()
                 backoff.failed(error)
-                if not (error.transient and self.queue.stats().queued) or backoff.until > deadline:
+                if not (error.transient and self._has_unfinished()) or backoff.until > deadline:
                     return False
                 time.sleep(max(0, backoff.until - time.monotonic()))
         return False
+
+    def _has_unfinished(self) -> bool:
+        """Scores are worth retrying for. A refresh alone is not: it would hold up a start."""
+        outboxes = list(self._outboxes.values())
+        return self.queue.stats().queued > 0 or any(box.recalibration_due for box in outboxes)
 
     def stop(self) -> None:
         self.stopped = True
