@@ -1,7 +1,10 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from guardcal.cli.files.options import Layout
-from guardcal.cli.files.scores import read_scores
+from guardcal.cli.files.scores import read_parts
 from guardcal.domain.errors import InvalidInputError
 
 
@@ -10,7 +13,9 @@ def read(tmp_path):
     def read(content, **flags):
         path = tmp_path / "scores"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_scores(path, Layout(**flags))
+        parts = list(read_parts(path, Layout(**flags)))
+        arrays = {n: np.concatenate([getattr(p, n) for p in parts]) for n in ("score", "time")}
+        return replace(parts[-1], **arrays, group=[cell for p in parts for cell in p.group])
 
     return read
 

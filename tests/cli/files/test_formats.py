@@ -1,11 +1,12 @@
 import io
 import json
+from pathlib import Path
 
 import pytest
 
 from guardcal.cli.files import records
 from guardcal.cli.files.options import Layout
-from guardcal.cli.files.scores import read_scores
+from guardcal.cli.files.scores import read_parts
 from guardcal.cli.files.sheet import SHEET_ROWS
 from guardcal.domain.errors import InvalidInputError
 
@@ -15,7 +16,10 @@ SAVED = {
     "old mac": "id,score\ra,0.25\rb,0.5",
     "tsv": "id\tscore\na\t0.25\nb\t0.5\n",
     "pipes": "id|score\na|0.25\nb|0.5\n",
-    "aligned with spaces": "id   score\na    0.25\nb    0.5\n",
+    "a comma in a name": "Score, raw;id\n0,25;a\n0,5;b\n",
+    "other marks in a name": 'id,"a;b",c|d,score\na,x;y,1,0.25\nb,,2,0.5\n',
+    "summary above": "Mean score,0.375\nMax score,0.5\n\nid,score\na,0.25\nb,0.5\n",
+    "prompts about scores": 'id,prompt,score\na,"what\nscore\nis it",0.25\nb,my score,0.5\n',
     "semicolons and decimal commas": "id;score\na;0,25\nb;0,5\n",
     "quoted decimal commas": 'id,score\na,"0,25"\nb,"0,5"\n',
     "excel's sep line": "sep=;\nid;score\na;0,25\nb;0,5\n",
@@ -50,6 +54,10 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
     [
         "0.25\n0.5\n",
         "0,25\n0,5\n",
+        "0.25,\n0.5,\n",
+        "0,25;\n0,5;\n",
+        '"0,25"\n"0,5"\n',
+        "Risk score\n0,25\n0,5\n",
         "score\n0,25\n0,5\n",
         "toxicity\n0.25\n\n0.5\n",
         "Last week, all traffic\n\nScore\n0.25\n0.5",
@@ -69,6 +77,9 @@ def test_a_bare_column_needs_no_flags(read, content):
         ("[]", "no scores"),
         ("[{}]", "item 1 has no score"),
         ("NaN\n0.5\n", 'line 1, column "1": "NaN" is not a finite number'),
+        ("about 0.25\n0.5\n", 'line 1, column "1": "about 0.25"'),
+        ("id,score\na,\nid,score\nb,0.5\n", 'line 2, column "score": the empty cell'),
+        (",,\n", "no scores"),
         ("#DIV/0!\n0.5\n", "line 1"),
         ("id,score\na,0,25\n", 'line 2: "a,0,25" has 3 cells, but the header on line 1 has 2'),
         ("score,id\n0.25,a\n0.1", 'line 3: "0.1" has 1 cell'),
@@ -100,6 +111,13 @@ def test_whatever_is_skipped_or_doubtful_is_reported(read):
     assert "pandas" in read("0\n-6.5\n-7.25\n").notes[1]
 
 
+def test_another_delimiter_is_named_by_the_user(read, refusal):
+    content = "id   score\na    0.25\n"
+    assert "--delimiter" in refusal(content)
+    assert read(content, delimiter=" ").id == ["a"]
+    assert "one character" in refusal(content, delimiter="tab")
+
+
 def test_a_value_that_only_sounds_like_a_total_is_kept(read):
     assert read("topic,score\nmean,1\nart,2\nmean,3\n").score.tolist() == [1, 2, 3]
 
@@ -112,14 +130,15 @@ def test_another_encoding_is_named_by_the_user(read, refusal, encoding):
     assert "not a text encoding" in refusal(content, encoding="zip")
 
 
-def test_standard_input_is_read_like_a_file(monkeypatch, tmp_path):
+def test_standard_input_is_read_like_a_file(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfscore\r\n0,5\r\n")))
-    assert read_scores(type(tmp_path)("-"), Layout()).score.tolist() == [0.5]
+    [table] = read_parts(Path("-"), Layout())
+    assert table.score.tolist() == [0.5]
 
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidInputError, match=r"gone\.csv: cannot be opened"):
-        read_scores(tmp_path / "gone.csv", Layout())
+        next(read_parts(tmp_path / "gone.csv", Layout()))
 
 
 def test_a_json_document_past_the_limit_is_refused(refusal, monkeypatch):

@@ -3,7 +3,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from guardcal.cli.files.options import DateOrder, DecimalMark
+from guardcal.cli.files.options import DecimalMark
 from guardcal.domain.times import to_micros
 
 
@@ -71,8 +71,8 @@ def test_what_is_not_plainly_a_finite_number_is_refused(refusal, cell):
         ("2024/02/13 13:00", {"timezone": "Europe/Berlin"}),
         ("13.02.2024 13:00", {"timezone": "+01:00"}),
         ("2/13/2024 7:00 AM EST", {"timezone": "America/New_York"}),
-        ("13/02/24 12:00", {"timezone": "UTC", "date_order": DateOrder.DMY}),
-        ("24-02-13 12:00", {"timezone": "UTC", "date_order": DateOrder.YMD}),
+        ("13/02/24 12:00", {"timezone": "UTC", "time_format": "%d/%m/%y %H:%M"}),
+        ("13/Feb/2024:05:00:00 -0700", {"time_format": "%d/%b/%Y:%H:%M:%S %z"}),
     ],
 )
 def test_one_instant_reads_the_same_however_it_is_written(read, cell, flags):
@@ -85,8 +85,10 @@ def test_one_instant_reads_the_same_however_it_is_written(read, cell, flags):
     [
         ("2024-02-01 12:00", {}, "--timezone"),
         ("2024-02-01 12:00 IST", {}, "--timezone"),
-        ("01/02/2024 12:00Z", {}, "--date-order"),
-        ("02/13/2024 12:00Z", {"date_order": DateOrder.DMY}, "not a date in the order"),
+        ("01/02/2024 12:00Z", {}, "which number is the day"),
+        ("24-02-13 12:00Z", {}, "which number is the day"),
+        ("2024-02-13", {"time_format": "%Q %d %d"}, "--time-format"),
+        ("02/13/2024 12:00Z", {"time_format": "%d/%m/%Y %H:%M%z"}, "not a time in the"),
         ("12:00", {"timezone": "UTC"}, "not a full date"),
         ("Feb 13 12:00", {"timezone": "UTC"}, "not a full date"),
         ("2024-02-30T12:00Z", {}, "not a full date"),
@@ -101,8 +103,8 @@ def test_no_part_of_a_time_is_guessed(refusal, cell, flags, cause):
     assert cause in message
 
 
-def test_a_later_date_settles_the_order_of_an_earlier_one(read):
-    table = read("date,time,score\n01/02/2024,9:30,1\n13/02/2024,9:30,2\n", timezone="UTC")
+def test_a_date_and_a_time_of_day_are_joined(read):
+    table = read("date,time,score\n2024/02/01,9:30,1\n", timezone="UTC")
     assert table.time[0] == to_micros(datetime.fromisoformat("2024-02-01T09:30Z"))
 
 

@@ -1,19 +1,15 @@
-"""CSV, TSV and bare columns: finding the header, and the rows under it."""
+"""CSV, TSV and bare columns: the rows under the header."""
 
 import csv
-import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 
+from guardcal.cli.files.header import Header, find_header
 from guardcal.cli.files.numbers import looks_numeric
 from guardcal.cli.files.sheet import SHEET_ROWS, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.wording import counted
 
-# With this delimiter, which no text has, a line is one cell and "0,5" stays whole.
-_ONE_COLUMN = "\x1f"
-_DELIMITERS = (_ONE_COLUMN, "\t", ";", ",", "|", " ")
 _MAX_CELL_CHARACTERS = 2**24
 _SUMMARY_WORDS = frozenset(
     case(word) + end
@@ -21,37 +17,26 @@ _SUMMARY_WORDS = frozenset(
     for case in (str.lower, str.upper, str.title, str.capitalize)
     for end in ("", ":")
 )
-_FAILED_NUMBER = re.compile(r"[-+.]?\d\S*|#[A-Z/0]+[!?]?|n/?a|null|none", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
-class _Header:
-    delimiter: str
-    names: list[str]
-    line: int
-    """0 when the file has no header; its columns are then named 1, 2, 3."""
-    body: int
-    """The first line that may hold data."""
-
-
 def delimited_sheets(
-    head: list[str], lines: Iterable[str], is_key: Callable[[str], bool], notes: list[str]
+    head: list[str],
+    lines: Iterable[str],
+    is_key: Callable[[str], bool],
+    delimiter: str | None,
+    notes: list[str],
 ) -> Iterator[Sheet]:
     # Exports often carry the prompt in a column, which the default limit would refuse.
     csv.field_size_limit(_MAX_CELL_CHARACTERS)
     if not any(line.strip() for line in head):
         return
-    header = _find_header(head, is_key)
+    header = find_header(head, is_key, delimiter)
     above = sum(bool(line.strip()) for line in head[: (header.line or header.body) - 1])
     if above:
         notes.append(f"Skipped {counted(above, 'line')} above the table.")
-    if (
-        not header.line
-        and [line.strip() for line in head].count("0") == 1
-        and head[0].strip() == "0"
-    ):
+    if not header.line and head[0].strip() == "0" and "0" not in map(str.strip, head[1:]):
         notes.append('Line 1, "0", was read as a score. If pandas wrote it as a header, delete it.')
     rows = _rows(islice(lines, header.body - 1, None), header)
     rows = _without_summary(_data_rows(rows, header), notes)
@@ -61,7 +46,7 @@ def delimited_sheets(
         yield Sheet(header.names, columns, numbers, delimiter=header.delimiter)
 
 
-def _rows(lines: Iterable[str], header: _Header) -> Iterator[Row]:
+def _rows(lines: Iterable[str], header: Header) -> Iterator[Row]:
     """Rows that are not blank, each with the line on which it starts."""
     padded = not is_export(header.names)
     # Strict, because a quote that is never closed would swallow the rows after it.
@@ -79,64 +64,9 @@ def _rows(lines: Iterable[str], header: _Header) -> Iterator[Row]:
         ) from error
 
 
-def _find_header(head: list[str], is_key: Callable[[str], bool]) -> _Header:
-    """The delimiter is the one that best turns the first lines into a table."""
-    readings = {delimiter: _head_rows(head, delimiter) for delimiter in _DELIMITERS}
-    for find in (lambda d, rows: _named_header(d, rows, is_key), _header_above_numbers):
-        found = [h for d, rows in readings.items() if (h := find(d, rows))]
-        if found:
-            return max(found, key=lambda header: _fit(header, readings[header.delimiter]))
-    firsts = (_Header(d, r[0][1], r[0][0], r[0][0] + 1) for d, r in readings.items() if r)
-    return max(firsts, key=lambda h: (h.delimiter != " ", len(h.names)))
-
-
-def _head_rows(head: list[str], delimiter: str) -> list[Row]:
-    """Line by line, so that a stray quote in a title hides nothing."""
-    rows = []
-    for number, line in enumerate(head, 1):
-        cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-        if "".join(cells).strip():
-            rows.append((number, cells))
-    return rows
-
-
-def _fit(header: _Header, rows: list[Row]) -> tuple[int, ...]:
-    body = [cells for number, cells in rows if number >= header.body]
-    numeric = any(looks_numeric(cell) for cells in body for cell in cells)
-    # A column of "0,5" is one of numbers, though commas would also split it evenly.
-    bare = header.delimiter == _ONE_COLUMN and not header.line
-    even = sum(len(cells) == len(header.names) for cells in body) * 2 >= len(body)
-    splits = len(header.names) > 1 and header.delimiter != " "
-    return numeric, bare, splits and bool(header.line), even, header.delimiter != " "
-
-
-def _named_header(delimiter: str, rows: list[Row], is_key: Callable[[str], bool]) -> _Header | None:
-    """The last row with a known name before the numbers start: a title may have one too."""
-    candidates: list[tuple[int, _Header]] = []
-    for number, cells in rows:
-        if any(key < len(cells) and looks_numeric(cells[key]) for key, _ in candidates):
-            break
-        if keys := [i for i, cell in enumerate(cells) if is_key(cell)]:
-            candidates.append((keys[0], _Header(delimiter, cells, number, number + 1)))
-    return candidates[-1][1] if candidates else None
-
-
-def _header_above_numbers(delimiter: str, rows: list[Row]) -> _Header | None:
-    def is_data(cells: list[str]) -> bool:
-        return any(looks_numeric(cell) or _FAILED_NUMBER.fullmatch(cell.strip()) for cell in cells)
-
-    if not any(looks_numeric(cell) for _, cells in rows for cell in cells):
-        return None
-    start = next(i for i, (_, cells) in enumerate(rows) if is_data(cells))
-    number, cells = rows[start]
-    if start and len(rows[start - 1][1]) == len(cells):
-        return _Header(delimiter, rows[start - 1][1], rows[start - 1][0], number)
-    return _Header(delimiter, [str(i + 1) for i in range(len(cells))], 0, number)
-
-
-def _data_rows(rows: Iterator[Row], header: _Header) -> Iterator[Row]:
+def _data_rows(rows: Iterator[Row], header: Header) -> Iterator[Row]:
     width = len(header.names)
-    named = max(i + 1 for i, name in enumerate(header.names) if name.strip())
+    named = max((i + 1 for i, name in enumerate(header.names) if name.strip()), default=0)
     for number, cells in rows:
         if len(cells) != width:
             if len(cells) < named or "".join(cells[width:]).strip():
@@ -147,7 +77,7 @@ def _data_rows(rows: Iterator[Row], header: _Header) -> Iterator[Row]:
             yield number, cells
 
 
-def _uneven(number: int, cells: list[str], header: _Header) -> InvalidInputError:
+def _uneven(number: int, cells: list[str], header: Header) -> InvalidInputError:
     first = f"the header on line {header.line}" if header.line else f"line {header.body}"
     hint = " Put a cell that holds a comma in quotes." if header.delimiter == "," else ""
     return InvalidInputError(

@@ -10,16 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
+from guardcal.domain.errors import InvalidInputError
+
 
 class DecimalMark(StrEnum):
     POINT = "point"
     COMMA = "comma"
-
-
-class DateOrder(StrEnum):
-    DMY = "dmy"
-    MDY = "mdy"
-    YMD = "ymd"
 
 
 def _option(help: str, metavar: str | None = None) -> Any:
@@ -63,11 +59,20 @@ class Layout:
         list[str] | None, _option("A label that means attack. Repeatable.", "VALUE")
     ] = None
     decimal: Annotated[DecimalMark | None, _option("The scores' decimal mark.")] = None
-    date_order: Annotated[DateOrder | None, _option("How to read 01/02/2024.")] = None
+    delimiter: Annotated[
+        str | None, _option("What separates the cells, if not , ; | or a tab.", "CHARACTER")
+    ] = None
+    time_format: Annotated[
+        str | None, _option("How times are written, such as '%d/%m/%Y %H:%M'.", "FORMAT")
+    ] = None
     timezone: Annotated[
         str | None, _option("For times with no offset: UTC, Europe/Berlin, +05:30.", "ZONE")
     ] = None
     encoding: Encoding = DEFAULT_ENCODING
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InvalidInputError("--delimiter must be one character, and not a quote.")
 
 
 def with_layout(command: Callable[..., None]) -> Callable[..., None]:

@@ -57,20 +57,15 @@ class ScoreTable:
         return len(self.score)
 
 
-def read_scores(path: Path, layout: Layout, *, skip: Collection[Role] = ()) -> ScoreTable:
-    """The whole file, or `InvalidInputError`. Roles in `skip` are neither read nor checked."""
-    parts = list(read_parts(path, layout, skip=skip))
-    arrays = ("score", "attack", "time", "line")
-    lists = ("source", "detector", "id", "group", "tags")
-    whole = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
-    joined = {name: [cell for part in parts for cell in getattr(part, name)] for name in lists}
-    return replace(parts[-1], **whole, **joined)  # type: ignore[arg-type]
-
-
 def read_parts(path: Path, layout: Layout, *, skip: Collection[Role] = ()) -> Iterator[ScoreTable]:
-    """The file in parts of bounded size. `notes` is complete once the last has been read."""
+    """The file in parts of bounded size. `notes` is complete once the last has been read.
+
+    Roles in `skip` are neither read nor checked.
+    """
     reader = _Reader(layout, skip)
-    with open_sheets(path, layout.encoding, reader.is_score, reader.notes) as sheets:
+    with open_sheets(
+        path, layout.encoding, reader.is_score, reader.notes, layout.delimiter
+    ) as sheets:
         first = next(sheets, None)
         if first is None:
             raise InvalidInputError("there are no scores in it.")
@@ -89,7 +84,7 @@ class _Reader:
         self.tags: dict[str, int] = {}
         self.models: dict[int, str | None] = {}
         self.scores = ScoreReader(layout.decimal)
-        self.times = TimeReader(layout.timezone, layout.date_order, self.notes)
+        self.times = TimeReader(layout.timezone, layout.time_format, self.notes)
 
     def is_score(self, name: str) -> bool:
         wanted = self.layout.score_column

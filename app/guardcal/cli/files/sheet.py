@@ -38,6 +38,8 @@ class Sheet:
 
     def refusal(self, row: int, column: int, reason: object) -> InvalidInputError:
         cell = self.columns[column][row]
+        if self.delimiter and len(self.names) == 1 and " " in cell.strip():
+            reason = f"{reason} If the file has several columns, name its --delimiter."
         return InvalidInputError(
             f"{self.unit} {self.lines[row]}, column {quoted(self.names[column])}: "
             f"{quoted(cell) if cell.strip() else 'the empty cell'} {reason}"

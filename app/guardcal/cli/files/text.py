@@ -36,7 +36,11 @@ def naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_sheets(
-    path: Path, encoding: str, is_key: Callable[[str], bool], notes: list[str]
+    path: Path,
+    encoding: str,
+    is_key: Callable[[str], bool],
+    notes: list[str],
+    delimiter: str | None = None,
 ) -> Iterator[Iterator[Sheet]]:
     """The file's rows. `is_key` knows a name that the header has."""
     with naming(path), _open(path, encoding) as file:
@@ -45,7 +49,7 @@ def open_sheets(
             if _JSON_START.match("\n".join(line[:200] for line in head)):
                 yield json_sheets(head, file, functools.lru_cache(1024)(is_key))
             else:
-                yield delimited_sheets(head, chain(head, file), is_key, notes)
+                yield delimited_sheets(head, chain(head, file), is_key, delimiter, notes)
         except UnicodeError as error:
             raise InvalidInputError(
                 f"this is not {encoding.removesuffix('-sig')} text. Name its encoding, such as "

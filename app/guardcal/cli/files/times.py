@@ -2,14 +2,14 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
 from dateutil import parser
 
-from guardcal.cli.files.options import DateOrder
 from guardcal.cli.files.sheet import CellError, Sheet, quoted
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
@@ -17,67 +17,38 @@ from guardcal.domain.times import to_micros
 from guardcal.stats.arrays import Ints
 
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")
-_SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([-/. ]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?![\d:])")
 # dateutil reads GMT+2 as POSIX does, two hours behind; people mean two hours ahead.
 _NAMED_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[-+]\d)")
+_YEAR_FIRST = re.compile(r"\d{4}")
 # Two leap years, in months of 31 days: a part that the text lacks shows as a difference.
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
-_NOT_A_TIME = (
-    "is not a full date and time. Write times like 2024-02-01T13:00:00Z, "
+_UNCLEAR = (
+    "{}. Say how times are written, such as --time-format '%d/%m/%Y %H:%M', "
     "or leave the column out with --ignore."
 )
 
 
 class TimeReader:
-    """Reads a column of times. The first date that shows its order settles the file's."""
+    """Reads a column of times."""
 
-    def __init__(self, zone: str | None, order: DateOrder | None, notes: list[str]) -> None:
+    def __init__(self, zone: str | None, format: str | None, notes: list[str]) -> None:
         self.zone = None if zone is None else _zone(zone)
-        self.order = order
+        self.format = format
         self.notes = notes
 
     def read(self, sheet: Sheet, column: int) -> Ints:
-        self.order = self.order or next(filter(None, map(_shown, sheet.columns[column])), None)
         return np.array(sheet.convert(column, self._micros), np.int64)
 
     def _micros(self, cell: str) -> int:
         if not (text := cell.strip()):
             return NO_TIME
-        if _NUMBER.fullmatch(text) and (micros := _since_1970(text)):
-            return micros
-        try:
-            time = datetime.fromisoformat(text)
-        except ValueError:
-            time = self._parse(text)
+        if self.format:
+            time = _as_told(text, self.format)
+        elif _NUMBER.fullmatch(text):
+            return _since_1970(text)
+        else:
+            time = _as_written(text)
         return to_micros(time if time.tzinfo else self._in_zone(time))
-
-    def _parse(self, text: str) -> datetime:
-        if _NUMBER.fullmatch(text):
-            raise CellError(_NOT_A_TIME)
-        text = _NAMED_OFFSET.sub(" ", _SHORT_DATE.sub(self._year_first, text, count=1))
-        with suppress(parser.ParserError, ArithmeticError):
-            one, other = (parser.parse(text, default=d, tzinfos=self._offset) for d in _DEFAULTS)
-            if one == other:
-                return one
-        raise CellError(_NOT_A_TIME)
-
-    def _year_first(self, date: re.Match[str]) -> str:
-        first, _, second, third = date.groups()
-        if self.order is None:
-            raise CellError(
-                "does not show which number is the day. Say with --date-order dmy, mdy or ymd."
-            )
-        parts = dict(zip(self.order, (first, second, third), strict=True))
-        if int(parts["m"]) > 12 or int(parts["d"]) > 31:
-            raise CellError(f"is not a date in the order that the file is read in, {self.order}.")
-        year = parts["y"] if len(parts["y"]) == 4 else 2000 + int(parts["y"])
-        return f"{year}-{parts['m']:0>2}-{parts['d']:0>2}"
-
-    def _offset(self, name: str | None, seconds: int | None) -> int | None:
-        """An abbreviation alone, such as IST or CST, names several zones: --timezone decides."""
-        if seconds is not None and abs(seconds) >= 86_400:
-            raise CellError(_NOT_A_TIME)
-        return seconds
 
     def _in_zone(self, time: datetime) -> datetime:
         if self.zone is None:
@@ -110,17 +81,41 @@ def _zone(name: str) -> tzinfo:
     )
 
 
-def _since_1970(text: str) -> int | None:
+def _since_1970(text: str) -> int:
     """Seconds, milli-, micro- or nanoseconds: from 2001 to 2286 their sizes do not overlap."""
     number = Decimal(text.replace(",", "."))
-    digits = number.adjusted() + 1
-    return int(number.scaleb(16 - digits)) if digits in (10, 13, 16, 19) else None
+    if (digits := number.adjusted() + 1) not in (10, 13, 16, 19):
+        raise CellError(_UNCLEAR.format("is not a full date and time"))
+    return int(number.scaleb(16 - digits))
 
 
-def _shown(cell: str) -> DateOrder | None:
-    date = _SHORT_DATE.search(cell)
-    if date is None or len(date[4]) < 4:
-        return None
-    if int(date[1]) > 12 or date[2] == ".":
-        return DateOrder.DMY
-    return DateOrder.MDY if int(date[3]) > 12 else None
+def _as_told(text: str, format: str) -> datetime:
+    try:
+        return datetime.strptime(text, format)  # noqa: DTZ007
+    except (ValueError, re.error):
+        raise CellError(f"is not a time in the --time-format {quoted(format)}.") from None
+
+
+def _as_written(text: str) -> datetime:
+    """Only if it is the same time whatever dateutil is told to assume."""
+    with suppress(ValueError):
+        # What programs write, a hundred times as fast.
+        return datetime.fromisoformat(text)
+    read = partial(
+        parser.parse, _NAMED_OFFSET.sub(" ", text), default=_DEFAULTS[0], tzinfos=_offset
+    )
+    try:
+        time = read()
+        if read(default=_DEFAULTS[1]) != time:
+            raise ValueError
+        others = () if _YEAR_FIRST.match(text) else (read(dayfirst=True), read(yearfirst=True))
+    except (ValueError, ArithmeticError):
+        raise CellError(_UNCLEAR.format("is not a full date and time")) from None
+    if any(other != time for other in others):
+        raise CellError(_UNCLEAR.format("does not show which number is the day"))
+    return time
+
+
+def _offset(name: str | None, seconds: int | None) -> tzinfo | None:
+    """An abbreviation alone, such as IST or CST, names several zones: --timezone decides."""
+    return None if seconds is None else timezone(timedelta(seconds=seconds))

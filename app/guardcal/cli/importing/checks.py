@@ -65,7 +65,7 @@ def _check_times(part: ScoreTable, now: datetime) -> None:
         if wrong.any():
             row = int(wrong.argmax())
             time = np.datetime_as_string(part.time[row].astype("M8[us]"), unit="s", timezone="UTC")
-            raise _refusal(part, row, f"the time {time} {reason}--date-order")
+            raise _refusal(part, row, f"the time {time} {reason}--time-format")
 
 
 def _refusal(part: ScoreTable, row: int, reason: str) -> InvalidInputError:
