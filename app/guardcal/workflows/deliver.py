@@ -14,10 +14,14 @@ from functools import cache
 import httpx
 
 from guardcal.storage import outbox
-from guardcal.storage.database import Database
+from guardcal.storage.database import Connection, Database
 from guardcal.storage.outbox import Delivery
 
 log = logging.getLogger(__name__)
+
+# Both would write the URL to any root handler that asks for INFO or DEBUG.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+logging.getLogger("httpcore").setLevel(logging.WARNING)
 
 AT_ONCE = 10
 FIRST_RETRY_SECONDS = 2
@@ -45,29 +49,40 @@ class _Failure:
 def deliver_next(
     database: Database, webhook: Webhook, clock: Callable[[], datetime], rng: random.Random
 ) -> bool:
-    """Try the oldest notifications that are due, a few at once. False if none is."""
+    """Try the oldest notifications that are due, a few at once.
+
+    False if none was accepted. The caller then pauses, so that a long queue for a receiver
+    that is down floods neither it nor the log.
+    """
     with database.read() as connection:
         if not outbox.any_due(connection, clock()):
             return False
     with database.write() as connection:
         claimed = outbox.claim(connection, AT_ONCE, clock(), lease=1.5 * webhook.timeout)
     outcomes = asyncio.run(_post_all(webhook, claimed, clock()))
-    for delivery, failure in zip(claimed, outcomes, strict=True):
-        if failure:
-            attempt = (delivery.message_id, delivery.attempts, failure.cause)
-            log.warning("Webhook %s, attempt %d: %s", *attempt)
-    now = clock()
-    asked = max((_seconds_asked(f.retry_after, now) for f in outcomes if f), default=0)
     with database.write() as connection:
-        for delivery, failure in zip(claimed, outcomes, strict=True):
-            if failure:
-                outbox.postpone(connection, delivery, now + _backoff(delivery.attempts, rng))
-            else:
-                outbox.finish(connection, delivery)
-        if asked > 0:
-            # It is the receiver that needs the rest, so the whole queue waits.
-            outbox.postpone_all(connection, now + timedelta(seconds=asked))
-    return bool(claimed)
+        _settle(connection, dict(zip(claimed, outcomes, strict=True)), clock(), rng)
+    return None in outcomes
+
+
+def _settle(
+    connection: Connection,
+    outcomes: dict[Delivery, _Failure | None],
+    now: datetime,
+    rng: random.Random,
+) -> None:
+    asked = 0.0
+    for delivery, failure in outcomes.items():
+        if failure is None:
+            outbox.finish(connection, delivery)
+            continue
+        attempt = (delivery.message_id, delivery.attempts, failure.cause)
+        log.warning("Webhook %s failed on attempt %d: %s", *attempt)
+        outbox.postpone(connection, delivery, now + _backoff(delivery.attempts, rng))
+        asked = max(asked, _seconds_asked(failure.retry_after, now))
+    if asked:
+        # It is the receiver that needs the rest, so the whole queue waits.
+        outbox.postpone_all(connection, now + timedelta(seconds=asked))
 
 
 async def _post_all(
