@@ -4,14 +4,26 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import AfterValidator, AwareDatetime, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from guardcal.domain.names import DetectorName, SourceName
 
 MAX_ID = 2**62
 STRICT_KEYS = ConfigDict(extra="forbid")
 
+_EXAMPLE = "2026-01-31T09:00:00Z"
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
+
+
+def parse_time(text: object) -> datetime:
+    """Not pydantic's parser, which takes "20260131" for a count of seconds since 1970."""
+    try:
+        time = datetime.fromisoformat(text.upper() if isinstance(text, str) else "")
+    except ValueError:
+        raise ValueError(f"must be a time such as {_EXAMPLE}") from None
+    if time.tzinfo is None:
+        raise ValueError(f"needs a UTC offset, as in {_EXAMPLE}")
+    return time
 
 
 def _plausible(time: datetime) -> datetime:
@@ -25,7 +37,7 @@ def _unsigned_zero(value: float) -> float:
     return value + 0.0
 
 
-Instant = Annotated[AwareDatetime, AfterValidator(_plausible)]
+Instant = Annotated[datetime, BeforeValidator(parse_time), AfterValidator(_plausible)]
 Finite = Annotated[float, Field(allow_inf_nan=False), AfterValidator(_unsigned_zero)]
 StrictFinite = Annotated[
     float, Field(strict=True, allow_inf_nan=False), AfterValidator(_unsigned_zero)

@@ -32,7 +32,6 @@ _WORDING = {
     "missing": "is required",
     "finite_number": "must be a finite number, not NaN or infinite",
     "float_type": "must be a finite number, not a string, boolean or null",
-    "timezone_aware": "needs a UTC offset, as in 2026-01-31T09:00:00Z",
 }
 
 

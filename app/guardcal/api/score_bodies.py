@@ -6,9 +6,18 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, NotRequired
 
 import numpy as np
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, Tag, ValidationError, with_config
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    Tag,
+    ValidationError,
+    with_config,
+)
 from typing_extensions import TypedDict
 
+from guardcal.api.fields import parse_time
 from guardcal.api.problems import explain
 from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.errors import InvalidInputError, TooLargeError
@@ -27,7 +36,7 @@ class ScoreItem(TypedDict):
 
     score: float
     id: NotRequired[Text | None]
-    observed_at: NotRequired[AwareDatetime | None]
+    observed_at: NotRequired[Annotated[datetime, BeforeValidator(parse_time)] | None]
     label: NotRequired[Label | None]
     group: NotRequired[Text | None]
     tags: NotRequired[dict[Text, Text] | None]
