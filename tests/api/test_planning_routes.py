@@ -40,7 +40,7 @@ def test_the_calculators_answer_without_a_key(anyone, path, expected):
         ("plan/benign-samples?budgit=0.01", "budgit"),
         ("plan/precision?rate=0.1", "half_width: is required"),
         ("plan/red-team", "rate, cases or both"),
-        ("rate/compare?count_a=7&total_a=5&count_b=1&total_b=5", "more than its total"),
+        ("rate/compare?count_a=7&total_a=5&count_b=1&total_b=5", "at most the total"),
         ("rate/compare?count_a=0&total_a=0&count_b=1&total_b=5", "total_a"),
     ],
 )

@@ -45,7 +45,7 @@ def test_each_calculator_answers_in_words_and_in_json_with_no_server(command, fi
         ("plan benign-samples --confidence 95", "For 95%, write 0.95"),
         ("plan precision --rate nan --half-width 0.1", "rate is nan"),
         ("plan precision --rate 0.1 --half-width 0", "half-width is 0"),
-        ("rate 6 5", "more than its total"),
+        ("rate 6 5", "at most the total"),
     ],
 )
 def test_a_bad_flag_is_named(command, cause):

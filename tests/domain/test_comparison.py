@@ -57,7 +57,7 @@ def test_tiny_samples_resolve_nothing():
 
 
 def test_a_count_above_its_total_is_refused():
-    with pytest.raises(InvalidInputError, match="more than its total"):
+    with pytest.raises(InvalidInputError, match="at most the total"):
         compare(1, 5, 6, 5)
 
 

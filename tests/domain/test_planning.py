@@ -7,32 +7,36 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from guardcal.domain import planning, questions
+from guardcal.domain import questions
 from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.planning.benign import plan_benign_samples
+from guardcal.domain.planning.costs import plan_daily_budget, plan_run_cost
+from guardcal.domain.planning.red_team import plan_red_team
+from guardcal.domain.planning.resolution import plan_attack_samples, plan_precision
 
 
 def benign(**inputs):
-    return planning.plan_benign_samples(questions.BenignSamplesQuestion(**inputs))
+    return plan_benign_samples(questions.BenignSamplesQuestion(**inputs))
 
 
 def precision(**inputs):
-    return planning.plan_precision(questions.PrecisionQuestion(**inputs))
+    return plan_precision(questions.PrecisionQuestion(**inputs))
 
 
 def attacks(**inputs):
-    return planning.plan_attack_samples(questions.AttackSamplesQuestion(**inputs))
+    return plan_attack_samples(questions.AttackSamplesQuestion(**inputs))
 
 
 def red_team(**inputs):
-    return planning.plan_red_team(questions.RedTeamQuestion(**inputs))
+    return plan_red_team(questions.RedTeamQuestion(**inputs))
 
 
 def daily(**inputs):
-    return planning.plan_daily_budget(questions.DailyBudgetQuestion(**inputs))
+    return plan_daily_budget(questions.DailyBudgetQuestion(**inputs))
 
 
 def cost(**inputs):
-    return planning.plan_run_cost(questions.RunCostQuestion(**inputs))
+    return plan_run_cost(questions.RunCostQuestion(**inputs))
 
 
 def test_the_table_gives_the_fewest_scores_for_each_count_of_outliers():

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from guardcal.domain import planning, questions
+from guardcal.domain import questions
 from guardcal.domain.comparison import Comparison, compare_rates
+from guardcal.domain.planning import benign, red_team, resolution
 
 router = APIRouter(tags=["Planning"])
 
@@ -13,33 +14,33 @@ router = APIRouter(tags=["Planning"])
 @router.get("/v1/plan/benign-samples")
 async def plan_benign_samples(
     asked: Annotated[questions.BenignSamplesQuestion, Query()],
-) -> planning.BenignSamplesPlan:
+) -> benign.BenignSamplesPlan:
     """How many benign scores certify a budget, or what `n` of them can certify."""
-    return planning.plan_benign_samples(asked)
+    return benign.plan_benign_samples(asked)
 
 
 @router.get("/v1/plan/precision")
 async def plan_precision(
     asked: Annotated[questions.PrecisionQuestion, Query()],
-) -> planning.PrecisionPlan:
+) -> resolution.PrecisionPlan:
     """How many samples measure a rate to a given precision."""
-    return planning.plan_precision(asked)
+    return resolution.plan_precision(asked)
 
 
 @router.get("/v1/plan/attack-samples")
 async def plan_attack_samples(
     asked: Annotated[questions.AttackSamplesQuestion, Query()],
-) -> planning.AttackSamplesPlan:
+) -> resolution.AttackSamplesPlan:
     """How many attacks tell two detectors apart. Give either `n` or `difference`."""
-    return planning.plan_attack_samples(asked)
+    return resolution.plan_attack_samples(asked)
 
 
 @router.get("/v1/plan/red-team")
 async def plan_red_team(
     asked: Annotated[questions.RedTeamQuestion, Query()],
-) -> planning.RedTeamPlan:
+) -> red_team.RedTeamPlan:
     """How many cases rule a behaviour out, or what a clean run shows. Give `rate` or `cases`."""
-    return planning.plan_red_team(asked)
+    return red_team.plan_red_team(asked)
 
 
 @router.get("/v1/rate/compare")

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from guardcal.api.fields import ConfidenceQuery, DailyRequests, Total
-from guardcal.domain.errors import InvalidInputError
-from guardcal.stats.rates import PerDay, Rate, per_day, rate_of
+from guardcal.domain.comparison import checked_rate
+from guardcal.stats.rates import PerDay, Rate, per_day
 
 router = APIRouter(tags=["Rates"])
 
@@ -26,8 +26,6 @@ async def get_rate(
     confidence: ConfidenceQuery = 0.95,
     daily_requests: DailyRequests = None,
 ) -> DailyRate:
-    if count > total:
-        raise InvalidInputError(f"count: is {count}; it must be at most the total, {total}.")
-    rate = rate_of(count, total, confidence)
+    rate = checked_rate(count, total, confidence)
     daily = None if daily_requests is None else per_day(rate, daily_requests)
     return DailyRate(**vars(rate), per_day=daily)

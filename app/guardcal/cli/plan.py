@@ -21,7 +21,7 @@ def benign_samples(
     as_json: AsJson = False,
 ) -> None:
     """How many benign scores certify a budget, or what the ones at hand can certify."""
-    from guardcal.domain.planning import plan_benign_samples
+    from guardcal.domain.planning.benign import plan_benign_samples
     from guardcal.domain.questions import BenignSamplesQuestion
     from guardcal.domain.rate_wording import chance
 
@@ -53,7 +53,7 @@ def precision(
     as_json: AsJson = False,
 ) -> None:
     """How many samples measure a rate to a given precision."""
-    from guardcal.domain.planning import plan_precision
+    from guardcal.domain.planning.resolution import plan_precision
     from guardcal.domain.questions import PrecisionQuestion
 
     asked = ask(PrecisionQuestion, rate=rate, half_width=half_width, confidence=confidence)
@@ -71,7 +71,7 @@ def attack_samples(
     as_json: AsJson = False,
 ) -> None:
     """How many attacks tell two detectors apart, or what the ones at hand can resolve."""
-    from guardcal.domain.planning import plan_attack_samples
+    from guardcal.domain.planning.resolution import plan_attack_samples
     from guardcal.domain.questions import AttackSamplesQuestion
 
     asked = ask(
@@ -97,7 +97,7 @@ def red_team(
     as_json: AsJson = False,
 ) -> None:
     """How many cases rule a behaviour out, or what a clean run shows."""
-    from guardcal.domain.planning import plan_red_team
+    from guardcal.domain.planning.red_team import plan_red_team
     from guardcal.domain.questions import RedTeamQuestion
 
     asked = ask(
@@ -120,7 +120,7 @@ def daily_budget(
     as_json: AsJson = False,
 ) -> None:
     """The budget that a number of wrongly blocked requests a day comes to."""
-    from guardcal.domain.planning import plan_daily_budget
+    from guardcal.domain.planning.costs import plan_daily_budget
     from guardcal.domain.questions import DailyBudgetQuestion
 
     asked = ask(
@@ -141,7 +141,7 @@ def run_cost(
     as_json: AsJson = False,
 ) -> None:
     """What a test suite costs to run, and what a clean run shows."""
-    from guardcal.domain.planning import plan_run_cost
+    from guardcal.domain.planning.costs import plan_run_cost
     from guardcal.domain.questions import RunCostQuestion
 
     asked = ask(

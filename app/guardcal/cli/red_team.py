@@ -9,6 +9,7 @@ import typer
 from guardcal.cli.asking import Confidence, ask
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson
+from guardcal.domain.wording import exact_percent
 
 
 def red_team(
@@ -40,6 +41,7 @@ def red_team(
             for p in report.plugins
         ),
     )
+    say(f"\nBrackets hold two-sided {exact_percent(confidence)} intervals; bounds are one-sided.")
     for plugin in report.plugins:
         if not plugin.hits.count:
             say(f"\n{plugin.plugin}: {plugin.statement}")

@@ -35,7 +35,7 @@ class Comparison:
 
 def checked_rate(count: int, total: int, confidence: float) -> Rate:
     if count > total:
-        raise InvalidInputError(f"A count of {count:,} is more than its total, {total:,}.")
+        raise InvalidInputError(f"count: is {count:,}; it must be at most the total, {total:,}.")
     return rate_of(count, total, confidence)
 
 

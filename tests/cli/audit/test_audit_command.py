@@ -38,6 +38,7 @@ def test_the_real_file_gets_a_verdict_in_plain_words():
     assert "WHAT THE DATA CANNOT SAY\n- That a threshold keeps the 2% budget." in shown
     assert "11 of 36 thresholds broke the budget, and 43 of 873" in shown
     assert "only 27 groups" in shown
+    assert "for fmops-distilbert, but could flag 9.19% of benign traffic" in shown
     assert "65% [43-82%] 13/20" in shown
 
 
@@ -104,4 +105,7 @@ def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
         )
         assert plotted == [HOSTILE] * 4
         assert f"Trust {HOSTILE} most." in page.inner_text(".verdict")
+        page.set_viewport_size({"width": 390, "height": 800})
+        cut = "[...document.querySelectorAll('.scroll')].filter(t => t.scrollWidth > t.clientWidth)"
+        assert page.evaluate(cut) == []
         assert (faults, requests, page.locator("img").count()) == ([], [report.as_uri()], 0)

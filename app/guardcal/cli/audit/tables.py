@@ -73,7 +73,7 @@ def _false_alarms(report: Report, asked: AuditQuestion) -> Table:
         "False alarms on an unseen source",
         "Each source is measured against a threshold from the others. A small p means more false "
         "alarms in all than shuffling the sources gives; a large one proves nothing.",
-        ["Detector", "Worst source", "Flagged there", "Flagged in all", "By chance", "p"],
+        ["Detector", "Worst source", "Flagged there", "Flagged in all", "Count by chance", "p"],
         [
             [
                 audit.detector,

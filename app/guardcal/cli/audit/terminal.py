@@ -16,8 +16,8 @@ def print_report(report: Report, asked: AuditQuestion) -> None:
         out.print(f"\n{table.title.upper()}\n{table.note}")
         for columns in _columns_that_fit(table, out.width):
             out.print()
-            headers, *rows = ([row[i] for i in columns] for row in (table.headers, *table.rows))
-            print_table(list(map(str, headers)), rows)
+            rows = ([row[i] for i in columns] for row in table.rows)
+            print_table([table.headers[i] for i in columns], rows)
     # The conclusions come last, because that is the part which stays on the screen.
     for title, sentences in (
         ("WHICH DETECTOR TO TRUST", [report.statement]),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from guardcal.domain.planning import clean_run_statement
+from guardcal.domain.planning.red_team import clean_run_statement
 from guardcal.domain.rate_wording import rate_phrase
 from guardcal.domain.wording import counted, percent
 from guardcal.stats.rates import Rate, rate_of

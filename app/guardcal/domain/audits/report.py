@@ -101,8 +101,8 @@ def _verdict(audits: list[DetectorAudit], asked: AuditQuestion) -> tuple[str | N
     )
     second, runner_up = others[0]
     return name, (
-        f"{opening} {catches} The next best, {second}, catches "
-        f"{short_percent(runner_up.recall.rate or 0)}.{_caution(audits[0], asked)}"
+        f"{opening} {catches}{_caution(audits[0], asked)} The next best detector, {second}, "
+        f"catches {short_percent(runner_up.recall.rate or 0)}."
     )
 
 
@@ -134,10 +134,18 @@ def _findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str
                 f"{default.total:,} attacks, where a calibrated threshold catches "
                 f"{calibrated.recall.count:,}."
             )
-    gain = f"Allowing {counted(asked.loose, 'outlier')} in place of {asked.strict:,}"
-    for decision, verb in (("loose", "buys"), ("strict", "does not buy")):
-        if names := [a.detector for a in audits if a.rules and a.rules.decision == decision]:
-            yield f"{gain} {verb} a worthwhile gain in recall for {_names(names)}."
+    yield from _rules_findings(audits, asked)
+
+
+def _rules_findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str]:
+    rules = {audit.detector: audit.rules for audit in audits if audit.rules}
+    change = f"Allowing {counted(asked.loose, 'outlier')} in place of {asked.strict:,}"
+    if names := [name for name, found in rules.items() if found.decision == "loose"]:
+        bound = max(rules[name].loose.certified_fpr.upper_bound for name in names)
+        price = f", but could flag {percent(bound)} of benign traffic" * (bound > asked.budget)
+        yield f"{change} buys a worthwhile gain in recall for {_names(names)}{price}."
+    if names := [name for name, found in rules.items() if found.decision == "strict"]:
+        yield f"{change} buys no worthwhile gain in recall for {_names(names)}."
 
 
 def _transfer_findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str]:

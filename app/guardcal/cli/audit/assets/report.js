@@ -55,7 +55,7 @@
           x: {
             min: 0,
             title: { display: true, text: plot.axis },
-            ticks: { callback: percent, maxRotation: 0, maxTicksLimit: 7 },
+            ticks: { callback: percent, maxRotation: 0, maxTicksLimit: 6 },
             grid: { color: colour("rule") },
           },
           y: {
@@ -67,8 +67,14 @@
               autoSkip: false,
               color: colour("text"),
               callback(row) {
-                return shortened(names[row], Math.floor(this.chart.width / 19));
+                return shortened(names[row], Math.floor(this.chart.width / 14));
               },
+            },
+            // Chart.js gives this axis a quarter of the width at most, and clips names beyond it.
+            afterFit(axis) {
+              const { ctx } = axis.chart;
+              ctx.font = `${Chart.defaults.font.size}px ${Chart.defaults.font.family}`;
+              axis.width = 16 + Math.max(...axis.ticks.map(({ label }) => ctx.measureText(label).width));
             },
             grid: { display: false },
           },
