@@ -62,6 +62,7 @@ def test_what_cannot_count_is_said(stream, review, tmp_path):
         ("id,label\na,benign\nb,maybe\n", 'line 3, column "label": "maybe"'),
         ("id,label\na,benign\na,attack\n", "line 3.*another label"),
         ("id,label\n,attack\n", "line 2.*not an id"),
+        ("id,label\na,maybe\nid,label\nb,benign\n", "line 2"),
         ("id,label\na,\n", "no row has a label"),
         ("id,verdict\na,benign\n", 'must be called "label"'),
     ],

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
 from guardcal.cli.main import app
 from guardcal.domain.errors import InvalidInputError
-from tests.support.needs import program, shared_data
+from tests.support.browser import Visit, chromium
+from tests.support.needs import shared_data
 
 HOSTILE = "</script><img src=x onerror=alert(1)>'\"[bold]"
 
@@ -37,6 +37,7 @@ def test_the_real_file_gets_a_verdict_in_plain_words():
     assert "WHICH DETECTOR TO TRUST\nTrust prompt-guard-2-86m most." in shown
     assert "WHAT THE DATA CANNOT SAY\n- That a threshold keeps the 2% budget." in shown
     assert "11 of 36 thresholds broke the budget, and 43 of 873" in shown
+    assert "The worst source for prompt-guard-2-22m is travel" in shown
     assert "only 27 groups" in shown
     assert "for fmops-distilbert, but could flag 9.19% of benign traffic" in shown
     assert "65% [43-82%] 13/20" in shown
@@ -62,7 +63,9 @@ def test_a_bare_column_on_standard_input_gets_a_threshold_and_no_invented_audit(
         None,
         None,
     )
-    assert "no score is labelled attack" in run("-", stdin=numbers)
+    shown = run("-", stdin=numbers)
+    assert "no score is labelled attack" in shown
+    assert "cutoff of 0.5 clearly breaks the budget." in shown
 
 
 def test_one_detector_can_be_chosen_and_a_wrong_name_lists_the_right_ones(tmp_path):
@@ -93,13 +96,8 @@ def test_the_report_never_overwrites_the_scores(tmp_path):
 def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
     report = tmp_path / "report.html"
     run(scores_file(tmp_path / "a.csv", detectors=("weak", HOSTILE)), "--html", report)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "google-chrome"))
-        page, faults, requests = browser.new_page(), [], []
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
+    with chromium() as browser, Visit(browser, report.as_uri()) as visit:
+        page = visit.page
         plotted = page.evaluate(
             "Object.values(Chart.instances).map(chart => chart.data.datasets[0].data[0].name)"
         )
@@ -108,4 +106,4 @@ def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
         page.set_viewport_size({"width": 390, "height": 800})
         cut = "[...document.querySelectorAll('.scroll')].filter(t => t.scrollWidth > t.clientWidth)"
         assert page.evaluate(cut) == []
-        assert (faults, requests, page.locator("img").count()) == ([], [report.as_uri()], 0)
+        assert (visit.faults, visit.outside, page.locator("img").count()) == ([], [], 0)
