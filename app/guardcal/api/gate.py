@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import ipaddress
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -37,8 +38,9 @@ class Gate:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
         settings = service.settings
-        listed = (host.strip().lower() for host in settings.allowed_hosts.split(","))
+        listed = (_name_of(host.strip()) for host in settings.allowed_hosts.split(","))
         self._hosts = {"localhost", settings.public_url.host, *filter(None, listed)}
+        self._asking, self._asked_at = asyncio.Lock(), 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
@@ -55,11 +57,21 @@ class Gate:
             return None
         caller = keyring.caller(secret)
         if caller is None and secret.startswith(KEY_PREFIX) and self._service.database_up:
-            # Another replica may have issued it a moment ago.
-            with suppress(UnavailableError):
-                await asyncio.to_thread(keyring.refresh)
+            await self._catch_up(keyring)
             caller = keyring.caller(secret)
         return caller
+
+    async def _catch_up(self, keyring: Keyring) -> None:
+        """Another replica may have issued the key a moment ago.
+
+        Requests share a query, or a fleet with a revoked key would take every thread.
+        """
+        arrived = time.monotonic()
+        async with self._asking:
+            if self._asked_at <= arrived and self._service.database_up:
+                self._asked_at = time.monotonic()
+                with suppress(UnavailableError):
+                    await asyncio.to_thread(keyring.refresh)
 
     def _foreign(self, scope: Scope) -> ForbiddenError | None:
         host, origin = header(scope, b"host") or "localhost", header(scope, b"origin")
@@ -74,11 +86,19 @@ class Gate:
 
     def _is_ours(self, host: str) -> bool:
         """Any address will do: rebinding DNS to reach this service takes a name."""
+        name = _name_of(host)
         try:
-            name = urlsplit(f"//{host}").hostname or ""
             return name in self._hosts or bool(ipaddress.ip_address(name))
         except ValueError:
             return False
+
+
+def _name_of(host: str) -> str:
+    """In lower case and without its port; empty if it is malformed."""
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
 
 
 def _secret(scope: Scope) -> str | None:

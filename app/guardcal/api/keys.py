@@ -72,7 +72,7 @@ def list_keys(
 def revoke(
     id: Annotated[int, Path(ge=1, le=MAX_ID)], caller: Operator, service: TheService
 ) -> None:
-    """It stops working here at once, and on other replicas within a second."""
+    """It stops working on every replica within about a second."""
     revoke_key(service.database, id, caller, clock.now())
     if service.keyring:
         service.keyring.refresh()

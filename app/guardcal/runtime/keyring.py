@@ -11,7 +11,8 @@ from guardcal.storage.database import Database
 class Keyring:
     def __init__(self, database: Database, admin_key: str) -> None:
         self._database = database
-        self._admin_digest = digest_of(admin_key)
+        # A secret read from a file ends in a newline, which no header can carry.
+        self._admin_digest = digest_of(admin_key.strip())
         self._callers: dict[bytes, Caller] = {}
         self._fingerprint: object = None
         self._refreshing = threading.Lock()
@@ -24,10 +25,11 @@ class Keyring:
 
     def refresh(self) -> None:
         with self._refreshing, self._database.read() as connection:
-            fingerprint = keys.fingerprint(connection)
-            if fingerprint != self._fingerprint:
-                self._callers = {
-                    digest: Caller(key.name, key.scopes, key.sources)
-                    for digest, key in keys.by_digest(connection).items()
-                }
-                self._fingerprint = fingerprint
+            if keys.fingerprint(connection) == self._fingerprint:
+                return
+            found = keys.by_digest(connection)
+            self._callers = {
+                digest: Caller(key.name, key.scopes, key.sources) for digest, key in found.items()
+            }
+            # Of what was loaded: a key issued between the two queries, then revoked, must go too.
+            self._fingerprint = keys.fingerprint_of(found.values())

@@ -1,7 +1,7 @@
 """API keys, of which only a hash is stored."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +11,7 @@ from guardcal.domain.access import Key, Scope
 from guardcal.storage.database import Connection
 from guardcal.storage.tables import keys
 
-_FINGERPRINT = sa.select(sa.func.count(), sa.func.sum(keys.c.id))
+_FINGERPRINT = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(keys.c.id), 0))
 
 
 def add(
@@ -45,6 +45,10 @@ def by_digest(connection: Connection) -> dict[bytes, Key]:
 def fingerprint(connection: Connection) -> tuple[object, ...]:
     """Changes when a key is created or revoked, and is cheap enough to poll."""
     return tuple(connection.execute(_FINGERPRINT).one())
+
+
+def fingerprint_of(found: Collection[Key]) -> tuple[object, ...]:
+    return len(found), sum(key.id for key in found)
 
 
 def _key(row: sa.Row[Any]) -> Key:

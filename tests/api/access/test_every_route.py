@@ -1,0 +1,140 @@
+"""Who may call each route. A route that is missing from RULES fails the first test."""
+
+import uuid
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+from guardcal.api.app import create_api
+from tests.support.tenants import ask
+
+S = "/v1/sources/{source}"
+TENANT = f"walk-{uuid.uuid4().hex[:8]}"
+SOURCE = f"{TENANT}:chat"
+CONTEXT = {"context": {"targetingKey": SOURCE}}
+
+KEYS = {
+    "read": (["read"], [f"{TENANT}:*"]),
+    "write": (["write"], [f"{TENANT}:*"]),
+    "read and write anywhere": (["read", "write"], ["*"]),
+    "tenant's admin": (["admin"], [f"{TENANT}:*"]),
+    "another tenant's admin": (["admin"], [f"other-{TENANT}:*"]),
+    "operator": (["admin"], ["*"]),
+}
+OPERATE = {"operator"}
+ADMIN = OPERATE | {"tenant's admin"}
+WRITE = ADMIN | {"write", "read and write anywhere"}
+READ = ADMIN | {"read", "read and write anywhere"}
+LIST = READ | {"another tenant's admin"}
+"""The route answers with the caller's own sources; test_tenants.py checks what is in it."""
+PUBLIC = {*KEYS, "no key", "wrong key"}
+
+
+@dataclass
+class Rule:
+    allowed: set
+    body: object = None
+    query: dict = field(default_factory=dict)
+    stranger: int = 403
+
+
+RULES = {
+    f"POST {S}/scores": Rule(WRITE, {"scores": [0.5]}),
+    f"GET {S}/scores": Rule(READ),
+    f"GET {S}/threshold": Rule(READ),
+    f"GET {S}/history": Rule(READ),
+    f"GET {S}/interval": Rule(READ),
+    f"GET {S}/drift": Rule(READ),
+    f"GET {S}/policy": Rule(READ),
+    f"GET {S}/review-sample": Rule(READ),
+    f"PUT {S}/pin": Rule(ADMIN, {"threshold": 0.5}),
+    f"DELETE {S}/pin": Rule(ADMIN),
+    f"POST {S}/reviews": Rule(ADMIN, {"reviews": [{"id": "r1", "label": "benign"}]}),
+    f"POST {S}/baseline": Rule(ADMIN),
+    f"PATCH {S}/policy": Rule(ADMIN, {"budget": 0.05}),
+    f"DELETE {S}/policy": Rule(ADMIN),
+    f"DELETE {S}": Rule(ADMIN),
+    "POST /v1/scores/remove": Rule(ADMIN, {"source": SOURCE, "ids": ["r2"]}),
+    "POST /v1/audits/transfer": Rule(ADMIN, {"sources": [f"{TENANT}:*"]}, stranger=404),
+    "POST /v1/audits/rules": Rule(ADMIN, {"sources": [f"{TENANT}:*"]}, stranger=404),
+    "POST /ofrep/v1/evaluate/flags/{key}": Rule(READ, CONTEXT),
+    "POST /ofrep/v1/evaluate/flags": Rule(READ, CONTEXT),
+    "GET /v1/thresholds": Rule(LIST),
+    "GET /v1/sources": Rule(LIST),
+    "GET /v1/alerts": Rule(LIST),
+    "GET /v1/events": Rule(LIST),
+    "GET /v1/policy": Rule(LIST),
+    "GET /metrics": Rule(LIST),
+    "PATCH /v1/policy": Rule(OPERATE, {"budget": 0.05}, {"detector": TENANT}),
+    "DELETE /v1/policy": Rule(OPERATE, None, {"detector": TENANT}),
+    "POST /v1/keys": Rule(OPERATE, {"name": "new", "sources": [f"{TENANT}:*"]}),
+    "GET /v1/keys": Rule(OPERATE),
+    "DELETE /v1/keys/{id}": Rule(OPERATE),
+    "GET /v1/rate": Rule(PUBLIC, None, {"count": 1, "total": 9}),
+    "GET /v1/rate/compare": Rule(
+        PUBLIC, None, {"count_a": 1, "total_a": 9, "count_b": 2, "total_b": 9}
+    ),
+    "GET /v1/plan/benign-samples": Rule(PUBLIC),
+    "GET /v1/plan/precision": Rule(PUBLIC, None, {"rate": 0.1, "half_width": 0.05}),
+    "GET /v1/plan/attack-samples": Rule(PUBLIC, None, {"discordance": 0.2, "n": 100}),
+    "GET /v1/plan/red-team": Rule(PUBLIC, None, {"rate": 0.1}),
+    "GET /healthz": Rule(PUBLIC),
+    "GET /readyz": Rule(PUBLIC),
+}
+
+
+@pytest.fixture(scope="module")
+def service(shared_server):
+    return shared_server("sqlite", admin_key="admin-key-for-tests")
+
+
+@pytest.fixture(scope="module")
+def secrets(service):
+    issued = {name: service.new_key(*grant, name=name)["key"] for name, grant in KEYS.items()}
+    return issued | {"no key": None, "wrong key": issued["operator"][:-1]}
+
+
+def seed(service):
+    """Makes whichever of the tenant's two streams is missing."""
+    rng = np.random.default_rng(0)
+    for source in SOURCE, f"{TENANT}:mail":
+        stream = service.stream(source)
+        if stream.request("GET", "/policy").status_code == 404:
+            stream.post(rng.random(20) + 0.9, label="attack")
+            stream.post({"score": s, "id": f"r{i}"} for i, s in enumerate(rng.random(400)))
+
+
+def changes(service):
+    events = service.call("GET", "/v1/events", limit=1)["events"]
+    return events, len(service.stream(SOURCE).scores())
+
+
+def test_every_route_has_a_rule_and_the_schema_says_which_need_a_key():
+    needs_key = {
+        f"{method.upper()} {path}": "security" in operation
+        for path, operations in create_api().openapi()["paths"].items()
+        for method, operation in operations.items()
+    }
+    assert needs_key == {route: rule.allowed != PUBLIC for route, rule in RULES.items()}
+
+
+@pytest.mark.parametrize("route", RULES)
+def test_a_route_serves_the_keys_in_its_rule_and_does_nothing_for_the_rest(service, secrets, route):
+    rule, (method, path) = RULES[route], route.split()
+    doomed = service.new_key()["id"] if "{id}" in path else None
+    path = path.format(source=SOURCE, key="default", id=doomed)
+
+    def status(name):
+        return ask(service, secrets[name], method, path, rule.body, **rule.query).status_code
+
+    seed(service)
+    before = changes(service)
+    refusals = {"no key": 401, "wrong key": 401, "another tenant's admin": rule.stranger}
+    refused = {name: status(name) for name in PUBLIC - rule.allowed}
+    assert refused == {name: refusals.get(name, 403) for name in refused}
+    assert changes(service) == before
+    for name in sorted(rule.allowed):
+        assert status(name) in (200, 201, 204), name
+        if method == "DELETE":
+            seed(service)
