@@ -134,7 +134,8 @@ def _evaluation(entry: Entry) -> dict[str, Any]:
     record = json.loads(entry.body)
     evaluation = {
         "key": record["detector"],
-        "reason": "DEFAULT" if record["threshold"] is None else "TARGETING_MATCH",
+        # Not DEFAULT, which OFREP's list of reasons leaves out.
+        "reason": "DISABLED" if record["threshold"] is None else "TARGETING_MATCH",
         "variant": record["status"],
         "metadata": {field: record[field] for field in _METADATA if record[field] is not None},
         "value": record["threshold"],
