@@ -32,7 +32,7 @@ def adopt(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
     if (old.budget, old.flag) != (new.budget, new.flag):
         state = replace(state, breach=Breach(), breach_after=state.cursor)
     if old.flag != new.flag:
-        state = _replay(stream, replace(state, trail=(), censor=Censor()), read, now, resume=0)
+        state = _replay(stream, replace(state, trail=(), censor=Censor()), read, now)
     return state
 
 
@@ -48,10 +48,14 @@ def recover(
         state = state.restarted(Restart("accepted", accepted, accepted, served.computed_at))
     threshold = served.pin.calibrated_threshold if served.pin else served.threshold
     if threshold is not None and served.flag == stream.policy.flag:
-        state = replace(state, trail=(trail.Mark(state.cursor, mirror(threshold, served.flag)),))
-    if "censored_feed" in served.alerts:
-        state = replace(state, censor=Censor(None, LIMIT, state.cursor, state.cursor))
-    return _replay(stream, state, read, now, resume=0)
+        state = replace(state, trail=(trail.Mark(0, mirror(threshold, served.flag)),))
+    if "censored_feed" not in served.alerts:
+        return _replay(stream, state, read, now)
+    censor = Censor(count=LIMIT, began=state.cursor, fired=state.cursor)
+    state = _replay(stream, replace(state, censor=censor), read, now)
+    # When the monitors were paused is not known, so they have just read the cut scores too.
+    shifts = tuple(s for s in state.drift.shifts if f"{s.quantile}_drift" in served.alerts)
+    return replace(state, drift=replace(state.drift, shifts=shifts))
 
 
 def forget(stream: Stream, state: State, read: ReadLive, now: datetime, first: int) -> State:
@@ -59,12 +63,27 @@ def forget(stream: Stream, state: State, read: ReadLive, now: datetime, first: i
     fired = state.censor.fired
     if fired is not None and read(fired - 1, 1).seq.tolist() != [fired]:
         state = replace(state, censor=Censor())
+    state = _without_void_acceptance(state, read)
     in_doubt = [r.began for r in state.restarts if r.cause == "drift" and r.seq >= first]
     began = min([state.cursor, *in_doubt, *(shift.began for shift in state.drift.shifts)])
-    replayed = _replay(stream, state, read, now, resume=began - state.policy.window_size - LEAD_IN)
+    if not len(read(first - 1, 1)):
+        state = replace(state, trail=trail.before(state.trail, first - 1))
+    replayed = _replay(stream, state, read, now, began)
     if in_doubt and len(replayed.restarts) < len(state.restarts):
         replayed = replace(replayed, trail=trail.before(state.trail, min(in_doubt)))
     return replayed
+
+
+def _without_void_acceptance(state: State, read: ReadLive) -> State:
+    """Go back to the baseline before, if none of the traffic that a person accepted is left."""
+    accepted = [restart for restart in state.restarts if restart.cause == "accepted"]
+    if not accepted or (accepted[-1].seq in read(accepted[-1].seq - 1, 1).seq):
+        return state
+    if (read(state.baseline_after, 1).seq <= state.drift.baseline_end).any():
+        return state
+    restarts = tuple(restart for restart in state.restarts if restart is not accepted[-1])
+    earlier = accepted[-2].seq if len(accepted) > 1 else 0
+    return replace(state, restarts=restarts, baseline_after=earlier)
 
 
 def accept(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
@@ -76,8 +95,7 @@ def accept(stream: Stream, state: State, read: ReadLive, now: datetime) -> State
             drift=Drift(),
             censor=Censor(),
         )
-        resume = state.cursor - state.policy.window_size - LEAD_IN
-        state = replace(_replay(stream, state, read, now, resume), breach=state.breach)
+        state = replace(_replay(stream, state, read, now), breach=state.breach)
     return state
 
 
@@ -95,8 +113,11 @@ def _latest_alarm(state: State, now: datetime) -> Restart | None:
     return Restart("accepted", shift.alarm, shift.alarm, shift.alarm_at)
 
 
-def _replay(stream: Stream, state: State, read: ReadLive, now: datetime, resume: int) -> State:
-    """Refill the baseline, then skip to `resume`: a quiet past need not be read again."""
+def _replay(
+    stream: Stream, state: State, read: ReadLive, now: datetime, since: int | None = None
+) -> State:
+    """Refill the baseline, then skip to a window before `since`: the rest cannot matter now."""
+    resume = (state.cursor if since is None else since) - state.policy.window_size - LEAD_IN
     watched, breach, after = Drift(), Breach(), state.baseline_after
     settled = max(resume, state.baseline_after)
     restarts = [r for r in state.restarts if r.cause != "drift" or r.seq <= settled]
@@ -115,9 +136,10 @@ def _replay(stream: Stream, state: State, read: ReadLive, now: datetime, resume:
         ]
     watched = drift.settle(watched, now, stream.tuning.calm)
     restarts = sorted(restarts, key=lambda restart: restart.seq)[-MAX_RESTARTS:]
+    changed = [r.began for r in restarts if r.cause == "drift" and r.seq > state.baseline_after]
     ceiling = None
-    if watched.shifts and state.trail and restarts and restarts[-1].cause == "drift":
-        ceiling = trail.before(state.trail, restarts[-1].began)[-1].risk
+    if watched.shifts and state.trail and changed:
+        ceiling = trail.before(state.trail, changed[-1])[-1].risk
     return replace(state, drift=watched, breach=breach, restarts=tuple(restarts), ceiling=ceiling)
 
 

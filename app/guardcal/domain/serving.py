@@ -33,6 +33,8 @@ class Choice:
     status: Status
     reason: Reason | None
     risk: float | None
+    stopped_by: Limit | None = None
+    """The limit that forbids the window's threshold, or leaves nothing to hold."""
 
 
 def choose(policy: Policy, state: State, evidence: Evidence) -> Choice:
@@ -46,7 +48,12 @@ def choose(policy: Policy, state: State, evidence: Evidence) -> Choice:
     if reason == "drift" and policy.on_drift == "tighten" and state.ceiling is not None:
         earlier.insert(0, state.ceiling)
     good = (risk for risk in earlier if not _limit_broken(policy, risk, evidence.attacks))
-    return Choice(calibration, "held", reason, next(good, None))
+    held, stopped_by = next(good, None), None
+    if reason == "min_recall" or reason == "loosest_threshold":
+        stopped_by = reason
+    elif held is None and earlier:
+        stopped_by = _limit_broken(policy, earlier[0], evidence.attacks)
+    return Choice(calibration, "held", reason, held, stopped_by)
 
 
 def _reason_to_hold(

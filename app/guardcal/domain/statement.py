@@ -57,6 +57,8 @@ def _warming_up(record: Threshold) -> str:
 def _groups(record: Threshold) -> list[str]:
     if record.effective_n == record.n:
         return []
+    if record.effective_n == 1:
+        return ["Nearly all of these scores share one group, so they count as one: vary `group`."]
     return [
         "Scores in one group resemble each other, so these count as about "
         f"{counted(record.effective_n, 'independent score')}; that is an approximation."

@@ -39,7 +39,7 @@ def step(
     evidence = extend(evidence, scores, state.bounds(now), stream.tuning.max_attacks)
     choice = choose(stream.policy, state, evidence)
     record = describe(stream, choice, evidence, now)
-    record = replace(record, alerts=findings.firing(stream, state, record, now))
+    record = replace(record, alerts=findings.firing(stream, state, choice, record))
     wait_until = None if force else _routine_until(stream, state, record)
     if wait_until is None or now >= wait_until:
         state, wait_until = _publish(stream, state, evidence, choice, record), None
@@ -111,7 +111,8 @@ def _publish(
         bounds=evidence.bounds,
         span=(int(window.seq.min()) if len(window) else state.cursor + 1, state.cursor),
     )
-    band = None
+    # A feed that is censored needs its band to show that it has recovered.
+    band = state.censor.band if state.censor.firing else None
     if record.threshold is not None:
         band = band_under(mirror(record.threshold, flag), window.risk)
     marks = state.trail

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from guardcal.domain.drift import Drift, Shift
+from guardcal.domain.period import started_at
 from guardcal.domain.policy import Flag
 from guardcal.domain.scores import UNMEASURED, Flags
 from guardcal.stats.arrays import Floats
@@ -47,7 +48,7 @@ def summarise(drift: Drift, current: Floats, flags: Flags, flag: Flag) -> Summar
         p99=_movement(
             drift.baseline_p99, quantile_interval(current, 0.99), shifts.get("p99"), flag
         ),
-        changed_at=min((shift.began_at for shift in drift.shifts), default=None),
+        changed_at=min((started_at(drift, shift) for shift in drift.shifts), default=None),
         measured_fpr=measured_rate(flags),
     )
 

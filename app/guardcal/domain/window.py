@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 
 import numpy as np
 
@@ -13,8 +12,13 @@ from guardcal.stats.arrays import Floats, Ints
 RECENT_SIZE = 2_000
 """How many of the newest scores stand for the current traffic."""
 
-_no_ints = partial(np.empty, 0, np.int64)
-_no_floats = partial(np.empty, 0, np.float64)
+
+def _no_ints() -> Ints:
+    return np.empty(0, np.int64)
+
+
+def _no_floats() -> Floats:
+    return np.empty(0, np.float64)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Evidence:
     attacks: Floats = field(default_factory=_no_floats)
     recent_seq: Ints = field(default_factory=_no_ints)
     recent_risk: Floats = field(default_factory=_no_floats)
-    flags: Flags = field(default_factory=partial(np.empty, 0, np.int8))
+    flags: Flags = field(default_factory=lambda: np.empty(0, np.int8))
     """The stamps of the last `size` live scores, restarts or not."""
 
     @property

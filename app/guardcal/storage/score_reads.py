@@ -1,5 +1,6 @@
 """Reading scores into arrays for calibration."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
+from sqlalchemy.dialects.postgresql import BIT
 
 from guardcal.domain.policy import Flag
 from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
@@ -128,11 +130,25 @@ def _as_rows(query: sa.Select[Any]) -> sa.Select[Any]:
 def _as_arrays(query: sa.Select[Any]) -> sa.Select[Any]:
     """One row of packed columns: decoding a row per score would cost more than storing it did."""
     fields = _fields(query)
-    fields[5] = sa.func.coalesce(sa.func.hashtextextended(fields[5], 0), NO_GROUP)
+    fields[5] = sa.func.coalesce(_group_number_in_sql(fields[5]), NO_GROUP)
     return sa.select(*(sa.func.array_send(sa.func.array_agg(field)) for field in fields))
 
 
 def _from_rows(rows: Sequence[Sequence[Any]]) -> list[NDArray[Any]]:
     columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(_KINDS)
-    columns[5] = [NO_GROUP if group is None else hash(group) for group in columns[5]]
+    numbers = {group: _group_number(group) for group in set(columns[5])}
+    columns[5] = [numbers[group] for group in columns[5]]
     return [np.array(column, kind) for column, kind in zip(columns, _KINDS, strict=True)]
+
+
+def _group_number(group: str | None) -> int:
+    """The monitors' stored state depends on it, so every process and database must agree."""
+    if group is None:
+        return NO_GROUP
+    return int.from_bytes(hashlib.sha256(group.encode()).digest()[:8], signed=True)
+
+
+def _group_number_in_sql(group: sa.ColumnElement[str]) -> sa.ColumnElement[int]:
+    digest = sa.func.sha256(sa.func.convert_to(group, "UTF8"))
+    digits = sa.func.encode(sa.func.substr(digest, 1, 8), "hex")
+    return sa.cast(sa.cast(sa.literal("x").concat(digits), BIT(64)), sa.BigInteger)
