@@ -1,5 +1,7 @@
 """Completing the OpenAPI schema with what FastAPI cannot see."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,10 +18,12 @@ Replies may gain fields, and every enumeration may gain values.
 """
 
 _REFERENCE = "#/components/schemas/{model}"
+_EXAMPLES = Path(__file__).with_name("examples.json")
+"""Replies of a real service, by operation: see scripts/record_api.py."""
 
 
 def complete(schema: dict[str, Any]) -> None:
-    """Add the body that is parsed by hand, and put our errors in place of FastAPI's."""
+    """Add the body that is parsed by hand, example replies, and our errors for FastAPI's."""
     models = schema["components"]["schemas"]
     body = ScoresBody.model_json_schema(ref_template=_REFERENCE)
     models |= body.pop("$defs") | {
@@ -28,8 +32,11 @@ def complete(schema: dict[str, Any]) -> None:
     }
     del models["HTTPValidationError"], models["ValidationError"]
     content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    examples = json.loads(_EXAMPLES.read_bytes())
     for path in schema["paths"].values():
         for operation in path.values():
+            if example := examples.get(operation["operationId"]):
+                operation["responses"]["200"]["content"]["application/json"]["example"] = example
             operation["responses"].pop("422", None)
             operation["responses"] |= {
                 "4XX": {"description": "Refused; `detail` says why.", "content": content},
