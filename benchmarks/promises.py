@@ -128,15 +128,16 @@ def _shifts(runs: int, seed: int) -> Rows:
 
 
 def _censoring(runs: int, seed: int) -> Rows:
-    for start, lag in product((10_000, 2_000, 200), (0, 2_000)):
-        rngs = generators(f"censored {start}", runs // 2, seed)
+    for start, lag in ((10_000, 0), (10_000, 2_000), (10_000, 5_000), (2_000, 0), (200, 0)):
+        rngs = generators(f"censored {start}", runs, seed)
         feeds = [censored_feed(rng, start, lag) for rng in rngs]
         delays = [feed.alert_after for feed in feeds if feed.alert_after]
         median, worst = np.percentile([feed.worst_fpr for feed in feeds], [50, 100])
         alerts = f"{len(delays) / len(feeds):.0%} ({np.median(delays):,.0f})"
         cells = [f"{start:,}", f"{lag:,}", len(feeds), alerts, f"{median:.2%}", f"{worst:.2%}"]
         # The target is for a full window. One that is still filling ratchets faster.
-        yield worst <= WORST_CENSORED_FPR or start < 10_000, cells
+        met = worst <= WORST_CENSORED_FPR and len(delays) == len(feeds)
+        yield met or start < 10_000, cells
 
 
 def _groups(runs: int, seed: int) -> Rows:

@@ -33,9 +33,9 @@ def test_the_threshold_is_certified_on_the_new_traffic_within_1000_scores(shift)
     assert promises.kept(fprs) >= 0.85  # 20 runs at a true 95% get here 98 times in 100
 
 
-@pytest.mark.parametrize("lag", [0, 2_000])
+@pytest.mark.parametrize("lag", [0, 2_000, 5_000])
 def test_a_censored_feed_is_held_before_the_fpr_reaches_three_percent(lag):
-    for rng in generators("censored 10000", 4, SEED):
+    for rng in generators("censored 10000", 20, SEED):
         feed = promises.censored_feed(rng, 10_000, lag, length=8_000)
         assert feed.alert_after is not None
         assert feed.worst_fpr <= promises.WORST_CENSORED_FPR

@@ -3,6 +3,10 @@
 Such a feed cuts each window off at the last threshold, which then ratchets down for ever. Its
 mark is that scores keep landing just under the served threshold and none land above it. A real
 fall in the scores empties both sides.
+
+A guardrail whose copy of the threshold lags still lets through scores a little above the served
+one. So a score speaks for the feed only if it also passes the thresholds served since the count
+left 0.
 """
 
 from dataclasses import dataclass, replace
@@ -10,10 +14,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from guardcal.domain.scores import Scores
-from guardcal.stats.arrays import Floats
+from guardcal.stats.arrays import Floats, Ints
 from guardcal.stats.certificate import nth_largest
 
-LIMIT = 30
+LIMIT = 33
 ABOVE_WEIGHT = 3
 STEADY_BAND = 12
 """A band drawn from fewer scores may be lopsided by chance, so it is not trusted for long."""
@@ -25,6 +29,8 @@ class Band:
 
     low: float
     threshold: float
+    high: float
+    """A score past this speaks for the feed, whatever was served before: a pin, for example."""
     trusted_for: int | None = None
 
 
@@ -36,6 +42,8 @@ class Censor:
     """The seq at which the count last left 0."""
     fired: int | None = None
     """The seq that raised the alarm, while it lasts."""
+    loosest: float | None = None
+    """The highest threshold since the count left 0."""
 
     @property
     def firing(self) -> bool:
@@ -47,36 +55,50 @@ def band_under(threshold: float, window: Floats) -> Band:
     above = int(np.count_nonzero(window > threshold))
     below = window[window < threshold]
     if not above or len(below) <= above:
-        return Band(threshold, threshold)
-    trusted_for = None if above >= STEADY_BAND else len(window)
-    return Band(nth_largest(below, above), threshold, trusted_for)
+        return Band(threshold, threshold, threshold)
+    low = nth_largest(below, above)
+    if above < STEADY_BAND:
+        return Band(low, threshold, threshold, trusted_for=len(window))
+    return Band(low, threshold, _passed_by_most(window[window > threshold], threshold))
+
+
+def _passed_by_most(above: Floats, threshold: float) -> float:
+    """The highest cut that two thirds of the scores above the threshold still pass."""
+    lower = above[above < nth_largest(above, (2 * len(above) - 1) // 3)]
+    return float(lower.max(initial=threshold))
 
 
 def watch_feed(censor: Censor, scores: Scores) -> tuple[Censor, int]:
     """Count until the alarm is raised or ends. Also says how many scores that took."""
-    if censor.band is None:
+    if (band := censor.band) is None:
         return censor, len(scores)
-    above = scores.risk > censor.band.threshold
     if censor.firing:
-        return _await_scores_above(censor, np.flatnonzero(above), len(scores))
-    inside = (scores.risk > censor.band.low) & (scores.risk < censor.band.threshold)
-    if censor.band.trusted_for is not None:
-        inside[censor.band.trusted_for :] = False
+        above = np.flatnonzero(scores.risk > band.threshold)
+        return _await_scores_above(censor, above, len(scores))
     count, began = censor.count, censor.began
-    places = np.flatnonzero(above | inside)
-    for place, is_above in zip(places.tolist(), above[places].tolist(), strict=True):
-        if is_above:
+    loosest = band.threshold if censor.loosest is None else max(censor.loosest, band.threshold)
+    places = _telling(band, scores.risk)
+    for place, risk in zip(places.tolist(), scores.risk[places].tolist(), strict=True):
+        if risk > min(loosest, band.high):
             count = max(count - ABOVE_WEIGHT, 0)
-            continue
-        if not count:
-            began = int(scores.seq[place]) - 1
-        count += 1
-        if count == LIMIT:
-            return Censor(censor.band, count, began, int(scores.seq[place])), place + 1
-    return Censor(censor.band, count, began), len(scores)
+        elif risk < band.threshold:
+            if not count:
+                began, loosest = int(scores.seq[place]) - 1, band.threshold
+            count += 1
+            if count == LIMIT:
+                return Censor(band, count, began, int(scores.seq[place])), place + 1
+    return Censor(band, count, began, loosest=loosest if count else None), len(scores)
 
 
-def _await_scores_above(censor: Censor, places: np.ndarray, total: int) -> tuple[Censor, int]:
+def _telling(band: Band, risk: Floats) -> Ints:
+    """The places of the scores that are in the band or above it."""
+    inside = (risk > band.low) & (risk < band.threshold)
+    if band.trusted_for is not None:
+        inside[band.trusted_for :] = False
+    return np.flatnonzero(inside | (risk > band.threshold))
+
+
+def _await_scores_above(censor: Censor, places: Ints, total: int) -> tuple[Censor, int]:
     needed = -(-censor.count // ABOVE_WEIGHT)
     if len(places) < needed:
         return replace(censor, count=censor.count - ABOVE_WEIGHT * len(places)), total
