@@ -2,11 +2,11 @@
 
 import os
 import time
+from collections.abc import Iterator
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.multiprocess import MultiProcessCollector
-from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from guardcal.domain.batch import Receipt
@@ -47,11 +47,14 @@ class Meters:
         self._accepted.inc(receipt.accepted)
         self._duplicates.inc(receipt.duplicates)
 
-    def collector(self) -> Collector:
+    def collect(self) -> Iterator[Metric]:
         """With several workers, the sum of them all."""
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-            return MultiProcessCollector(None)  # type: ignore[no-untyped-call]
-        return self._registry
+            yield from MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
+            return
+        for family in self._registry.collect():
+            family.samples = [s for s in family.samples if not s.name.endswith("_created")]
+            yield family
 
 
 class Metered:

@@ -1,13 +1,13 @@
 """Prometheus metrics. Those of streams come from stored state, so every replica agrees."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import get_args
 
+from anyio import CapacityLimiter, move_on_after, to_thread
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -20,11 +20,17 @@ from guardcal.domain.summary import Summary
 from guardcal.domain.threshold import Status, Threshold
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.storage import alerts, backlog, outbox, streams
+from guardcal.storage import alerts, backlog, outbox, readings
 from guardcal.storage.database import Connection
-from guardcal.storage.streams import Overview
+from guardcal.storage.readings import Reading
 
 router = APIRouter(tags=["Operations"])
+
+DATABASE_WAIT_SECONDS = 5
+"""Half of the time that Prometheus gives a scrape by default."""
+
+# Not the requests' threads: when those are all busy, a scrape is needed most.
+_reading, _writing = CapacityLimiter(1), CapacityLimiter(1)
 
 _LABELS = ["source", "detector"]
 _PER_STREAM: dict[str, tuple[str, Callable[[Threshold, Summary], float | None]]] = {
@@ -51,44 +57,42 @@ class _Scrape:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def get_metrics(request: Request, caller: Reader, service: TheService) -> Response:
     """A key that is limited to some sources gets only its own streams' series."""
-    stored = b""
-    # In an outage every thread may be waiting on the database, and this reply must not.
-    if service.database_up:
-        with suppress(UnavailableError):
-            stored = await run_in_threadpool(_read_stored, service, caller)
-    families = [_gauge("database_up", "Whether the database answered.", bool(stored))]
+    stored = await _stored_if_available(service, caller)
+    families = [*stored, _gauge("database_up", "Whether the database answered.", bool(stored))]
     if caller.sees_everything:
-        families.append(_gauge("pending_scores", "Scores being written.", service.writer.pending))
-        counted = request.app.state.meters.collector().collect()
-        families += map(_without_creation_times, counted)
-    text = stored + generate_latest(_Scrape(families))
+        families += request.app.state.meters.collect()
+    text = await to_thread.run_sync(generate_latest, _Scrape(families), limiter=_writing)
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
-def _read_stored(service: Service, caller: Caller) -> bytes:
+async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]:
     """All or nothing: the rules take a missing alert as resolved if the database is up."""
-    with service.database.read() as connection:
-        families = list(_stored(connection, service, caller))
-    return generate_latest(_Scrape(families))
+
+    def read() -> list[Metric]:
+        with service.database.read() as connection:
+            return list(_stored(connection, service, caller))
+
+    if service.database_up:
+        with suppress(UnavailableError), move_on_after(DATABASE_WAIT_SECONDS):
+            return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
+    return []
 
 
 def _stored(connection: Connection, service: Service, caller: Caller) -> Iterator[Metric]:
     settings, selection = service.settings, Selection(caller.sources)
-    yield from _streams(streams.overviews(connection, selection, limit=settings.max_metric_streams))
+    yield from _streams(readings.of_oldest(connection, selection, settings.max_metric_streams))
     # Only the number of streams bounds these: one past the limit above must still page someone.
     yield _alerts(alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing"))
     if caller.sees_everything:
         yield from _work(connection)
 
 
-def _streams(found: Sequence[Overview]) -> Iterator[Metric]:
+def _streams(found: Iterable[Reading]) -> Iterator[Metric]:
     families = {name: _family(name, help) for name, (help, _) in _PER_STREAM.items()}
     status = _family("threshold_status", "1 for the stream's status.", "status")
     heard = _family("last_score_timestamp_seconds", "When a benign score last arrived.")
     for stream in found:
-        if not (stream.record and stream.summary):
-            continue
-        labels = [stream.name.source, stream.name.detector]
+        labels = [stream.record.source, stream.record.detector]
         for name, (_, read) in _PER_STREAM.items():
             if (value := read(stream.record, stream.summary)) is not None:
                 families[name].add_metric(labels, value)
@@ -99,7 +103,7 @@ def _streams(found: Sequence[Overview]) -> Iterator[Metric]:
     yield from (*families.values(), status, heard)
 
 
-def _alerts(firing: Sequence[Alert]) -> Metric:
+def _alerts(firing: Iterable[Alert]) -> Metric:
     family = _family("alert_firing", "1 for each open alert.", "kind", "severity")
     for alert in firing:
         family.add_metric([alert.source, alert.detector, alert.kind, alert.severity], 1)
@@ -115,19 +119,14 @@ def _work(connection: Connection) -> Iterator[Metric]:
     yield _gauge("recalibration_backlog_scores", "Scores not yet taken in.", behind.unseen_scores)
     yield _gauge("recalibration_lag_seconds", "How long work has waited.", behind.lag_seconds)
     yield _gauge("webhooks_pending", "Notifications not yet delivered.", waiting)
-    if oldest:
-        help = "When the oldest undelivered notification was made."
-        yield _gauge("oldest_webhook_timestamp_seconds", help, oldest.timestamp())
+    help = "When the oldest undelivered notification was made."
+    yield _gauge("oldest_webhook_timestamp_seconds", help, oldest.timestamp() if oldest else None)
 
 
 def _family(name: str, help: str, *labels: str) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"guardcal_{name}", help, labels=[*_LABELS, *labels])
 
 
-def _gauge(name: str, help: str, value: float) -> Metric:
+def _gauge(name: str, help: str, value: float | None) -> Metric:
+    """With no value, it has no series."""
     return GaugeMetricFamily(f"guardcal_{name}", help, value)
-
-
-def _without_creation_times(family: Metric) -> Metric:
-    family.samples = [s for s in family.samples if not s.name.endswith("_created")]
-    return family
