@@ -1,0 +1,101 @@
+# docs/runbook.md has an entry for every rule. Test with: promtool test rules rules.test.yml
+groups:
+  # guardcal judges these itself, and sets their severity, so they need no `for`.
+  - name: guardcal-streams
+    rules:
+      # While no replica can read the database, the last known alerts stand. Without that, an
+      # outage would announce that every one of them had been resolved.
+      - record: stream:guardcal_alert_firing:max
+        expr: |
+          max by (source, detector, kind, severity) (guardcal_alert_firing)
+          or (stream:guardcal_alert_firing:max unless on () guardcal_database_up == 1)
+
+      - alert: GuardcalMedianDrift
+        expr: stream:guardcal_alert_firing:max{kind="median_drift"}
+        annotations:
+          summary: "The benign median of {{ $labels.source }} ({{ $labels.detector }}) has moved from its baseline."
+          description: &look "For the figures and what to do: guardcal alerts --source {{ $labels.source }}"
+
+      - alert: GuardcalP99Drift
+        expr: stream:guardcal_alert_firing:max{kind="p99_drift"}
+        annotations:
+          summary: "The benign p99 of {{ $labels.source }} ({{ $labels.detector }}) has moved from its baseline."
+          description: *look
+
+      - alert: GuardcalBudgetBreach
+        expr: stream:guardcal_alert_firing:max{kind="budget_breach"}
+        annotations:
+          summary: "{{ $labels.source }} ({{ $labels.detector }}) flags more benign traffic than its budget allows."
+          description: *look
+
+      - alert: GuardcalCensoredFeed
+        expr: stream:guardcal_alert_firing:max{kind="censored_feed"}
+        annotations:
+          summary: "{{ $labels.source }} ({{ $labels.detector }}) seems to post only the scores that it allowed."
+          description: *look
+
+      - alert: GuardcalBlind
+        expr: stream:guardcal_alert_firing:max{kind="blind"}
+        annotations:
+          summary: "{{ $labels.source }} ({{ $labels.detector }}) has no threshold that both keeps the budget and catches attacks."
+          description: *look
+
+      - alert: GuardcalStale
+        expr: stream:guardcal_alert_firing:max{kind="stale"}
+        annotations:
+          summary: "{{ $labels.source }} ({{ $labels.detector }}) has stopped posting scores."
+          description: *look
+
+  - name: guardcal-service
+    rules:
+      - alert: GuardcalDown
+        expr: absent(guardcal_database_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No guardcal replica can be scraped, so nothing is watching for drift.
+
+      - alert: GuardcalReplicaDown
+        expr: up{job="guardcal"} == 0 and on () guardcal_database_up
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The guardcal replica at {{ $labels.instance }} cannot be scraped."
+
+      - alert: GuardcalDatabaseDown
+        expr: guardcal_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "guardcal at {{ $labels.instance }} gets no answer from its database."
+
+      - alert: GuardcalStalled
+        expr: max(guardcal_recalibration_lag_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "guardcal answers, but recalibration is {{ $value | humanizeDuration }} behind."
+
+      - alert: GuardcalRecalibrationFailing
+        expr: max(guardcal_failing_streams) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "guardcal cannot recalibrate {{ $value }} of its streams."
+
+      - alert: GuardcalWebhooksUndelivered
+        expr: time() - min(guardcal_oldest_webhook_timestamp_seconds) > 600
+        labels: {severity: critical}
+        annotations:
+          summary: "A guardcal alert has waited {{ $value | humanizeDuration }} for its webhook."
+
+      # A body that is refused before it is routed has the route "other".
+      - alert: GuardcalIngestFailing
+        expr: |
+          sum(rate(guardcal_http_request_duration_seconds_count{route=~".*/scores|other", method="POST", status=~"5.."}[5m]))
+          / sum(rate(guardcal_http_request_duration_seconds_count{route=~".*/scores|other", method="POST"}[5m]))
+          > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "guardcal fails {{ $value | humanizePercentage }} of the requests that post scores."
