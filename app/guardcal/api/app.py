@@ -35,6 +35,7 @@ from guardcal.api.gate import Gate
 from guardcal.api.meters import Metered, Meters
 from guardcal.api.problems import handle_errors
 from guardcal.api.shortcut import ThresholdShortcut
+from guardcal.dashboard.pages import add_dashboard
 from guardcal.runtime.service import Service
 from guardcal.runtime.settings import load_settings
 
@@ -85,6 +86,7 @@ def create_api() -> FastAPI:
     handle_errors(api)
     for router in ROUTERS:
         api.include_router(router)
+    add_dashboard(api)
     schema.complete(api.openapi())
     return api
 

@@ -1,0 +1,127 @@
+// Draws each canvas's data-plot, which plot.py describes. Colours come from the style sheet.
+"use strict";
+
+const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const faded = (name, alpha) => Chart.helpers.color(theme(name)).alpha(alpha).rgbString();
+
+const looks = () => ({
+  baseline: { colour: "muted", stepped: "middle", borderWidth: 0, fill: "origin", backgroundColor: faded("muted", 0.3) },
+  current: { colour: "first", stepped: "middle" },
+  median: { colour: "first", pointStyle: "circle", pointRadius: 2.5 },
+  p99: { colour: "second", pointStyle: "triangle", pointRadius: 3.5 },
+  threshold: { colour: "text", stepped: "before", segment: { borderDash: (part) => (part.p0.raw.dotted ? [2, 3] : undefined) } },
+  fpr: { colour: "third", pointStyle: "rect", pointRadius: 3 },
+  budget: { colour: "text", borderDash: [7, 4], borderWidth: 1.5 },
+});
+
+function datasets({ role, points }) {
+  const { colour, ...look } = looks()[role];
+  const line = { label: role, data: points, borderColor: theme(colour), backgroundColor: theme(colour), borderWidth: 2, pointRadius: 0, ...look };
+  if (!points.some((point) => point.band)) return [line];
+  // A lone point's band would have no width.
+  const spread = points.length > 1 ? points : [-0.02, 0.02].map((by) => ({ ...points[0], x: points[0].x + by }));
+  const edge = (side) => ({ data: spread.map(({ x, band }) => ({ x, y: band[side] })), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 1 });
+  return [line, edge(0), { ...edge(1), fill: "-1", backgroundColor: faded(colour, 0.16) }];
+}
+
+function scale(ticks, more) {
+  const labels = new Map(ticks);
+  return {
+    type: "linear",
+    min: 0,
+    max: 1,
+    afterBuildTicks: (axis) => (axis.ticks = ticks.map(([value]) => ({ value }))),
+    grid: { color: theme("rule"), drawTicks: false },
+    border: { display: false },
+    ...more,
+    ticks: { callback: (value) => labels.get(value).split("\n"), color: theme("muted"), padding: 6, maxRotation: 0, autoSkipPadding: 8, ...more.ticks },
+  };
+}
+
+function vertical({ ctx, chartArea }, x, colour, width, dash) {
+  Object.assign(ctx, { strokeStyle: theme(colour), lineWidth: width });
+  ctx.setLineDash(dash);
+  ctx.beginPath();
+  ctx.moveTo(x, chartArea.top);
+  ctx.lineTo(x, chartArea.bottom);
+  ctx.stroke();
+}
+
+function drawMarks(chart, marks, numbered) {
+  const { ctx, chartArea } = chart;
+  let free = 0;
+  marks.forEach((mark, index) => {
+    const x = chart.scales.x.getPixelForValue(mark.x);
+    vertical(chart, x, "muted", 1, [3, 3]);
+    if (!numbered) return;
+    const centre = Math.max(x, free);
+    free = centre + 17;
+    ctx.fillStyle = theme("text");
+    ctx.beginPath();
+    ctx.arc(centre, chartArea.top - 10, 8, 0, 2 * Math.PI);
+    ctx.fill();
+    Object.assign(ctx, { fillStyle: theme("card"), textAlign: "center" });
+    ctx.fillText(index + 1, centre, chartArea.top - 9.5);
+  });
+}
+
+function drawCutoff(chart, { x: place, label, flag }) {
+  const { ctx, chartArea } = chart;
+  const x = chart.scales.x.getPixelForValue(place);
+  const above = flag === "above";
+  ctx.fillStyle = faded("critical", 0.08);
+  ctx.fillRect(x, chartArea.top, (above ? chartArea.right : chartArea.left) - x, chartArea.height);
+  vertical(chart, x, "text", 2, []);
+  const text = above ? `${label}, flags →` : `← ${label}, flags`;
+  const half = ctx.measureText(text).width / 2;
+  Object.assign(ctx, { fillStyle: theme("text"), textAlign: "center" });
+  ctx.fillText(text, Math.min(Math.max(x, half), chart.width - half), chartArea.top - 10);
+}
+
+function draw(canvas) {
+  const plot = JSON.parse(canvas.dataset.plot);
+  const underPlot = canvas.parentElement.classList.contains("short");
+  const annotations = {
+    id: "annotations",
+    afterDatasetsDraw(chart) {
+      chart.ctx.save();
+      Object.assign(chart.ctx, { font: `600 11px ${Chart.defaults.font.family}`, textBaseline: "middle" });
+      drawMarks(chart, plot.marks, !underPlot);
+      if (plot.cutoff) drawCutoff(chart, plot.cutoff);
+      chart.ctx.restore();
+    },
+  };
+  // The rate's plot takes the margin of the one above it, so that their times line up.
+  const aligned = (axis) => (axis.width = Chart.getChart("quantiles").scales.y.width);
+  const roomy = (axis) => (axis.width = Math.max(axis.width, 48));
+  Chart.getChart(canvas)?.destroy();
+  new Chart(canvas, {
+    type: "line",
+    data: { datasets: plot.series.flatMap(datasets) },
+    plugins: [annotations],
+    options: {
+      animation: false,
+      maintainAspectRatio: false,
+      layout: { autoPadding: false, padding: { top: underPlot ? 8 : 22, right: 9 } },
+      interaction: { mode: "nearest", intersect: false },
+      scales: {
+        x: scale(plot.x_ticks, { ticks: { align: plot.y_ticks.length ? "inner" : "center" } }),
+        y: scale(plot.y_ticks, { display: plot.y_ticks.length > 0, afterFit: underPlot ? aligned : plot.y_ticks.length ? roomy : undefined }),
+      },
+      plugins: {
+        legend: { display: false },
+        tooltip: {
+          displayColors: false,
+          filter: (item) => Boolean(item.raw.tip),
+          callbacks: { title: () => "", label: (item) => item.raw.tip.split("\n") },
+        },
+      },
+    },
+  });
+}
+
+const drawAll = () => document.querySelectorAll("canvas[data-plot]").forEach(draw);
+
+Object.assign(Chart.defaults.font, { family: getComputedStyle(document.body).fontFamily, size: 11 });
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+drawAll();

@@ -1,0 +1,93 @@
+"""Reads for plotting a stream's past. Each costs the same however long that past is."""
+
+from bisect import bisect_right
+from datetime import datetime
+
+import numpy as np
+import sqlalchemy as sa
+
+from guardcal.domain.scores import UNMEASURED
+from guardcal.domain.threshold import Threshold
+from guardcal.domain.times import to_micros
+from guardcal.domain.trace import Trace
+from guardcal.storage import served
+from guardcal.storage.codecs import RECORD
+from guardcal.storage.database import Connection
+from guardcal.storage.dialect import among
+from guardcal.storage.score_reads import IS_BENIGN
+from guardcal.storage.tables import history, scores
+
+_c = scores.c
+_NEXT = (
+    sa.select(_c.seq, _c.received_at)
+    .where(_c.stream_id == sa.bindparam("stream"), _c.seq >= sa.bindparam("seq"))
+    .order_by(_c.seq)
+    .limit(1)
+)
+
+
+def spread_scores(
+    connection: Connection, stream_id: int, first: int, last: int, count: int
+) -> Trace:
+    """The live benign scores among `count` evenly spaced seqs."""
+    query = sa.select(_c.seq, _c.score, _c.observed_at, _c.flagged).where(
+        _c.stream_id == stream_id,
+        among(connection, _c.seq, _spread(first, last, count)),
+        IS_BENIGN,
+        ~_c.late,
+    )
+    rows = connection.execute(query.order_by(_c.seq)).all()
+    return Trace(
+        np.array([row.seq for row in rows], np.int64),
+        np.array([row.score for row in rows], np.float64),
+        np.array([to_micros(row.observed_at) for row in rows], np.int64),
+        np.array([UNMEASURED if row.flagged is None else row.flagged for row in rows], np.int8),
+    )
+
+
+def spread_thresholds(
+    connection: Connection, stream_id: int, first_seq: int, last_version: int, count: int
+) -> list[tuple[int, Threshold]]:
+    """Up to `count` of the thresholds served since a score arrived, each with its last seq."""
+    first = connection.execute(_NEXT, {"stream": stream_id, "seq": first_seq}).first()
+    earlier = served.past(connection, stream_id, at=first.received_at) if first else []
+    oldest = sa.select(sa.func.min(history.c.version)).where(history.c.stream_id == stream_id)
+    first_version = earlier[0].version if earlier else connection.scalar(oldest) or 1
+    query = sa.select(history.c.seq, history.c.record).where(
+        history.c.stream_id == stream_id,
+        among(connection, history.c.version, _spread(first_version, last_version, count)),
+    )
+    rows = connection.execute(query.order_by(history.c.version))
+    return [(seq, RECORD.validate_json(record)) for seq, record in rows]
+
+
+def first_seq_after(connection: Connection, stream_id: int, time: datetime, last: int) -> int:
+    """Of the scores that arrived after this time; past `last` if none did.
+
+    No index covers arrival times, but they rise with seq, so the key can be bisected.
+    """
+
+    def later(seq: int) -> bool:
+        row = connection.execute(_NEXT, {"stream": stream_id, "seq": seq}).first()
+        return row is None or row.received_at > time
+
+    start = bisect_right(range(last + 1), False, key=later)
+    return connection.scalar(_NEXT, {"stream": stream_id, "seq": start}) or last + 1
+
+
+def tags_between(
+    connection: Connection, stream_id: int, first: int, last: int
+) -> dict[int, dict[str, str]]:
+    """By seq, for the live benign scores that have any."""
+    query = sa.select(_c.seq, _c.tags).where(
+        _c.stream_id == stream_id,
+        _c.seq.between(first, last),
+        _c.tags.is_not(None),
+        IS_BENIGN,
+        ~_c.late,
+    )
+    return {row.seq: row.tags for row in connection.execute(query)}
+
+
+def _spread(first: int, last: int, count: int) -> list[int]:
+    return sorted(set(np.linspace(first, last, count).round().astype(np.int64).tolist()))
