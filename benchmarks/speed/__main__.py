@@ -1,0 +1,31 @@
+"""guardcal's speed and growth, as ratios to peers measured in the same run.
+
+Run from the repository's root: python -m benchmarks.speed [PART ...] [--rounds 5] [--seconds 5]
+
+Needs Linux, Postgres and wrk, and `mlflow` with psycopg on PATH for that one row. Everything runs
+on loopback against a throwaway Postgres with durable commits, and guardcal has keys on.
+"""
+
+import argparse
+from itertools import chain
+
+from benchmarks.speed import growth, throughput, windows
+from benchmarks.traffic import print_table
+from tests.support.postgres import Postgres
+
+PARTS = {"throughput": throughput.measure, "windows": windows.measure, "growth": growth.measure}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=5)
+    options = parser.parse_args()
+    with Postgres() as postgres:
+        rows = chain.from_iterable(PARTS[part](postgres, options) for part in options.parts)
+        print_table(["Measure", "Measured", "Against", "Ratio (range)", "Target"], rows)
+
+
+if __name__ == "__main__":
+    main()
