@@ -1,13 +1,13 @@
-"""Reading request bodies within limits, before anything parses them."""
+"""Bounding what requests may hold in memory, before anything parses them."""
 
 import asyncio
-import re
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from guardcal.api.gate import caller_of, header
 from guardcal.api.problems import refusal
+from guardcal.api.shapes import check_shape
 from guardcal.domain.errors import (
     GuardcalError,
     TooLargeError,
@@ -17,33 +17,51 @@ from guardcal.domain.errors import (
 from guardcal.runtime.settings import Settings
 
 READ_SECONDS = 60
-_FIELDS_PER_SCORE = 8
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+MAX_REQUESTS = 2_000
+"""Under way at once, with a body and again without: a flood of posts must not stop reads."""
+
+_PROBES = ("/healthz", "/readyz")
+
+
+class _Upload:
+    size = 0
 
 
 class BodyLimits:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
-        self._max_values = settings.max_scores_per_request * (_FIELDS_PER_SCORE + settings.max_tags)
         self._held = 0
         """Bytes of the bodies of all requests under way."""
+        self._under_way = {True: 0, False: 0}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not _has_body(scope):
+        if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        body = bytearray()
+        has_body = _has_body(scope)
+        # Connections are no limit: a request goes on waiting after its sender has given up.
+        if self._under_way[has_body] >= MAX_REQUESTS and scope["path"] not in _PROBES:
+            busy = UnavailableError("Too many requests are waiting. Try again shortly.")
+            return await refusal(busy)(scope, receive, send)
+        self._under_way[has_body] += 1
+        try:
+            await (self._with_body if has_body else self._app)(scope, receive, send)
+        finally:
+            self._under_way[has_body] -= 1
+
+    async def _with_body(self, scope: Scope, receive: Receive, send: Send) -> None:
+        upload = _Upload()
         try:
             self._check_headers(scope)
-            await self._read(receive, body)
-            self._check_shape(body)
+            body = await self._read(receive, upload)
+            check_shape(body, self._settings)
         except GuardcalError as error:
             await refusal(error)(scope, receive, send)
         except ClientDisconnect:
             pass
         else:
-            await self._app(scope, _replaying(bytes(body), receive), send)
+            await self._app(scope, _replaying(body, receive), send)
         finally:
-            self._held -= len(body)
+            self._held -= upload.size
 
     def _check_headers(self, scope: Scope) -> None:
         caller_of(scope)
@@ -61,36 +79,27 @@ class BodyLimits:
                 "Send the scores in several requests."
             )
 
-    async def _read(self, receive: Receive, body: bytearray) -> None:
+    async def _read(self, receive: Receive, upload: _Upload) -> bytes:
+        parts = []
         try:
             async with asyncio.timeout(READ_SECONDS):
                 while True:
                     message = await receive()
                     if message["type"] == "http.disconnect":
                         raise ClientDisconnect
-                    body += message["body"]
-                    self._held += len(message["body"])
-                    self._check_size(len(body))
-                    if self._held > max(self._settings.max_pending_bytes, len(body)):
-                        raise UnavailableError("Too much is being uploaded. Try again shortly.")
+                    parts.append(message["body"])
+                    self._hold(upload, len(message["body"]))
                     if not message.get("more_body"):
-                        return
+                        return b"".join(parts)
         except TimeoutError:
             raise UnavailableError(f"The body took over {READ_SECONDS} s to arrive.") from None
 
-    def _check_shape(self, body: bytearray) -> None:
-        """Parsing millions of tiny values would take dozens of times the body's size in memory."""
-        if len(body) <= self._max_values or _values_in(body) <= self._max_values:
-            return
-        if _values_in(_STRING.sub(b"", body, count=3 * self._max_values)) > self._max_values:
-            raise TooLargeError(
-                "The body holds more values than a request of "
-                f"{self._settings.max_scores_per_request:,} scores could. Send several requests."
-            )
-
-
-def _values_in(text: bytes | bytearray) -> int:
-    return text.count(b",") + text.count(b"[") + text.count(b"{")
+    def _hold(self, upload: _Upload, size: int) -> None:
+        upload.size += size
+        self._held += size
+        self._check_size(upload.size)
+        if self._held > max(self._settings.max_pending_bytes, upload.size):
+            raise UnavailableError("Too much is being uploaded. Try again shortly.")
 
 
 def _has_body(scope: Scope) -> bool:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ import typer
 
 from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
+from guardcal.runtime.bell import FOLDER_VARIABLE
 
 if TYPE_CHECKING:
     from guardcal.runtime.settings import Settings
@@ -22,7 +24,6 @@ _LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    # Not the root logger: httpx would log the webhook's URL there.
     "loggers": {
         name: {"handlers": ["stderr"], "level": "INFO"} for name in ("guardcal", "uvicorn")
     },
@@ -43,7 +44,6 @@ def serve(
     from guardcal.runtime.settings import load_settings
 
     # Workers read their settings from the environment.
-    os.environ["GUARDCAL_WORKERS"] = str(workers)
     if not os.environ.get("GUARDCAL_PUBLIC_URL"):
         os.environ["GUARDCAL_PUBLIC_URL"] = _own_url(host, port)
     settings = load_settings()
@@ -52,12 +52,13 @@ def serve(
             f"Refusing to listen on {host} with no key: anyone who reached it could move your "
             "thresholds. Set GUARDCAL_ADMIN_KEY, or GUARDCAL_ALLOW_NO_AUTH=true."
         )
-    _migrate(settings)
+    _check_free(host, port)
+    say(f"Using the database at {_migrate(settings)}", stderr=True)
     if demo:
         _load_demo(settings)
-    with _shared_metrics(workers):
+    with _shared_folder(workers):
         uvicorn.run(
-            "guardcal.api.app:create_app",
+            "guardcal.api.app:create_app" if workers == 1 else "guardcal.cli.worker:create_app",
             factory=True,
             host=host,
             port=port,
@@ -79,16 +80,31 @@ def migrate() -> None:
     """Bring the database up to this release's schema. `serve` does this too."""
     from guardcal.runtime.settings import load_settings
 
-    _migrate(load_settings())
-    say("The database is up to date.")
+    say(f"The database at {_migrate(load_settings())} is up to date.")
 
 
-def _migrate(settings: "Settings") -> None:
+def _check_free(host: str, port: int) -> None:
+    """Before the database is touched: a second server started by mistake should change nothing."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.socket(family) as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((host, port))
+    except OSError as error:
+        raise GuardcalError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
+        ) from error
+
+
+def _migrate(settings: "Settings") -> str:
+    """Gives where the database is."""
     from guardcal.storage.database import Database
+    from guardcal.storage.engines import place
     from guardcal.storage.migrate import migrate as upgrade
 
     with closing(Database(settings.database_url.get_secret_value())) as database:
         upgrade(database)
+        return place(database.engine)
 
 
 def _load_demo(settings: "Settings") -> None:
@@ -102,13 +118,13 @@ def _load_demo(settings: "Settings") -> None:
 
 
 @contextmanager
-def _shared_metrics(workers: int) -> Iterator[None]:
-    """A scrape reaches one worker, which must be able to read the others' counters."""
+def _shared_folder(workers: int) -> Iterator[None]:
+    """Where workers find each other's counters, and news of each other's thresholds."""
     if workers == 1:
         yield
         return
-    with TemporaryDirectory(prefix="guardcal-metrics-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    with TemporaryDirectory(prefix="guardcal-workers-") as folder:
+        os.environ[FOLDER_VARIABLE] = os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         yield
 
 

@@ -12,7 +12,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
-from guardcal.storage import states
+from guardcal.storage import states, streams
 from guardcal.storage.database import Database
 from guardcal.workflows.recalibrate import Recalibrated, recalibrate
 
@@ -40,6 +40,7 @@ class Calibrator:
                     continue
                 target = done.last_seq if target is None else target
                 if done.cursor >= target and done.current.record:
+                    self._thresholds.promise()
                     return done.current.record
         raise UnavailableError("The stream is changing too quickly. Try again shortly.")
 
@@ -63,8 +64,8 @@ class Calibrator:
             return None
         try:
             return self._step(stream_id, force=False)
-        except (NotFoundError, RecalibrationError):
-            return None
+        except (NotFoundError, UnavailableError):
+            return None  # The trouble may be this stream's alone.
         finally:
             lock.release()
 
@@ -83,7 +84,7 @@ class Calibrator:
             raise
         except Exception as error:
             self._note_failure(stream_id)
-            raise RecalibrationError(
+            raise UnavailableError(
                 "The stream cannot be recalibrated just now; the service's log says why. "
                 "Nothing is lost, and it will be tried again."
             ) from error
@@ -93,16 +94,12 @@ class Calibrator:
         return done
 
     def _note_failure(self, stream_id: int) -> None:
-        log.exception("Recalibrating stream %d failed", stream_id)
         self.windows.put(stream_id, None)
         now = clock.now()
         with self._database.write() as connection:
+            log.exception("Recalibrating %s failed", streams.name_of(connection, stream_id))
             states.mark_failed(connection, stream_id, now, now + RETRY_FAILED_AFTER)
 
     def _lock(self, stream_id: int) -> threading.Lock:
         with self._locks_lock:
             return self._locks.setdefault(stream_id, threading.Lock())
-
-
-class RecalibrationError(UnavailableError):
-    """A fault in one stream, which must not hold up the others."""

@@ -1,12 +1,15 @@
 """One running process: its caches, its writer and its background loops."""
 
+import gc
 import logging
 import random
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 
 from guardcal.domain.errors import UnavailableError
 from guardcal.runtime import clock
+from guardcal.runtime.bell import Bell
 from guardcal.runtime.calibrator import Calibrator
 from guardcal.runtime.keyring import Keyring
 from guardcal.runtime.settings import Settings
@@ -31,7 +34,7 @@ class Service:
         self.database = database = Database(
             settings.database_url.get_secret_value(), connections=settings.database_connections
         )
-        self.thresholds = ThresholdCache(database)
+        self.thresholds = ThresholdCache(database, Bell())
         self.keyring = settings.admin_key and Keyring(
             database, settings.admin_key.get_secret_value()
         )
@@ -39,10 +42,11 @@ class Service:
         self.writer = Writer(
             database, max_streams=settings.max_streams, max_pending=settings.max_pending_scores
         )
-        self.database_up = True
+        self._following = True
         self._stopping = threading.Event()
         self._writing = threading.Thread(target=self.writer.run, name="writer", daemon=True)
         self._loops = [
+            self._loop("watch", self._watch, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
             self._loop("recalibrate", self.calibrator.work, POLL_SECONDS),
             self._loop("prune", self._prune, settings.prune_seconds),
@@ -50,19 +54,27 @@ class Service:
         if settings.webhook:
             self._loops.append(self._loop("deliver", self._deliver, POLL_SECONDS))
 
+    @property
+    def database_up(self) -> bool:
+        return self.database.up and self._following
+
     def start(self) -> None:
         """Returns once every threshold is in memory."""
         self._refresh()
+        # A full collection would otherwise walk every imported module, with all threads stopped.
+        gc.freeze()
         for thread in (self._writing, *self._loops):
             thread.start()
 
     def stop(self) -> None:
         """Writes what was accepted. The loops' work is safe to drop: it will be found again."""
-        self._stopping.set()
         self.writer.close()
+        # The loops stop afterwards: only the watch can free a writer from a frozen database.
         self._writing.join()
+        self._stopping.set()
+        deadline = time.monotonic() + STOP_SECONDS
         for thread in self._loops:
-            thread.join(STOP_SECONDS)
+            thread.join(deadline - time.monotonic())
         self.database.close()
 
     def _refresh(self) -> None:
@@ -70,19 +82,20 @@ class Service:
         if self.keyring:
             self.keyring.refresh()
 
-    def _follow(self) -> Iterable[None]:
-        try:
-            self._refresh()
-        except UnavailableError as error:
-            if self.database_up:
-                log.error("The database is unavailable: %s", error.__cause__)
-            self.database_up = False
+    def _watch(self) -> Iterable[None]:
+        if not self.database.check():
             # It may come back from a backup or a standby, with other scores under the same seqs.
             self.calibrator.windows.clear()
-        else:
-            if not self.database_up:
-                log.warning("The database is back")
-            self.database_up = True
+            self.thresholds.doubt()
+        return ()
+
+    def _follow(self) -> Iterable[None]:
+        following = False
+        try:
+            self._refresh()
+            following = True
+        finally:
+            self._following = following
         return ()
 
     def _prune(self) -> Iterator[None]:
@@ -100,9 +113,8 @@ class Service:
                     for _ in work():
                         if self._stopping.is_set():
                             return
-                except UnavailableError as error:
-                    if self.database_up:
-                        log.warning("The %s loop will try again: %s", name, error.__cause__)
+                except UnavailableError:
+                    pass  # The database has logged why.
                 except Exception:
                     log.exception("The %s loop failed, and will try again", name)
                 self._stopping.wait(every)

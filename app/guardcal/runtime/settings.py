@@ -28,7 +28,6 @@ class Settings(BaseSettings):
     database_url: SecretStr = SecretStr("sqlite:///guardcal.db")
     database_connections: Count = 8
     public_url: HttpUrl = HttpUrl("http://127.0.0.1:8000")
-    workers: Count = 1
 
     admin_key: SecretStr | None = None
     allow_no_auth: bool = False

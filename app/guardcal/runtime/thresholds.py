@@ -5,8 +5,9 @@ import threading
 from dataclasses import dataclass
 
 from guardcal.domain.names import StreamName
+from guardcal.runtime.bell import Bell
 from guardcal.storage import served
-from guardcal.storage.database import Database
+from guardcal.storage.database import Connection, Database
 from guardcal.storage.served import Current
 
 
@@ -23,10 +24,12 @@ def etag_of(body: bytes) -> str:
 
 
 class ThresholdCache:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, bell: Bell) -> None:
+        self._database, self._bell = database, bell
         self._entries: dict[StreamName, Entry] = {}
         self._fingerprint: object = None
+        self._last_ring = bell.last_ring()
+        self._added = self._in_doubt = False
         self._changing = threading.Lock()
         self._refreshing = threading.Lock()
 
@@ -38,36 +41,69 @@ class ThresholdCache:
             return dict(self._entries)
 
     def put(self, current: Current) -> None:
-        """An older revision never replaces a newer one, whichever thread is the slower."""
-        if current.record is None:
-            return
-        body = current.record.encode()
-        new = Entry(current.stream_id, current.revision, body, etag_of(body))
         with self._changing:
-            old = self._entries.get(current.name)
-            if old is None or (old.stream_id, old.revision) < (new.stream_id, new.revision):
-                self._entries[current.name] = new
+            # Its stream may have been deleted since, and that deletion already followed.
+            self._added = self._added or current.name not in self._entries
+            _keep_newer(self._entries, current)
+
+    def promise(self) -> None:
+        """Before a caller is told of a change, so that every worker's later reads cover it."""
+        self._bell.ring()
+
+    def keeps_promises(self) -> bool:
+        return self._last_ring == self._bell.last_ring()
+
+    def honour_promises(self) -> None:
+        """Reads that wait here together share one refresh."""
+        ring = self._bell.last_ring()
+        with self._refreshing:
+            if self._last_ring not in (ring, self._bell.last_ring()):
+                self._refresh()
+
+    def doubt(self) -> None:
+        """A backup or a standby may hold other records under the same ids and revisions."""
+        with self._refreshing:
+            self._in_doubt = True
 
     def refresh(self) -> None:
         """Follow the database. While nothing changes, this is one small query."""
-        with self._refreshing, self._database.read() as connection:
-            known = self.entries()
-            fingerprint = served.fingerprint(connection)
-            if fingerprint == self._fingerprint:
-                return
-            revisions = served.revisions(connection)
-            # Gone, or behind: after a restore or a failover, the database is still the truth.
-            self._drop(
-                {n: e for n, e in known.items() if revisions.get(e.stream_id, -1) < e.revision}
-            )
-            held = {entry.stream_id: entry.revision for entry in self.entries().values()}
-            changed = [id for id, revision in revisions.items() if revision > held.get(id, 0)]
-            for current in served.current(connection, changed) if changed else ():
-                self.put(current)
-            self._fingerprint = fingerprint
+        with self._refreshing:
+            self._refresh()
 
-    def _drop(self, entries: dict[StreamName, Entry]) -> None:
+    def _refresh(self) -> None:
+        ring = self._bell.last_ring()
+        with self._database.read() as connection:
+            fingerprint = served.fingerprint(connection)
+            if fingerprint != self._fingerprint or self._added or self._in_doubt:
+                self._fingerprint, self._added = None, False
+                self._reload(connection)
+        self._fingerprint, self._last_ring, self._in_doubt = fingerprint, ring, False
+
+    def _reload(self, connection: Connection) -> None:
+        """Nothing is dropped until all is read, since the database may go at any moment."""
+        known = self.entries()
+        revisions = served.revisions(connection)
+        # Gone, or behind: after a restore or a failover, the database is still the truth.
+        wrong = {
+            name: entry
+            for name, entry in known.items()
+            if self._in_doubt or revisions.get(entry.stream_id, -1) < entry.revision
+        }
+        held = {e.stream_id: e.revision for name, e in known.items() if name not in wrong}
+        changed = [id for id, revision in revisions.items() if revision > held.get(id, 0)]
+        found = served.current(connection, changed) if changed else ()
         with self._changing:
-            for name, entry in entries.items():
-                if self._entries.get(name) is entry:
-                    del self._entries[name]
+            entries = {n: e for n, e in self._entries.items() if wrong.get(n) is not e}
+            for current in found:
+                _keep_newer(entries, current)
+            self._entries = entries
+        if wrong:
+            self.promise()
+
+
+def _keep_newer(entries: dict[StreamName, Entry], new: Current) -> None:
+    """An older revision never replaces a newer one, whichever thread is the slower."""
+    old = entries.get(new.name)
+    if new.record and (not old or (old.stream_id, old.revision) < (new.stream_id, new.revision)):
+        body = new.record.encode()
+        entries[new.name] = Entry(new.stream_id, new.revision, body, etag_of(body))

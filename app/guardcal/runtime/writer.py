@@ -26,7 +26,7 @@ class Writer:
         self._queue = deque[Job]()
         self._changed = threading.Condition()
         self._closed = False
-        self.pending = 0
+        self._pending = 0
         """Scores queued or being written."""
 
     def submit(self, batch: Batch) -> Future[Stored]:
@@ -36,11 +36,11 @@ class Writer:
         with self._changed:
             if self._closed:
                 raise UnavailableError("The service is shutting down. Try again shortly.")
-            if self.pending and self.pending + len(batch.score) > self._max_pending:
+            if self._pending and self._pending + len(batch.score) > self._max_pending:
                 raise UnavailableError(
                     "Too many scores are waiting to be written. Try again shortly."
                 )
-            self.pending += len(batch.score)
+            self._pending += len(batch.score)
             self._queue.append((batch, future))
             self._changed.notify()
         return future
@@ -50,7 +50,7 @@ class Writer:
         while jobs := self._take():
             self._write(jobs)
             with self._changed:
-                self.pending -= sum(len(batch.score) for batch, _ in jobs)
+                self._pending -= sum(len(batch.score) for batch, _ in jobs)
 
     def close(self) -> None:
         with self._changed:

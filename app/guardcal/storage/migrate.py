@@ -10,6 +10,7 @@ from alembic.util import CommandError
 import guardcal
 from guardcal.domain.errors import GuardcalError
 from guardcal.storage.database import Connection, Database
+from guardcal.storage.engines import cause, place
 
 _LOCK_ID = int.from_bytes(b"guardcal")
 
@@ -20,16 +21,18 @@ def migrate(database: Database) -> None:
         with database.engine.connect() as connection:
             (_upgrade_sqlite if database.is_sqlite else _upgrade_postgres)(connection)
     except sa.exc.DBAPIError as error:
-        place = database.engine.url.set(query={}).render_as_string(hide_password=True)
-        raise GuardcalError(f"Cannot prepare the database at {place}: {error.orig}") from error
+        where = place(database.engine)
+        raise GuardcalError(f"Cannot prepare the database at {where}: {cause(error)}") from error
     except CommandError as error:
         raise GuardcalError(
-            f"The database comes from a newer guardcal, or another program: {error}"
+            f"The database at {place(database.engine)} comes from a newer guardcal, or from "
+            f"another program, and was left as it is: {error}"
         ) from error
 
 
 def _upgrade_postgres(connection: Connection) -> None:
     with connection.begin():
+        connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_ID)))
         # A migration stuck behind a long query would block every request queued behind it.
         connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")

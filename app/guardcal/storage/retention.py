@@ -16,6 +16,7 @@ from guardcal.storage.tables import (
     history,
     receipts,
     scores,
+    stream_state,
     streams,
 )
 
@@ -74,8 +75,16 @@ def trim_scores(
     return int(end) if end else None
 
 
+def still_at(connection: Connection, stream_id: int, epoch: int) -> bool:
+    """If so, the stream stays at this epoch until the transaction ends."""
+    query = sa.select(stream_state.c.epoch).where(stream_state.c.stream_id == stream_id)
+    return bool(connection.scalar(query.with_for_update(read=True)) == epoch)
+
+
 def clear_deleted(connection: Connection) -> bool:
-    stream_id = connection.scalar(sa.select(sa.func.min(deleted_streams.c.stream_id)))
+    # One replica to a stream: a second would find the first's rows gone, and take it for the end.
+    free = sa.select(deleted_streams.c.stream_id).limit(1).with_for_update(skip_locked=True)
+    stream_id = connection.scalar(free)
     if stream_id is None:
         return False
     for table in (scores, history, receipts, deleted_streams):
@@ -87,4 +96,4 @@ def clear_deleted(connection: Connection) -> bool:
 def _delete_some(connection: Connection, table: sa.Table, condition: Condition) -> int:
     key = table.primary_key.columns
     some = sa.select(*key).where(condition).limit(STEP).correlate(None)
-    return connection.execute(table.delete().where(sa.tuple_(*key).in_(some))).rowcount
+    return connection.execute(table.delete().where(condition, sa.tuple_(*key).in_(some))).rowcount

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import TypeVar
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter, ValidationError
 
 from guardcal.domain.access import Selection
 from guardcal.domain.batch import Head
@@ -17,6 +19,8 @@ from guardcal.storage.codecs import RECORD, SUMMARY
 from guardcal.storage.database import Connection
 from guardcal.storage.dialect import Condition, selected
 from guardcal.storage.tables import deleted_streams, stream_state, streams
+
+_T = TypeVar("_T")
 
 _NAME = (streams.c.source, streams.c.detector)
 
@@ -56,7 +60,13 @@ def named(name: StreamName) -> Condition:
 
 
 def find(connection: Connection, name: StreamName) -> int | None:
-    return connection.scalar(sa.select(streams.c.id).where(named(name)))
+    stream_id: int | None = connection.scalar(sa.select(streams.c.id).where(named(name)))
+    return stream_id
+
+
+def name_of(connection: Connection, stream_id: int) -> StreamName | None:
+    row = connection.execute(sa.select(*_NAME).where(streams.c.id == stream_id)).first()
+    return StreamName(*row) if row else None
 
 
 def require(connection: Connection, name: StreamName) -> int:
@@ -91,7 +101,8 @@ def ensure(connection: Connection, name: StreamName, now: datetime, max_streams:
             revision=0,
             epoch=0,
             cursor=0,
-            due_at=now,
+            # Not at once: an empty version 1 would race with the scores that created it.
+            due_at=now + timedelta(seconds=10),
             flag="above",
             baseline_after=0,
             accept_requested=False,
@@ -147,8 +158,16 @@ def overviews(
             created_at=row.created_at,
             last_score_at=row.last_score_at,
             failed_at=row.failed_at,
-            record=row.record and RECORD.validate_json(row.record),
-            summary=row.summary and SUMMARY.validate_json(row.summary),
+            record=_readable(RECORD, row.record),
+            summary=_readable(SUMMARY, row.summary),
         )
         for row in connection.execute(query)
     ]
+
+
+def _readable(codec: TypeAdapter[_T], text: str | None) -> _T | None:
+    """What a later release wrote for one stream must not hide the others."""
+    try:
+        return codec.validate_json(text) if text else None
+    except ValidationError:
+        return None

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from guardcal.domain.errors import NotFoundError
+from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
 from guardcal.domain.state import Span, State, Tuning
 from guardcal.storage import retention, states
 from guardcal.storage.database import Connection, Database
+from guardcal.storage.states import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -25,51 +27,69 @@ class Retention:
 
 def prune(database: Database, keep: Retention, tuning: Tuning, now: datetime) -> Iterator[None]:
     """Yields after each step, so that the caller can stop."""
-    yield from clear_deleted(database)
+    yield from _drain(database.write, retention.clear_deleted)
+    yield from _prune_logs(database, keep, now)
+    with database.read() as connection:
+        created_before = now - min(keep.scores, keep.history)
+        stream_ids = retention.candidates(connection, created_before, tuning.max_attacks)
+    for stream_id in stream_ids:
+        try:
+            yield from _prune_stream(database, stream_id, keep, tuning, now)
+        except (NotFoundError, ConflictError, UnavailableError):
+            pass  # It is left for the next round.
+        except Exception:
+            log.exception("Pruning stream %d failed", stream_id)
+        yield
+
+
+def _prune_logs(database: Database, keep: Retention, now: datetime) -> Iterator[None]:
     ages: dict[retention.Log, timedelta] = {
         "receipts": keep.idempotency_keys,
         "events": keep.history,
         "alerts": keep.history,
     }
     for name, age in ages.items():
-        yield from _drain(database, partial(retention.trim_log, log=name, before=now - age))
-    with database.write() as connection:
-        if abandoned := retention.trim_log(connection, "deliveries", now - keep.deliveries):
-            log.error("Gave up on %d webhook notifications that were never accepted", abandoned)
-    with database.read() as connection:
-        created_before = now - min(keep.scores, keep.history)
-        stream_ids = retention.candidates(connection, created_before, tuning.max_attacks)
-    for stream_id in stream_ids:
-        yield from _prune_stream(database, stream_id, keep, tuning, now)
-        yield
+        yield from _drain(database.write, partial(retention.trim_log, log=name, before=now - age))
+    yield from _drain(database.write, partial(_give_up, before=now - keep.deliveries))
 
 
-def clear_deleted(database: Database) -> Iterator[None]:
-    return _drain(database, retention.clear_deleted)
+def _give_up(connection: Connection, before: datetime) -> int:
+    if abandoned := retention.trim_log(connection, "deliveries", before):
+        log.error("Gave up on %d webhook notifications that were never accepted", abandoned)
+    return abandoned
 
 
 def _prune_stream(
     database: Database, stream_id: int, keep: Retention, tuning: Tuning, now: datetime
 ) -> Iterator[None]:
-    yield from _drain(database, lambda c: retention.trim_history(c, stream_id, now - keep.history))
-    try:
-        with database.read() as connection:
-            seen = states.load(connection, stream_id, tuning)
-    except NotFoundError:
-        return
+    before = now - keep.history
+    yield from _drain(database.write, lambda c: retention.trim_history(c, stream_id, before))
+    with database.read() as connection:
+        seen = states.load(connection, stream_id, tuning)
     if seen.state is None or seen.amendment_pending:
         return  # Until it is recalibrated, there is no telling what it needs.
+    write = partial(_unless_amended, database, seen)
     yield from _drain(
-        database, lambda c: retention.trim_attacks(c, stream_id, tuning.max_attacks, seen.cursor)
+        write, lambda c: retention.trim_attacks(c, stream_id, tuning.max_attacks, seen.cursor)
     )
     for first, last in _unneeded(seen.state):
         while first <= last:
-            with database.write() as connection:
+            with write() as connection:
                 end = retention.trim_scores(connection, stream_id, first, last, now - keep.scores)
             if end is None:
                 break
             first = end + 1
             yield
+
+
+@contextmanager
+def _unless_amended(database: Database, seen: Snapshot) -> Iterator[Connection]:
+    """A larger window or a removal can make old scores needed again."""
+    with database.write() as connection:
+        yield connection
+        # Checked last: a removal also locks scores and then the state, so they cannot deadlock.
+        if not retention.still_at(connection, seen.id, seen.epoch):
+            raise ConflictError("The stream was changed while it was being pruned.")
 
 
 def _unneeded(state: State) -> Iterator[Span]:
@@ -82,9 +102,12 @@ def _unneeded(state: State) -> Iterator[Span]:
     yield first, state.published.bounds.through if state.published else 0
 
 
-def _drain(database: Database, delete_some: Callable[[Connection], int]) -> Iterator[None]:
+def _drain(
+    write: Callable[[], AbstractContextManager[Connection]],
+    delete_some: Callable[[Connection], int],
+) -> Iterator[None]:
     while True:
-        with database.write() as connection:
+        with write() as connection:
             found = delete_some(connection)
         if not found:
             return

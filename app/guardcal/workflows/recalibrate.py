@@ -49,8 +49,8 @@ def recalibrate(
     with database.read() as connection:
         seen = states.load(connection, stream_id, tuning)
         if not force and _up_to_date(seen, now):
-            current = Current(seen.stream.name, seen.id, seen.revision, seen.record)
-            return Recalibrated(current, warm, seen.cursor, seen.last_seq)
+            unchanged = Current(seen.stream.name, seen.id, seen.revision, seen.record)
+            return Recalibrated(unchanged, warm, seen.cursor, seen.last_seq)
         reader = ScoreReader(connection, stream_id, seen.stream.policy.flag)
         state = _amended(seen, reader, now)
         evidence = _evidence(seen, state, warm, reader, now)
