@@ -3,6 +3,7 @@
     pip install 'litellm[proxy]' alt-profanity-check
     litellm --config examples/litellm_config.yaml --host 127.0.0.1
 
+Scores go out every second, and the proxy may stop without posting its last second's.
 To use another detector, change `score` and `DETECTOR`.
 """
 

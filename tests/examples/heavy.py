@@ -30,6 +30,7 @@ NO_CALLS_HOME = {
     "LITELLM_LOCAL_BLOG_POSTS": "True",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
+    "LITELLM_TELEMETRY_DISABLED": "true",
 }
 
 
@@ -41,7 +42,7 @@ def service(start_server, new_database):
 @pytest.fixture
 def env(service):
     settings = environment(url=service.url, api_key=service.new_key()["key"])
-    return settings | NO_CALLS_HOME | {"PYTHONPATH": str(ROOT / "app")}
+    return settings | NO_CALLS_HOME | {"PYTHONPATH": str(ROOT / "app"), "OMP_NUM_THREADS": "1"}
 
 
 def only_stream(service):
@@ -121,6 +122,29 @@ def test_litellm_proxy_blocks_by_the_services_threshold_and_posts_blocked_scores
         assert stream.get()["threshold"] > 0.5
         assert {row["group"] for row in stream.scores()} == {"user-7", None}
         eventually(lambda: ask("What a load of shit.").is_success, 30)
+
+
+def test_litellm_called_directly_keeps_prompts_and_replies_apart(service, env):
+    program = """if True:
+        import asyncio
+        from litellm_guardrail import CalibratedGuardrail, GuardrailRaisedException
+        rail = CalibratedGuardrail(source="direct", fallback=0.5, guardrail_name="profanity")
+        rude = ["Good morning.", "What a load of shit."]
+        for side, texts in ("request", rude[:1]), ("request", []), ("response", rude):
+            try:
+                print(asyncio.run(rail.apply_guardrail({"texts": texts}, {}, side))["texts"])
+            except GuardrailRaisedException:
+                print("blocked")
+    """
+    output = subprocess.check_output(
+        [PYTHON, "-B", "-c", program], env=env, cwd=EXAMPLES, text=True
+    )
+    assert output.splitlines() == ["['Good morning.']", "[]", "blocked"]
+    streams = service.call("GET", "/v1/sources")["sources"]
+    assert [(s["source"], s["n"]) for s in streams] == [
+        ("direct:request", 1),
+        ("direct:response", 1),
+    ]
 
 
 def test_gunicorn_workers_forked_after_preload_each_refresh_and_post_once(service, env):
