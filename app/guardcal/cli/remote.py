@@ -1,13 +1,14 @@
 """Calls from the command line to a running service."""
 
 import os
+import re
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import httpx
 import typer
 
-from guardcal.domain.errors import GuardcalError, UnavailableError
+from guardcal.domain.errors import GuardcalError, InvalidInputError, UnavailableError
+from guardcal.domain.names import PATTERN_MEANINGS, SOURCE_PATTERN
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -32,7 +33,10 @@ def connect() -> httpx.Client:
 
 
 def stream_path(source: str, route: str = "") -> str:
-    return f"/v1/sources/{quote(source, safe='')}{route}"
+    """Checked here, since a source of `..` would turn a stream's route into the service's."""
+    if not re.fullmatch(SOURCE_PATTERN, source):
+        raise InvalidInputError(f"The source {PATTERN_MEANINGS[SOURCE_PATTERN]}.")
+    return f"/v1/sources/{source}{route}"
 
 
 def send(
@@ -46,24 +50,25 @@ def send(
 ) -> Any:
     """The decoded reply. A refusal is raised in the service's own words."""
     params = {name: value for name, value in query.items() if value is not None}
+    where = client.base_url.copy_with(userinfo=b"")
     try:
         reply = client.request(method, path, params=params, json=body, headers=headers)
         decoded = reply.json() if reply.content else None
     except httpx.TransportError as error:
         raise UnavailableError(
-            f"Cannot reach guardcal at {client.base_url} ({error}). "
+            f"Cannot reach guardcal at {where} ({error}). "
             "Start it with `guardcal serve`, or set GUARDCAL_URL."
         ) from error
     except ValueError as error:
         raise GuardcalError(
-            f"The exchange with {client.base_url} was not JSON ({error}). "
+            f"The exchange with {where} was not JSON ({error}). "
             "Check the arguments and GUARDCAL_URL."
         ) from error
     if reply.is_success:
         return decoded
     detail = decoded.get("detail") if isinstance(decoded, dict) else None
     failure = UnavailableError if reply.status_code == 503 else GuardcalError
-    raise failure(detail or f"{client.base_url} answered {reply.status_code}.")
+    raise failure(detail or f"{where} answered {reply.status_code}.")
 
 
 def call(method: str, path: str, *, body: object = None, **query: str | float | None) -> Any:
