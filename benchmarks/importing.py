@@ -1,32 +1,36 @@
 """How the time and memory of `guardcal import` grow with the file.
 
-    python benchmarks/importing.py [--scores 1000000] [--times 10]
+Run from the repository's root: python -m benchmarks.importing [--scores 1000000] [--times 10]
 
-Starts a service of its own on loopback: on GUARDCAL_DATABASE_URL, which should be a scratch
-database, or else on a temporary SQLite file. CPU time and memory are the command's own. Wall time
-includes waiting for the service. Needs Linux, and about 3 GB of temporary space.
+Each import gets a throwaway Postgres and a service of its own, on loopback. Needs Linux, and about
+5 GB of temporary space.
 """
 
 import argparse
 import os
-import socket
+import re
 import subprocess
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import numpy as np
+import psutil
 
-GUARDCAL = Path(sys.executable).with_name("guardcal")
+from tests.support.postgres import Postgres
+from tests.support.server import GUARDCAL, Server, environment
+
 STEP = 100_000
+FIGURES = (
+    "{:.1f} s wall; CPU {:.1f} s command, {:.1f} s service, {:.1f} s Postgres; "
+    "peak {:.0f} MB command, {:.0f} MB service"
+)
 
 
-def write_scores(path: Path, count: int, detailed: bool) -> None:
+def write_scores(path, count, detailed):
     """Detailed rows have a UUID and a time in the past week, in no order."""
     rng = np.random.default_rng(count)
     with path.open("w") as file:
@@ -41,53 +45,54 @@ def write_scores(path: Path, count: int, detailed: bool) -> None:
             file.write("\n".join(rows) + "\n")
 
 
-@contextmanager
-def service(directory: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    command = [GUARDCAL, "serve", "--port", str(port)]
-    with subprocess.Popen(command, cwd=directory, stderr=subprocess.DEVNULL) as server:
-        try:
-            for _ in range(300):
-                with suppress(httpx.TransportError):
-                    if httpx.get(f"{url}/readyz").is_success:
-                        break
-                time.sleep(0.2)
-            yield url
-        finally:
-            server.terminate()
+def cpu_seconds(pid):
+    """Of a process and its children, running or ended."""
+    parent, total = psutil.Process(pid), 0.0
+    for process in (parent, *parent.children()):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
-def measure(path: Path, url: str) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes."""
-    command = [GUARDCAL, "import", path, "--source", f"benchmark-{uuid.uuid4().hex}"]
-    start = time.perf_counter()
-    env = os.environ | {"GUARDCAL_URL": url}
-    child = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"The import failed with status {child.returncode}.")
-    cpu = usage.ru_utime + usage.ru_stime
-    return time.perf_counter() - start, cpu, usage.ru_maxrss * 1024 / 1e6
+def peak_megabytes(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 976.5625
 
 
-def main() -> None:
+def measure(path, count):
+    with Postgres() as postgres, Server(postgres.new_database()) as server:
+        postmaster = int((postgres.folder / "data" / "postmaster.pid").read_text().split()[0])
+        others = (server.process.pid, postmaster)
+        before, start = np.array([cpu_seconds(pid) for pid in others]), time.perf_counter()
+        command = [GUARDCAL, "import", path, "--source", "benchmark"]
+        child = subprocess.Popen(command, env=environment(url=server.url), stdout=subprocess.PIPE)
+        output, usage = child.stdout.read().decode(), os.wait4(child.pid, 0)[2]
+        if f"imported {count:,} benign scores" not in output:
+            sys.exit(f"The import failed. {output}")
+        return np.array(
+            [
+                time.perf_counter() - start,
+                usage.ru_utime + usage.ru_stime,
+                *(np.array([cpu_seconds(pid) for pid in others]) - before),
+                usage.ru_maxrss * 1024 / 1e6,
+                peak_megabytes(server.process.pid),
+            ]
+        )
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scores", type=int, default=1_000_000)
     parser.add_argument("--times", type=int, default=10)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory, service(directory) as url:
+    with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "scores.csv")
         for kind, detailed in (("bare scores", False), ("with ids and times", True)):
             runs = []
             for count in (arguments.scores, arguments.scores * arguments.times):
                 write_scores(path, count, detailed)
-                runs.append(measure(path, url))
-                figures = "{:.1f} s wall, {:.1f} s CPU, {:.0f} MB".format(*runs[-1])
-                print(f"{count:,} {kind}: {figures}", flush=True)
-            wall, cpu, _ = np.divide(runs[1], runs[0])
+                runs.append(measure(path, count))
+                print(f"{count:,} {kind}: {FIGURES.format(*runs[-1])}", flush=True)
+            wall, cpu = runs[1][0] / runs[0][0], runs[1][1:4].sum() / runs[0][1:4].sum()
             print(f"{kind}, larger to smaller: {wall:.1f} wall, {cpu:.1f} CPU", flush=True)
 
 

@@ -1,11 +1,10 @@
 """How long the largest audits take, and what they do to threshold reads meanwhile.
 
-Run from the repository's root: python -m benchmarks.stored_audits [DATABASE_URL]
+Run from the repository's root: python -m benchmarks.stored_audits
 
-Starts a service of its own on loopback, on the given scratch database or a temporary SQLite file.
+Starts a service of its own on loopback, first on a throwaway Postgres and then on SQLite.
 """
 
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 import psutil
 
 from guardcal.storage.audit_reads import MOST_ATTACKS, MOST_BENIGN
+from tests.support.postgres import Postgres
 from tests.support.server import Server
 
 SOURCES = 4
@@ -44,17 +44,19 @@ def measure(server):
         idle = read_while(server, pool.submit(time.sleep, 3))
         print(f"Idle: reads take {idle[0]:.1f} ms, p99 {idle[1]:.1f} ms, at most {idle[2]:.0f} ms")
         for kind, body in AUDITS:
-            start = time.perf_counter()
+            start, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
             busy = read_while(server, pool.submit(server.call, "POST", f"/v1/audits/{kind}", body))
             print(
-                f"{kind} {body}: {time.perf_counter() - start:.1f} s; "
+                f"{kind} {body}: {time.perf_counter() - start:.1f} s wall, "
+                f"{sum(process.cpu_times()[:2]) - cpu:.1f} s CPU; "
                 f"reads {busy[0] / idle[0]:.1f}x idle, p99 {busy[1] / idle[1]:.1f}x, "
                 f"at most {busy[2]:.0f} ms; {process.memory_info().rss / 1e6:.0f} MB afterwards"
             )
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        url = sys.argv[1] if len(sys.argv) > 1 else f"sqlite:///{folder}/guardcal.db"
-        with Server(url) as running:
-            measure(running)
+    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
+        for url in (postgres.new_database(), f"sqlite:///{folder}/guardcal.db"):
+            print(url.partition(":")[0])
+            with Server(url) as running:
+                measure(running)

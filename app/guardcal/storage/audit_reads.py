@@ -14,6 +14,7 @@ from guardcal.domain.errors import ConflictError, InvalidInputError, NotFoundErr
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Flag, inherit
 from guardcal.domain.scores import NO_GROUP
+from guardcal.stats.arrays import Floats
 from guardcal.storage import policies, streams
 from guardcal.storage.database import Connection
 from guardcal.storage.score_reads import IS_ATTACK, IS_BENIGN
@@ -22,18 +23,19 @@ from guardcal.storage.tables import scores
 MOST_BENIGN = 200_000
 MOST_ATTACKS = 200_000
 
-# The driver decodes a whole result without letting another thread run, so results are kept short.
-_PAGE_SIZE = 2000
+# Decoding many rows at once would keep other threads waiting, and set off full garbage
+# collections, which stop them all for 100 ms.
+_ROWS_AT_ONCE = 250
 
 _c = scores.c
-_PAGE = (
-    sa.select(_c.seq, _c.score)
-    .where(_c.stream_id == sa.bindparam("stream"), _c.seq < sa.bindparam("before"))
+_NEWEST = (
+    sa.select(_c.score)
+    .where(_c.stream_id == sa.bindparam("stream"))
     .order_by(_c.seq.desc())
     .limit(sa.bindparam("limit"))
 )
-_BENIGN = _PAGE.where(IS_BENIGN)
-_ATTACKS = _PAGE.add_columns(_c.group).where(IS_ATTACK)
+_BENIGN = _NEWEST.where(IS_BENIGN)
+_ATTACKS = _NEWEST.add_columns(_c.group).where(IS_ATTACK)
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,17 @@ def read_evidence(
     samples, sources = {}, []
     for stream_id, name in names.items():
         # One more than is used shows whether any were left out.
-        benign = [row[1] for row in _newest(connection, _BENIGN, stream_id, most_benign + 1)]
-        attacks = [
-            (score, groups.setdefault(group, len(groups)))
-            for _, score, group in _newest(connection, _ATTACKS, stream_id, most_attacks + 1)
-        ]
+        benign = [row[0] for row in _newest(connection, _BENIGN, stream_id, most_benign + 1)]
+        attacks, numbers = [], []
+        for score, group in _newest(connection, _ATTACKS, stream_id, most_attacks + 1):
+            attacks.append(score)
+            numbers.append(groups.setdefault(group, len(groups)))
         truncated = len(benign) > most_benign or len(attacks) > most_attacks
-        del benign[most_benign:], attacks[most_attacks:]
+        del benign[most_benign:], attacks[most_attacks:], numbers[most_attacks:]
         if benign or attacks:
-            samples[name.source] = _sample(benign, attacks, flag)
+            samples[name.source] = Sample(
+                _risks(benign, flag), _risks(attacks, flag), np.array(numbers, np.int64)
+            )
             sources.append(SourceRead(name.source, len(benign), len(attacks), truncated))
     if not samples:
         raise NotFoundError(f"No scores are stored for detector {visible.detector!r}.")
@@ -114,20 +118,14 @@ def _shared_flag(connection: Connection, names: dict[int, StreamName]) -> Flag:
     return next(iter(examples))
 
 
-def _sample(benign: list[float], attacks: list[tuple[float, int]], flag: Flag) -> Sample:
-    values = np.array(benign, np.float64), np.array([score for score, _ in attacks], np.float64)
-    risks = values if flag == "above" else (0.0 - values[0], 0.0 - values[1])
-    return Sample(*risks, np.array([group for _, group in attacks], np.int64))
+def _risks(values: list[float], flag: Flag) -> Floats:
+    return np.array(values) if flag == "above" else 0.0 - np.array(values)
 
 
 def _newest(
     connection: Connection, query: sa.Select[Any], stream_id: int, most: int
 ) -> Iterator[Sequence[Any]]:
-    before = 2**63 - 1
-    for left in range(most, 0, -_PAGE_SIZE):
-        values = {"stream": stream_id, "before": before, "limit": min(left, _PAGE_SIZE)}
-        rows = connection.execute(query, values).all()
-        yield from rows
-        if len(rows) < _PAGE_SIZE:
-            return
-        before = rows[-1][0]
+    """One query: before it has statistics, Postgres would sort the stream for every page."""
+    with connection.execute(query, {"stream": stream_id, "limit": most}) as result:
+        for rows in result.partitions(_ROWS_AT_ONCE):
+            yield from rows
