@@ -1,6 +1,13 @@
 """Reading /metrics with Prometheus's own parser."""
 
+import subprocess
+
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.needs import program
+
+REQUESTS = "http_request_duration_seconds_count"
+SCORES = "/v1/sources/{source}/scores"
 
 
 class Scrape:
@@ -25,3 +32,8 @@ class Scrape:
 
     def sources(self, name):
         return {sample.labels["source"] for sample in self.find(name)}
+
+    def assert_promtool_passes(self):
+        command = [program("promtool"), "check", "metrics"]
+        done = subprocess.run(command, input=self.text.encode(), capture_output=True)
+        assert done.returncode == 0, done.stderr

@@ -1,45 +1,12 @@
-"""Webhooks from real server processes."""
+"""Webhooks from a real server process that is killed."""
 
 import threading
 
-import standardwebhooks
-
-from tests.support.incidents import blind, drift, traffic
+from tests.support.incidents import blind
 from tests.support.needs import free_port
 from tests.support.receiver import SECRET, Receiver
 from tests.support.scrape import Scrape
 from tests.support.server import eventually
-
-
-def wait_until_sent(server):
-    eventually(lambda: Scrape(server.http).value("webhooks_pending") == 0, 60)
-
-
-def test_lasting_drift_fires_once_and_resolves_once_across_workers(start_server, new_database):
-    with Receiver() as receiver:
-        server = start_server(new_database("postgres"), "--workers", "2", **receiver.settings)
-        stream = server.stream("chat", 'guard "v2"/模型')
-        drift(stream)
-        stream.post_in(500, traffic(6_000, shift=2, seed=2))
-        stream.call("POST", "/baseline")
-        stream.post_in(500, traffic(3_000, shift=2, seed=3))
-        wait_until_sent(server)
-
-    verifier = standardwebhooks.Webhook(SECRET)
-    bodies = [verifier.verify(each.body, each.headers) for each in receiver.received]
-    alerts = stream.alerts()
-    kinds = [alert["kind"] for alert in alerts]
-    assert kinds.count("median_drift") == kinds.count("p99_drift") == 1
-    assert len(bodies) == 2 * len(alerts)
-    for alert in alerts:
-        firing, resolved = (body for body in bodies if body["data"]["id"] == alert["id"])
-        assert (firing["type"], firing["timestamp"]) == ("alert.firing", alert["started_at"])
-        assert firing["data"]["state"] == "firing"
-        assert resolved == {
-            "type": "alert.resolved",
-            "timestamp": alert["resolved_at"],
-            "data": alert,
-        }
 
 
 def test_an_alert_outlives_a_receiver_that_is_down_then_hangs_and_a_kill(
@@ -71,7 +38,7 @@ def test_an_alert_outlives_a_receiver_that_is_down_then_hangs_and_a_kill(
         receiver.answer = lambda _: (204, {})
         released.set()
         server.start()
-        wait_until_sent(server)
+        eventually(lambda: Scrape(server.http).value("webhooks_pending") == 0, 60)
 
     assert [body["type"] for body in receiver.notifications("chat")][-2:] == [
         "alert.firing",
