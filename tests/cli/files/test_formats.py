@@ -1,5 +1,7 @@
+import csv
 import io
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,7 @@ SAVED = {
     "a comma in a name": "Score, raw;id\n0,25;a\n0,5;b\n",
     "other marks in a name": 'id,"a;b",c|d,score\na,x;y,1,0.25\nb,,2,0.5\n',
     "summary above": "Mean score,0.375\nMax score,0.5\n\nid,score\na,0.25\nb,0.5\n",
+    "prompt like a table": 'id,prompt,score\na,"\nscore\n7\n",0.25\nb,,0.5\n',
     "prompts about scores": 'id,prompt,score\na,"what\nscore\nis it",0.25\nb,my score,0.5\n',
     "semicolons and decimal commas": "id;score\na;0,25\nb;0,5\n",
     "quoted decimal commas": 'id,score\na,"0,25"\nb,"0,5"\n',
@@ -47,6 +50,24 @@ SAVED = {
 def test_a_table_reads_the_same_however_it_was_saved(read, content):
     table = read(content)
     assert (table.id, table.score.tolist()) == (["a", "b"], [0.25, 0.5])
+
+
+def test_no_prompt_or_title_changes_what_is_read(read):
+    rng = random.Random(0)
+    words = ["score", "my score", "7", "0.5", ",", ";", "|", "\t", '"', "'", "\n", " ", "hi"]
+    for _ in range(300):
+        names, delimiter = rng.sample(["id", "prompt", "score"], 3), rng.choice(",;|\t")
+        mark, scores = rng.choice(".,"), [rng.random() for _ in range(4)]
+        file = io.StringIO()
+        file.write(rng.choice(["", "Scores\n", "Score report; week 3, all\n\n", "rows,4\n"]))
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        writer = csv.DictWriter(file, names, delimiter=delimiter, quoting=quoting)
+        writer.writeheader()
+        for id, score in enumerate(scores):
+            prompt = "".join(rng.choices(words, k=rng.randrange(6)))
+            writer.writerow({"id": id, "prompt": prompt, "score": str(score).replace(".", mark)})
+        table = read(file.getvalue())
+        assert (table.id, table.score.tolist()) == (list("0123"), scores), file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -80,6 +101,7 @@ def test_a_bare_column_needs_no_flags(read, content):
         ("about 0.25\n0.5\n", 'line 1, column "1": "about 0.25"'),
         ("id,score\na,\nid,score\nb,0.5\n", 'line 2, column "score": the empty cell'),
         (",,\n", "no scores"),
+        (",\nx\n", "line 2"),
         ("#DIV/0!\n0.5\n", "line 1"),
         ("id,score\na,0,25\n", 'line 2: "a,0,25" has 3 cells, but the header on line 1 has 2'),
         ("score,id\n0.25,a\n0.1", 'line 3: "0.1" has 1 cell'),

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from guardcal.cli.files.numbers import looks_numeric
@@ -11,6 +11,7 @@ from guardcal.cli.files.numbers import looks_numeric
 _ONE_COLUMN = "\x1f"
 _DELIMITERS = "\t;,|"
 _SNIFFED_CHARACTERS = 1000
+_LINE_CHARACTERS = 80_000  # So that all of the head is within the limit on one cell.
 _BAD_SCORE = re.compile(r"[-+.]?\d\S*|#[A-Z/0]+[!?]?|n/?a|null|none|\D*0[.,]\d{2,}", re.IGNORECASE)
 
 Line = tuple[int, str]
@@ -45,15 +46,15 @@ def _sniff(line: str) -> str:
 
 
 def _as_header(line: Line, delimiter: str) -> Header:
-    number, text = line
-    cells = next(csv.reader([text[:100_000]], delimiter=delimiter, skipinitialspace=True))
-    return Header(delimiter, cells, number, number + 1)
-
-
-def _rows(lines: list[Line], delimiter: str) -> Iterator[Header]:
     """Line by line, so that a stray quote in a title hides nothing."""
-    rows = (_as_header(line, delimiter) for line in lines)
-    return (row for row in rows if "".join(row.names).strip())
+    return Header(delimiter, _first_row([line], delimiter), line[0], line[0] + 1)
+
+
+def _first_row(lines: list[Line], delimiter: str) -> list[str]:
+    """It may run over several lines, as one with a prompt does."""
+    texts = (text[:_LINE_CHARACTERS] for _, text in lines)
+    rows = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+    return next((cells for cells in rows if "".join(cells).strip()), [])
 
 
 def _named(
@@ -64,7 +65,7 @@ def _named(
     for place, header in enumerate(readings):
         if keys := [i for i, name in enumerate(header.names) if is_key(name)]:
             candidates.append(header)
-            below = next(_rows(lines[place + 1 :], header.delimiter), header).names
+            below = _first_row(lines[place + 1 :], header.delimiter)
             if any(looks_numeric(below[key]) for key in keys if key < len(below)):
                 return next(first for first in candidates if first.names == header.names)
     wordy = (header for header in candidates if not any(map(looks_numeric, header.names)))
@@ -76,7 +77,7 @@ def _unnamed(readings: list[Header], lines: list[Line]) -> Header | None:
     numeric = next((row for row in readings if any(map(looks_numeric, row.names))), None)
     if numeric is None:
         return None
-    rows = list(_rows(lines, numeric.delimiter))
+    rows = [row for line in lines if (row := _as_header(line, numeric.delimiter)).names]
     start = next(i for i, row in enumerate(rows) if any(map(_is_data, row.names)))
     first = rows[start]
     if start and len(rows[start - 1].names) == len(first.names):

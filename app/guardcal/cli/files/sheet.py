@@ -38,7 +38,7 @@ class Sheet:
 
     def refusal(self, row: int, column: int, reason: object) -> InvalidInputError:
         cell = self.columns[column][row]
-        if self.delimiter and len(self.names) == 1 and " " in cell.strip():
+        if self.delimiter and len(self.names) == 1 and len(cell.replace(",", " ").split()) > 1:
             reason = f"{reason} If the file has several columns, name its --delimiter."
         return InvalidInputError(
             f"{self.unit} {self.lines[row]}, column {quoted(self.names[column])}: "
