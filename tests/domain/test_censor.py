@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 from guardcal.domain.censor import LIMIT, Band, Censor, band_under, watch_feed
 from tests.support.feeds import chunks, feed
 
-WINDOW = np.arange(1_000.0)
+WINDOW = np.arange(-4_000.0, 1_000.0)
 BAND = band_under(969, WINDOW)
 IN_BAND, JUST_ABOVE, FAR_ABOVE = 950.0, 971.0, 995.0
 
@@ -21,7 +21,7 @@ def test_the_band_holds_as_many_window_scores_as_lie_above_it():
 
 @pytest.mark.parametrize("digits", [0, 1, 2])
 def test_ties_never_tip_the_count_upward(digits):
-    window = np.random.default_rng(digits).normal(size=2_000).round(digits)
+    window = np.random.default_rng(digits).normal(size=5_000).round(digits)
     for threshold in np.unique(window)[-40:]:
         band = band_under(threshold, window)
         inside = np.count_nonzero((window > band.low) & (window < threshold))
@@ -44,6 +44,11 @@ def test_scores_that_an_older_threshold_allowed_do_not_speak_for_the_feed():
     assert counted(censor, [976.0]).count == 7
 
 
+def test_in_a_small_window_every_score_above_speaks_for_the_feed():
+    censor = Censor(band_under(969, WINDOW[-1_000:]), count=10, loosest=975.0)
+    assert counted(censor, [JUST_ABOVE]).count == 7
+
+
 def test_the_older_threshold_is_forgotten_once_the_count_is_back_at_zero():
     censor = Censor(BAND, count=3, loosest=975.0)
     assert counted(censor, [FAR_ABOVE, IN_BAND, JUST_ABOVE]).count == 0
@@ -55,7 +60,7 @@ def test_lifting_a_very_loose_pin_does_not_look_censored():
 
 
 def test_a_band_drawn_from_few_scores_is_trusted_for_one_window():
-    band = band_under(98, WINDOW[:100])
+    band = band_under(98, np.arange(100.0))
     assert counted(Censor(band), [0.0] * 95 + [97.0] * 50).count == 5
 
 

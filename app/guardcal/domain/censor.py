@@ -21,6 +21,8 @@ LIMIT = 33
 ABOVE_WEIGHT = 3
 STEADY_BAND = 12
 """A band drawn from fewer scores may be lopsided by chance, so it is not trusted for long."""
+STEADY_WINDOW = 5_000
+"""In a smaller window one risky group can lift the threshold far, and its fall is not a ratchet."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def band_under(threshold: float, window: Floats) -> Band:
     low = nth_largest(below, above)
     if above < STEADY_BAND:
         return Band(low, threshold, threshold, trusted_for=len(window))
+    if len(window) < STEADY_WINDOW:
+        return Band(low, threshold, threshold)
     return Band(low, threshold, _passed_by_most(window[window > threshold], threshold))
 
 
