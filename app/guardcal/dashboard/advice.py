@@ -2,50 +2,58 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 from guardcal.domain.alerts import Alert
 from guardcal.domain.names import StreamName
 from guardcal.runtime.settings import Settings
 
-# A backtick inside shell quotes is part of the detector's name, and does not end the command.
-_STEP = re.compile(
-    r"""(?P<lead>.*?)`(?P<command>guardcal (?:'[^']*'|"'"|[^`'"])*)`"""
-    r"(?:, (?P<effect>which [^;.`]*))?[;.,]? ?"
-)
+# A backtick or a full stop inside shell quotes is part of the detector's name.
+_COMMAND = re.compile(r"""`(guardcal (?:'[^']*'|"'"|[^`'"])*)`""")
+_SLOT = "\0"
 
 
 @dataclass(frozen=True)
 class Step:
-    lead: str
-    command: str
-    effect: str | None
+    sentence: str
+    commands: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Advice:
-    alert: Alert
-    what: str
-    steps: list[Step]
-    rest: str
+    """For the alerts that have one remedy, as a median's and a p99's drift often do."""
+
+    alerts: list[tuple[Alert, str]]
+    """Each with what happened."""
+    steps: tuple[Step, ...]
 
 
-def advice(alert: Alert, settings: Settings) -> Advice:
+def advise(alerts: Iterable[Alert], settings: Settings) -> list[Advice]:
+    """Critical first."""
+    remedies: dict[tuple[Step, ...], list[tuple[Alert, str]]] = {}
+    for alert in sorted(alerts, key=lambda alert: (alert.severity != "critical", alert.id)):
+        what, steps = _cut(alert, settings)
+        remedies.setdefault(steps, []).append((alert, what))
+    return [Advice(told, steps) for steps, told in remedies.items()]
+
+
+def _cut(alert: Alert, settings: Settings) -> tuple[str, tuple[Step, ...]]:
     # The name goes first: it is the user's own text, and could pass for a command.
     text = alert.summary.removeprefix(f"{StreamName(alert.source, alert.detector)}: ")
-    sentences, _, _ = text.partition("`")
-    what = sentences.rpartition(". ")[0] + "." if ". " in sentences else ""
-    text = text.removeprefix(what).strip()
-    steps = [
-        Step(_sentence(step["lead"]), _aimed(step["command"], settings), step["effect"])
-        for step in _STEP.finditer(text)
-    ]
-    return Advice(alert, _sentence(what), steps, _sentence(_STEP.sub("", text)))
+    commands = (_aimed(command, settings) for command in _COMMAND.findall(text))
+    # The second sentence says what is being served, which the page shows in full.
+    what, *rest = _COMMAND.sub(_SLOT, text).removesuffix(".").split(". ")
+    steps = (Step(_sentence(s), tuple(islice(commands, s.count(_SLOT)))) for s in rest[1:])
+    return _sentence(what), tuple(steps)
 
 
 def _sentence(text: str) -> str:
-    text = text.strip(" :")
-    return text[:1].upper() + text[1:]
+    stop = ":" if _SLOT in text else "."
+    text = text.removesuffix(_SLOT).rstrip(" :").replace(_SLOT, "this command")
+    # Not a policy field, whose name is case-sensitive.
+    return re.sub(r"^[a-z](?=[a-z]* )", lambda first: first[0].upper(), text) + stop
 
 
 def _aimed(command: str, settings: Settings) -> str:

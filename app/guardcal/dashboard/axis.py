@@ -50,11 +50,14 @@ def axis_for(scores: Floats, landmarks: Sequence[float] = ()) -> Axis:
     """It holds all but the most extreme scores, and every landmark."""
     least, lower, upper, most = np.quantile(scores, [0.002, 0.25, 0.75, 0.998], method="nearest")
     low, high = float(min([least, *landmarks])), float(max([most, *landmarks]))
-    if upper / 2 - lower / 2 < _CROWDED * (high / 2 - low / 2):
-        shown = np.clip(np.concatenate([scores, landmarks]), low, high)
-        if stretched := _stretched(shown):
-            return stretched
-    return _linear(low, high)
+    if upper / 2 - lower / 2 >= _CROWDED * (high / 2 - low / 2):
+        return _linear(low, high)
+    return axis_over(np.clip(np.concatenate([scores, landmarks]), low, high))
+
+
+def axis_over(values: Floats) -> Axis:
+    """It holds every value, and is linear only where no other scale fits."""
+    return _stretched(values) or _linear(float(values.min()), float(values.max()))
 
 
 def _stretched(shown: Floats) -> Axis | None:

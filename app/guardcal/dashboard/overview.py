@@ -38,9 +38,9 @@ class Row:
         return ["all", self.status]
 
     @property
-    def calm(self) -> tuple[bool, bool, int]:
-        critical = "critical" in self.problems.values()
-        return not critical, "attention" not in self.shown_under, _STATUS_ORDER.index(self.status)
+    def calm(self) -> tuple[int, bool, int]:
+        critical = list(self.problems.values()).count("critical")
+        return -critical, "attention" not in self.shown_under, _STATUS_ORDER.index(self.status)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from guardcal.dashboard.timeline import Happening, Timeline, timeline
-from guardcal.dashboard.words import label, moment
+from guardcal.dashboard.words import label
 from guardcal.domain.alerts import Alert
 from guardcal.domain.policy import Flag
 from guardcal.domain.scores import Scores
@@ -83,14 +83,15 @@ def _span_of_interest(found: Serving, last: int) -> int | None:
 
 
 def _changes(found: Serving) -> Iterator[Happening]:
-    if shifts := found.state.drift.shifts:
-        first = min(shifts, key=lambda shift: shift.began)
-        yield Happening(first.began, f"Change began, about {moment(first.began_at)}", splits=True)
+    shifts, at = found.state.drift.shifts, found.published.summary.changed_at
+    if shifts and at:
+        first = min(shifts, key=lambda shift: abs(shift.began_at - at))
+        yield Happening(first.began, at, "Estimated start of the change", splits=True)
     for restart in found.state.restarts:
-        yield Happening(restart.seq, f"{_RESTARTS[restart.cause]}, {moment(restart.at)}")
+        yield Happening(restart.seq, restart.at, _RESTARTS[restart.cause])
 
 
 def _alarms(connection: Connection, found: Serving, alerts: Sequence[Alert]) -> Iterator[Happening]:
     for alert in reversed(alerts):
         seq = first_seq_after(connection, found.snapshot.id, alert.started_at, found.state.cursor)
-        yield Happening(seq - 1, f"{label(alert.kind)} alert, {moment(alert.started_at)}")
+        yield Happening(seq - 1, alert.started_at, f"{label(alert.kind)} alert")

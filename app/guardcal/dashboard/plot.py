@@ -31,7 +31,8 @@ class Mark:
     """A numbered vertical line, which the page explains below the plot."""
 
     x: float
-    notes: list[str]
+    notes: dict[str, list[str]]
+    """By time."""
 
 
 @dataclass(frozen=True)

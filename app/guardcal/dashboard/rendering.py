@@ -37,6 +37,7 @@ _templates.filters.update(
     ago=words.ago,
     counted=wording.counted,
     duration=words.duration,
+    ends=words.ends,
     exact_percent=wording.exact_percent,
     json=lambda value: to_json(value).decode(),
     label=words.label,

@@ -18,16 +18,30 @@ class Breakdown:
     values: int
     rows: list[tuple[str, Rate]]
     """The worst few, worst first."""
+    most_affected: tuple[str, Rate]
+    """The value with the most flags past the budget: a tiny one can have the worst rate."""
 
 
-def breakdowns(sample: Sample, tags: Mapping[int, Mapping[str, str]]) -> list[Breakdown]:
-    """For the commonest tags; the one with the worst stratum comes first."""
+def _excess(row: tuple[str, Rate], budget: float) -> float:
+    return row[1].count - budget * row[1].total
+
+
+def breakdowns(
+    sample: Sample, tags: Mapping[int, Mapping[str, str]], budget: float
+) -> list[Breakdown]:
+    """For the commonest tags; the one with the most affected value comes first."""
     common = Counter(tag for own in tags.values() for tag in own).most_common(_MAX_TAGS)
     found = []
     for tag, _ in common:
-        values = {seq: own[tag] for seq, own in tags.items() if tag in own}
-        if len(set(values.values())) <= MAX_STRATA:
-            strata = interval.strata(sample, values, None, 0.95).items()
-            rows = [(value, r.measured_fpr) for value, r in strata if r.measured_fpr.total]
-            found += [Breakdown(tag, len(rows), rows[:_MAX_ROWS])] if rows else []
-    return sorted(found, key=lambda breakdown: -breakdown.rows[0][1].low)
+        if rows := _rows(sample, {seq: own[tag] for seq, own in tags.items() if tag in own}):
+            most_affected = max(rows, key=lambda row: _excess(row, budget))
+            found.append(Breakdown(tag, len(rows), rows[:_MAX_ROWS], most_affected))
+    return sorted(found, key=lambda b: (b.values == 1, -_excess(b.most_affected, budget)))
+
+
+def _rows(sample: Sample, values: Mapping[int, str]) -> list[tuple[str, Rate]]:
+    """Nothing for a tag that is more like an id."""
+    if len(set(values.values())) > MAX_STRATA:
+        return []
+    strata = interval.strata(sample, values, None, 0.95).items()
+    return [(value, rates.measured_fpr) for value, rates in strata if rates.measured_fpr.total]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from guardcal.dashboard.advice import Advice, advice
+from guardcal.dashboard.advice import Advice, advise
 from guardcal.dashboard.distribution import distribution
 from guardcal.dashboard.past import SAMPLE_SIZE, Past, read_past, scores_of
 from guardcal.dashboard.plot import Plot
@@ -65,7 +65,6 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
     with service.database.read() as connection:
         listed = streams.overviews(connection, this, limit=1)
         firing = alerts.listing(connection, this, url, limit=_LOG_LENGTH, state="firing")
-        firing.sort(key=lambda alert: (alert.severity != "critical", alert.id))
         # Alerts outlive a deleted stream, whose name this one may have taken.
         born = listed[0].created_at if listed else now
         latest = alerts.listing(connection, this, url, limit=_LOG_LENGTH)
@@ -80,7 +79,7 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
             policy=published.policy,
             layers=policies.stream_layers(connection, found.snapshot.id, name.detector),
             last_score_at=listed[0].last_score_at if listed else None,
-            firing=[advice(alert, settings) for alert in firing],
+            firing=advise(firing, settings),
             comparison=_comparison(connection, found),
             past=read_past(connection, found, recent, latest, kept_since, span),
             breakdowns=_breakdowns(connection, found, measured),
@@ -101,4 +100,5 @@ def _breakdowns(connection: Connection, found: Serving, recent: Scores) -> list[
     if not len(recent):
         return []
     tags = tags_between(connection, found.snapshot.id, int(recent.seq[0]), int(recent.seq[-1]))
-    return breakdowns(Sample(found.published.policy.flag, Window(), recent, recent[:0]), tags)
+    policy = found.published.policy
+    return breakdowns(Sample(policy.flag, Window(), recent, recent[:0]), tags, policy.budget)

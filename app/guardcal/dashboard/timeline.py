@@ -4,15 +4,16 @@ Scores are spaced evenly and labelled with their times. On a true time axis, an 
 would collapse into one point, and a quiet weekend would take up the plot.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from datetime import datetime
 from itertools import pairwise
 
 import numpy as np
 
-from guardcal.dashboard.axis import Axis, Tick, axis_for, round_step
+from guardcal.dashboard.axis import Axis, Tick, axis_over, round_step
 from guardcal.dashboard.plot import Mark, Plot, Point, Series
-from guardcal.dashboard.words import label, moment, score
+from guardcal.dashboard.words import ends, label, moment, score
 from guardcal.domain.policy import Flag, Policy
 from guardcal.domain.rate_wording import rate_phrase
 from guardcal.domain.summary import as_scores, measured_rate
@@ -23,8 +24,8 @@ from guardcal.domain.wording import exact_percent, percent
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import Rate
 
-_PER_POINT = 400
-"""With fewer than 368 scores, a p99's interval has no upper end."""
+_PER_POINT = 560
+"""Enough for a p99's interval to end short of the single most extreme score."""
 _MAX_POINTS = 40
 _FEWEST = 25
 _MARKS_APART = 0.03
@@ -34,6 +35,7 @@ _MARKS_APART = 0.03
 class Happening:
     seq: int
     """Of the last score before it."""
+    at: datetime
     note: str
     splits: bool = False
     """The traffic differs on its two sides, so no point may straddle it."""
@@ -48,10 +50,16 @@ class Timeline:
 @dataclass(frozen=True)
 class _Stretch:
     x: float
+    rims: tuple[float, ...]
+    """Those of its own ends that no line should slope across: a change, or the plot's edge."""
     when: str
     median: Quantile
     p99: Quantile
     fpr: Rate
+
+    def points(self, y: float, tip: str, band: tuple[float, float]) -> list[Point]:
+        places = sorted((self.x, *self.rims))
+        return [Point(x, y, tip if x == self.x else None, band) for x in places]
 
 
 def timeline(
@@ -61,58 +69,48 @@ def timeline(
     policy: Policy,
 ) -> Timeline:
     shown = [happening for happening in happenings if happening.seq >= trace.seq[0]]
-    edges = _edges(len(trace), [trace.count_through(h.seq) for h in shown if h.splits])
-    stretches = [_stretch(trace, start, end, policy.flag) for start, end in pairwise(edges)]
+    splits = [trace.count_through(happening.seq) for happening in shown if happening.splits]
+    stretches = list(_stretches(trace, splits, policy.flag))
     ticks, marks = _time_ticks(trace), _marks(trace, shown)
     axis = _axis(stretches, [record for _, record in thresholds])
     series = [
-        Series("median", [_point("Median", s, s.median, axis) for s in stretches]),
-        Series("p99", [_point("p99", s, s.p99, axis) for s in stretches]),
+        Series("median", [p for s in stretches for p in _points("Median", s, s.median, axis)]),
+        Series("p99", [p for s in stretches for p in _points("p99", s, s.p99, axis)]),
         Series("threshold", _served(trace, thresholds, axis)),
     ]
     quantiles = Plot(axis.name, ticks, axis.ticks, series, marks)
     return Timeline(quantiles, _fpr(stretches, policy.budget, ticks, marks))
 
 
-def _edges(n: int, splits: Sequence[int]) -> list[int]:
-    size, edges = max(_PER_POINT, n / _MAX_POINTS), [0]
-    for end in sorted({*(split for split in splits if split <= n - _FEWEST), n}):
-        if end - edges[-1] >= _FEWEST or end == n:
-            points = max(int((end - edges[-1]) / size), 1)
-            edges += np.linspace(edges[-1], end, points + 1, dtype=int)[1:].tolist()
-    return edges
-
-
-def _stretch(trace: Trace, start: int, end: int, flag: Flag) -> _Stretch:
-    risk = trace.score[start:end] * (1 if flag == "above" else -1)
-    times = (moment(from_micros(time)) for time in (trace.time[start], trace.time[end - 1]))
-    return _Stretch(
-        x=(start + end) / 2 / len(trace),
-        when=" to ".join(dict.fromkeys(times)),
-        median=as_scores(quantile_interval(risk, 0.5), flag),
-        p99=as_scores(quantile_interval(risk, 0.99), flag),
-        fpr=measured_rate(trace.flagged[start:end]),
-    )
+def _stretches(trace: Trace, splits: Sequence[int], flag: Flag) -> Iterator[_Stretch]:
+    n = len(trace)
+    rims = sorted({0, n, *(split for split in splits if _FEWEST <= split <= n - _FEWEST)})
+    for first, last in pairwise(rims):
+        points = max(int((last - first) / max(_PER_POINT, n / _MAX_POINTS)), 1)
+        for start, end in pairwise(np.linspace(first, last, points + 1, dtype=int).tolist()):
+            risk = trace.score[start:end] * (1 if flag == "above" else -1)
+            times = (moment(from_micros(trace.time[place])) for place in (start, end - 1))
+            yield _Stretch(
+                x=(start + end) / 2 / n,
+                rims=tuple(edge / n for edge in (start, end) if edge in rims),
+                when=" to ".join(dict.fromkeys(times)),
+                median=as_scores(quantile_interval(risk, 0.5), flag),
+                p99=as_scores(quantile_interval(risk, 0.99), flag),
+                fpr=measured_rate(trace.flagged[start:end]),
+            )
 
 
 def _axis(stretches: Sequence[_Stretch], records: Sequence[Threshold]) -> Axis:
-    medians = [end for s in stretches for end in vars(s.median).values() if end is not None]
-    tails = [end for s in stretches for end in (s.p99.value, s.p99.low) if end is not None]
-    served = [record.threshold for record in records if record.threshold is not None]
-    reach = [s.p99.high for s in stretches if s.p99.high is not None]
-    # The medians decide the scale: they are what a linear axis would flatten.
-    return axis_for(
-        np.array(medians), [*medians, *tails, *served, *sorted(reach)[: len(reach) // 2 + 1]]
-    )
+    values = [v for s in stretches for quantile in (s.median, s.p99) for v in astuple(quantile)]
+    values += [record.threshold for record in records]
+    return axis_over(np.array([value for value in values if value is not None]))
 
 
-def _point(name: str, stretch: _Stretch, quantile: Quantile, axis: Axis) -> Point:
-    assert quantile.value is not None, "a stretch is never empty"
-    low, high = quantile.low, quantile.high
-    ends = " to ".join("unknown" if end is None else score(end) for end in (low, high))
-    tip = f"{name} {score(quantile.value)} ({ends})\n{stretch.when}"
+def _points(name: str, stretch: _Stretch, quantile: Quantile, axis: Axis) -> list[Point]:
+    value, low, high = astuple(quantile)
+    tip = f"{name} {score(value)} ({ends(quantile)})\n{stretch.when}"
     band = (0 if low is None else axis.place(low), 1 if high is None else axis.place(high))
-    return Point(stretch.x, axis.place(quantile.value), tip, band)
+    return stretch.points(axis.place(value), tip, band)
 
 
 def _served(trace: Trace, thresholds: Sequence[tuple[int, Threshold]], axis: Axis) -> list[Point]:
@@ -142,13 +140,13 @@ def _fpr(
     step = round_step(top / 5)
     y_ticks = [(k * step / top, percent(k * step)) for k in range(int(min(top, 1) / step) + 1)]
     points = [
-        Point(
-            s.x,
+        point
+        for s, rate in measured
+        for point in s.points(
             rate / top,
             f"Flagged {rate_phrase(s.fpr, 'scores')}\n{s.when}",
             (s.fpr.low / top, min(s.fpr.high / top, 1)),
         )
-        for s, rate in measured
     ]
     line = [Point(x, budget / top, f"Budget {exact_percent(budget)}") for x in (0, 1)]
     series = [Series("fpr", points), Series("budget", line)]
@@ -168,7 +166,6 @@ def _marks(trace: Trace, happenings: Sequence[Happening]) -> list[Mark]:
     for happening in sorted(happenings, key=lambda happening: happening.seq):
         x = trace.count_through(happening.seq) / len(trace)
         if not marks or x - marks[-1].x > _MARKS_APART:
-            marks.append(Mark(x, []))
-        if happening.note not in marks[-1].notes:
-            marks[-1].notes.append(happening.note)
+            marks.append(Mark(x, {}))
+        marks[-1].notes.setdefault(moment(happening.at), []).append(happening.note)
     return marks

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 from guardcal.domain.wording import counted
+from guardcal.stats.quantiles import Quantile
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
@@ -31,10 +32,10 @@ def label(code: str) -> str:
     return _LABELS.get(code) or code.replace("_", " ").capitalize()
 
 
-def score(value: float, digits: int = 3) -> str:
-    """Significant digits, counted after any run of nines: 0.0000312, 0.999871, 3.1×10⁻⁹."""  # noqa: RUF002
+def score(value: float, digits: int = 4) -> str:
+    """Significant digits, counted from the last of any run of nines: 0.00003124, 0.999871."""
     if 0.9 < value < 1:
-        digits += math.floor(-math.log10(1 - value))
+        digits += math.floor(-math.log10(1 - value)) - 1
     rounded = Decimal(f"{value:.{min(max(digits, _whole_digits(value)), 16)}g}").normalize()
     if not rounded or -7 <= rounded.adjusted() < 9:
         text = f"{rounded + 0:,f}"
@@ -46,6 +47,13 @@ def score(value: float, digits: int = 3) -> str:
 
 def _whole_digits(value: float) -> int:
     return len(str(int(abs(value)))) if abs(value) < 1e9 else 0
+
+
+def ends(quantile: Quantile) -> str:
+    low, high = (None if end is None else score(end, 3) for end in (quantile.low, quantile.high))
+    if low and high:
+        return f"{low} to {high}"
+    return f"at least {low}" if low else f"at most {high}" if high else "too few for an interval"
 
 
 def moment(time: datetime) -> str:

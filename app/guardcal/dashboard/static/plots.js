@@ -4,13 +4,15 @@
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const faded = (name, alpha) => Chart.helpers.color(theme(name)).alpha(alpha).rgbString();
 
+const marker = (radius) => (point) => (point.raw?.tip ? radius : 0);
+
 const looks = () => ({
-  baseline: { colour: "muted", stepped: "middle", borderWidth: 0, fill: "origin", backgroundColor: faded("muted", 0.3) },
-  current: { colour: "first", stepped: "middle" },
-  median: { colour: "first", pointStyle: "circle", pointRadius: 2.5 },
-  p99: { colour: "second", pointStyle: "triangle", pointRadius: 3.5 },
+  baseline: { colour: "muted", stepped: "middle", borderWidth: 0, clip: 0, order: 1, fill: "origin", backgroundColor: faded("muted", 0.3) },
+  current: { colour: "first", stepped: "middle", clip: { left: 0, right: 0, top: 2, bottom: 1 } },
+  median: { colour: "first", pointStyle: "circle", pointRadius: marker(2.5) },
+  p99: { colour: "second", pointStyle: "triangle", pointRadius: marker(3.5) },
   threshold: { colour: "text", stepped: "before", segment: { borderDash: (part) => (part.p0.raw.dotted ? [2, 3] : undefined) } },
-  fpr: { colour: "third", pointStyle: "rect", pointRadius: 3 },
+  fpr: { colour: "third", pointStyle: "rect", pointRadius: marker(3) },
   budget: { colour: "text", borderDash: [7, 4], borderWidth: 1.5 },
 });
 
@@ -18,9 +20,7 @@ function datasets({ role, points }) {
   const { colour, ...look } = looks()[role];
   const line = { label: role, data: points, borderColor: theme(colour), backgroundColor: theme(colour), borderWidth: 2, pointRadius: 0, ...look };
   if (!points.some((point) => point.band)) return [line];
-  // A lone point's band would have no width.
-  const spread = points.length > 1 ? points : [-0.02, 0.02].map((by) => ({ ...points[0], x: points[0].x + by }));
-  const edge = (side) => ({ data: spread.map(({ x, band }) => ({ x, y: band[side] })), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 1 });
+  const edge = (side) => ({ data: points.map(({ x, band }) => ({ x, y: band[side] })), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 1 });
   return [line, edge(0), { ...edge(1), fill: "-1", backgroundColor: faded(colour, 0.16) }];
 }
 
@@ -103,9 +103,9 @@ function draw(canvas) {
       animation: false,
       maintainAspectRatio: false,
       layout: { autoPadding: false, padding: { top: underPlot ? 8 : 22, right: 9 } },
-      interaction: { mode: "nearest", intersect: false },
+      interaction: plot.y_ticks.length ? { mode: "nearest", intersect: false } : { mode: "index", intersect: false },
       scales: {
-        x: scale(plot.x_ticks, { ticks: { align: plot.y_ticks.length ? "inner" : "center" } }),
+        x: scale(plot.x_ticks, { ticks: plot.y_ticks.length ? { align: "inner", autoSkipPadding: 24 } : {} }),
         y: scale(plot.y_ticks, { display: plot.y_ticks.length > 0, afterFit: underPlot ? aligned : plot.y_ticks.length ? roomy : undefined }),
       },
       plugins: {

@@ -1,0 +1,34 @@
+import re
+import subprocess
+from datetime import datetime, timedelta
+
+
+def test_the_demo_tells_its_four_stories_and_a_second_start_adds_nothing(
+    start_server, database_url
+):
+    server = start_server(database_url, "--demo")
+    listed = server.call("GET", "/v1/sources")["sources"]
+    assert {s["source"]: (s["status"], s["reason"], s["drift"]) for s in listed} == {
+        "demo-steady": ("certified", None, "stable"),
+        "demo-shifted": ("certified", None, "drifting"),
+        "demo-warming-up": ("warming_up", None, "warming_up"),
+        "demo-censored": ("held", "censored_feed", "stable"),
+    }
+    assert server.stream("demo-steady").alerts() == []
+
+    shifted = server.stream("demo-shifted")
+    assert "budget_breach" not in shifted.get()["alerts"]
+    assert shifted.get("/drift")["baseline_threshold_fpr"]["low"] > 0.02
+    assert shifted.get("/interval", by="language")["worst"] == "de"
+    history = shifted.get("/history")["thresholds"]
+    newest, oldest = (datetime.fromisoformat(history[end]["computed_at"]) for end in (0, -1))
+    assert newest - oldest > timedelta(days=3)
+    for stream in listed:
+        assert server.http.get(f"/streams/{stream['source']}").status_code == 200
+
+    assert f"{server.url}/ " in server.log
+    curl = re.search(r"curl .*", server.log)[0]
+    assert b'"certified"' in subprocess.run(["sh", "-c", curl], capture_output=True).stdout
+
+    server.kill()
+    assert server.start().call("GET", "/v1/sources")["sources"] == listed
