@@ -1,5 +1,6 @@
 """Changes to a stream's policy or past, after which the monitors run again over stored scores."""
 
+import hashlib
 from contextlib import closing
 
 import numpy as np
@@ -146,6 +147,15 @@ def test_a_threshold_from_removed_scores_is_not_held(stream, rng):
     old, since = stream.wait(days=2).threshold, stream.now
     assert stream.post([*benign(rng, 148), 0.99]).threshold == 0.99
     assert served(stream.remove(since=since)) == ("held", "too_few_scores", old, 0, ())
+
+
+def test_a_group_has_the_same_number_in_every_process_and_database(database):
+    stream = Clocked(database, "chat")
+    for group in ("user-7", "é語", None):
+        stream.post([0.1], group=group)
+    digests = [hashlib.sha256(name.encode()).digest() for name in ("user-7", "é語")]
+    numbers = [int.from_bytes(digest[:8], signed=True) for digest in digests]
+    assert stream.state.drift.recent.group == (*numbers, 0)
 
 
 def spoil_state(stream):

@@ -1,13 +1,16 @@
 """Commands that change a running service: `accept`, `pin`, `policy` and `remove`."""
 
+import math
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
 
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
-from guardcal.cli.watch import OnlyDetector, show_threshold
+from guardcal.cli.watch import OnlyDetector, require_streams, show_threshold
 from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.domain.wording import counted
 
 _NULL = "null"
@@ -15,7 +18,12 @@ _NULL = "null"
 
 def accept(source: Source, detector: Detector = "default", as_json: AsJson = False) -> None:
     """Accept the traffic since the latest alarm as normal, which ends its alerts and any hold."""
-    show_threshold(call("POST", stream_path(source, "/baseline"), detector=detector), as_json)
+    before = call("GET", stream_path(source, "/threshold"), detector=detector)
+    record = call("POST", stream_path(source, "/baseline"), detector=detector)
+    if not as_json:
+        ended = ", ".join(kind for kind in before["alerts"] if kind not in record["alerts"])
+        say(f"Accepted, which resolves {ended}." if ended else "There was no drift to accept.")
+    show_threshold(record, as_json)
 
 
 def pin(
@@ -31,6 +39,10 @@ def pin(
     """Serve a threshold of your choosing, or go back to the calibrated one."""
     if [threshold is not None, version is not None, clear].count(True) != 1:
         raise InvalidInputError("Give one of --threshold, --version and --clear.")
+    if clear and (expires_at or note):
+        raise InvalidInputError("--expires-at and --note go with a new pin, not with --clear.")
+    if threshold is not None and not math.isfinite(threshold):
+        raise InvalidInputError("--threshold must be a finite number.")
     body = {"threshold": threshold, "version": version, "expires_at": expires_at, "note": note}
     method, path = "DELETE" if clear else "PUT", stream_path(source, "/pin")
     show_threshold(call(method, path, body=None if clear else body, detector=detector), as_json)
@@ -69,7 +81,7 @@ def policy(
         "loosest_threshold": loosest_threshold,
         "stale_after_seconds": stale_after_seconds,
     }
-    changes = {field: _value(text) for field, text in typed.items() if text is not None}
+    changes = {field: _value(field, text) for field, text in typed.items() if text is not None}
     if reset and changes:
         raise InvalidInputError("Give --reset or changes, not both.")
     method = "DELETE" if reset else "PATCH" if changes else "GET"
@@ -77,6 +89,7 @@ def policy(
     reply = call(method, path, body=changes or None, detector=detector)
     if as_json:
         return print_json(reply)
+    say(f"The policy of {_whose(source, detector)}:")
     overrides = reply.pop("overrides")
     rows = (
         (
@@ -89,14 +102,25 @@ def policy(
     return print_table(("Field", "Value", ""), rows)
 
 
-def _value(text: str) -> object:
-    """A number if it reads as one. The service judges the rest."""
-    for kind in (int, float):
-        try:
-            return kind(text)
-        except ValueError:
-            continue
-    return None if text.lower() in (_NULL, "none") else text
+def _whose(source: str | None, detector: str | None) -> str:
+    if source is not None:
+        return f"stream {StreamName(source, detector or DEFAULT_DETECTOR)}"
+    if detector is not None:
+        return f"detector {detector}, which its streams inherit"
+    return "the service, which every stream inherits"
+
+
+def _value(field: str, text: str) -> object:
+    """As the JSON value that was meant. The service judges whether it is allowed."""
+    if field in ("flag", "on_drift"):
+        return text
+    if text.lower() in (_NULL, "none"):
+        return None
+    with suppress(ValueError):
+        if math.isfinite(value := float(text)):
+            return int(value) if value.is_integer() else value
+    option = f"--{field.replace('_', '-')}"
+    raise InvalidInputError(f"{option} takes a plain number, such as 0.02 or 5000, not {text!r}.")
 
 
 def remove(
@@ -112,7 +136,13 @@ def remove(
     """Remove scores for good, and undo what they did to the threshold."""
     if (source is None) != all_sources:
         raise InvalidInputError("Give a source or --all-sources.")
+    if not id and group is None and since is None and until is None:
+        raise InvalidInputError("Say which scores, with --id, --group, --since or --until.")
     body = {"source": source, "detector": detector, "ids": id or None, "group": group}
     body |= {"since": since, "until": until}
     removed = call("POST", "/v1/scores/remove", body={**body, "dry_run": dry_run})["removed"]
-    say(f"{'Would remove' if dry_run else 'Removed'} {counted(removed, 'score')}.")
+    if not removed:
+        require_streams(source, detector)
+    scorer = "any detector" if detector is None else f"detector {detector}"
+    scope = f"{counted(removed, 'score')} of {scorer} from {source or 'all sources'}"
+    say(f"Would remove {scope}. Nothing has changed." if dry_run else f"Removed {scope}.")

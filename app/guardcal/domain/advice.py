@@ -76,7 +76,8 @@ def _moved(at: Situation, shift: Shift, movement: Movement) -> str:
         return what
     if number(current) == number(baseline):
         return f"{what}: the share of scores {side} its baseline of {number(baseline)} has changed"
-    times = "" if movement.ratio is None else f" ({movement.ratio:.3g} times as much)"
+    ratio = movement.ratio
+    times = f" ({ratio:.3g} times as much)" if ratio and abs(ratio - 1) > 0.05 else ""
     return f"{what}, from {number(baseline)} to {number(current)}{times}"
 
 

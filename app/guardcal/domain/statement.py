@@ -58,7 +58,7 @@ def _groups(record: Threshold) -> list[str]:
     if record.effective_n == record.n:
         return []
     if record.effective_n == 1:
-        return ["Nearly all of these scores share one group, so they count as one: vary `group`."]
+        return ["Nearly all of these scores share one group, so more groups are needed."]
     return [
         "Scores in one group resemble each other, so these count as about "
         f"{counted(record.effective_n, 'independent score')}; that is an approximation."
