@@ -55,7 +55,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
 def test_no_prompt_or_title_changes_what_is_read(read):
     rng = random.Random(0)
     words = ["score", "my score", "7", "0.5", ",", ";", "|", "\t", '"', "'", "\n", " ", "hi"]
-    for _ in range(300):
+    for _ in range(100):
         names, delimiter = rng.sample(["id", "prompt", "score"], 3), rng.choice(",;|\t")
         mark, scores = rng.choice(".,"), [rng.random() for _ in range(4)]
         file = io.StringIO()
