@@ -2,11 +2,14 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.needs import free_port, missing
@@ -65,6 +68,19 @@ class Postgres:
     def stop(self, mode="fast"):
         self._run("pg_ctl", "stop", "--wait", "-m", mode)
 
+    @contextmanager
+    def frozen(self):
+        """Connections stay open, and nothing answers on them."""
+        pid = (self.folder / "data" / "postmaster.pid").read_text().split()[0]
+        parent = psutil.Process(int(pid))
+        parent.suspend()
+        everyone = [*parent.children(), parent]
+        try:
+            _signal(everyone, signal.SIGSTOP)
+            yield
+        finally:
+            _signal(everyone, signal.SIGCONT)
+
     def url(self, name="postgres"):
         return f"postgresql://guardcal@127.0.0.1:{self.port}/{name}"
 
@@ -78,3 +94,9 @@ class Postgres:
         command = [self.bin / program, "-D", self.folder / "data", *arguments]
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **AS_USER)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)

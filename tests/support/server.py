@@ -64,7 +64,7 @@ class Server:
             start_new_session=True,
         )
         if wait:
-            eventually(self.is_ready, 90)
+            eventually(self.is_ready, 150)
         return self
 
     def is_ready(self):

@@ -1,0 +1,87 @@
+"""Three replicas on one Postgres, one of which keeps being killed."""
+
+from collections import defaultdict
+from contextlib import ExitStack, closing
+
+import pytest
+
+from guardcal.domain.errors import UnavailableError
+from guardcal.domain.names import StreamName
+from guardcal.runtime import clock
+from guardcal.storage import database as database_module
+from guardcal.storage import streams
+from guardcal.storage.database import Database
+from guardcal.storage.migrate import migrate
+from tests.support import incidents
+from tests.support.load import Writers, replicas, sql, stored
+from tests.support.oracle import oracle_threshold
+from tests.support.pgbouncer import pooled
+from tests.support.receiver import Receiver
+from tests.support.server import eventually
+
+SOURCES = ["a", "b", "c"]
+
+
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize(("setup", "kills"), [("plain", 3), ("workers", 2), ("pgbouncer", 2)])
+def test_killing_a_replica_loses_nothing_and_repeats_nothing(postgres, setup, kills):
+    url = postgres.new_database()
+    with ExitStack() as stack:
+        receiver = stack.enter_context(Receiver())
+        through = stack.enter_context(pooled(postgres, url)) if setup == "pgbouncer" else url
+        arguments = ["--workers", "2"] if setup == "workers" else []
+        settings = {"publish_seconds": 0.2, "webhook_timeout_seconds": 2, **receiver.settings}
+        servers = stack.enter_context(replicas(3, through, *arguments, **settings))
+        victim = servers[0]
+        with Writers(servers, SOURCES) as writers:
+            for kill in range(kills):
+                writers.wait_for(20)
+                incidents.blind(victim.stream(f"blind-{kill}"))
+                victim.kill()
+                victim.start()
+            writers.wait_for(20)
+
+        assert writers.outcomes["broken"]
+        for source in SOURCES:
+            scores = stored(url, source)
+            assert sorted(scores) == sorted(writers.acknowledged[source])
+            eventually(lambda s=source, x=scores: _all_serve(servers, s, x), 60)
+        eventually(lambda: not sql(url, "SELECT 1 FROM deliveries"), 60)
+        _check_one_id_per_alert(servers[1], receiver, kills)
+        assert not any("Traceback" in server.log for server in servers)
+
+
+def _all_serve(servers, source, scores):
+    replies = [server.stream(source).request("GET", "/threshold") for server in servers]
+    if len({(reply.content, reply.headers["etag"]) for reply in replies}) > 1:
+        return False
+    window = scores[-10_000:]
+    record = replies[0].json()
+    return (record["n"], record["threshold"]) == (len(window), oracle_threshold(window))
+
+
+def _check_one_id_per_alert(server, receiver, kills):
+    alerts = server.call("GET", "/v1/alerts")["alerts"]
+    blind = sorted(alert["source"] for alert in alerts if alert["kind"] == "blind")
+    assert blind == [f"blind-{kill}" for kill in range(kills)]
+    ids = defaultdict(set)
+    for request in receiver.received:
+        alert = request.json["data"]
+        ids[alert["id"], alert["state"]].add(request.headers["webhook-id"])
+    assert {alert["id"] for alert in alerts} == {id for id, state in ids if state == "firing"}
+    assert all(len(each) == 1 for each in ids.values())
+
+
+def test_a_replica_frozen_in_a_transaction_gives_up_its_streams(postgres, monkeypatch):
+    monkeypatch.setattr(database_module, "ABANDONED_SECONDS", 1)
+    url, name = postgres.new_database(), StreamName("a")
+    with closing(Database(url)) as frozen, closing(Database(url)) as other:
+        migrate(frozen)
+        with frozen.write() as connection:
+            streams.ensure(connection, name, clock.now(), 10)
+        stuck = ExitStack()
+        streams.lock(stuck.enter_context(frozen.write()), [name])
+        with other.write() as connection:
+            assert name in streams.lock(connection, [name])
+        with pytest.raises(UnavailableError):
+            stuck.close()
