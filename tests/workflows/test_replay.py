@@ -186,3 +186,18 @@ def test_a_state_that_is_not_recognised_is_rebuilt_from_the_scores(stream, rng, 
     assert served(record) == served(before)
     assert record.version >= before.version
     assert [(a.id, a.state) for a in stream.alerts()] == [(a.id, a.state) for a in alerts]
+
+
+def test_a_replay_that_skips_a_long_quiet_past_ends_up_in_the_same_place(stream, rng):
+    stream.set_policy(window_size=500)
+    stream.post([0.001], group="erased")
+    before, since = served(stream.post(benign(rng, 7_000), size=3_500)), stream.now
+    stream.post(benign(rng, 1_000, FLOOD), size=500)
+    assert served(stream.remove(since=since)) == before
+
+    drifted = stream.post(benign(rng, 7_000, -2), size=3_500)
+    changed_at = stream.state.published.summary.changed_at
+    assert served(stream.remove(group="erased")) == served(drifted)
+    assert stream.state.published.summary.changed_at == changed_at
+    spoil_state(stream)
+    assert served(stream.wait()) == served(drifted)
