@@ -13,8 +13,11 @@ from guardcal.stats.cusum import BLOCK, STRETCH
 
 _HALF = 5
 _SPAN = 2 * _HALF * BLOCK
-_DECAY = (1 - BLOCK / 1_000) ** np.arange(1, STRETCH // BLOCK + 1)
+_AGES = np.arange(1, STRETCH // BLOCK + 1)
+_HIT_DECAY = (1 - BLOCK / 1_000) ** _AGES
 """As steady as a plain average of the last 2,000 scores, and quicker to react."""
+_RANK_DECAY = (1 - BLOCK / 500) ** _AGES
+"""Quicker still, or clustered traffic that follows an import raises an alarm before it is known."""
 
 _NOISE = 1.15
 """Independent scores often give a ratio this high."""
@@ -62,7 +65,8 @@ def unsorted(as_sent: Floats, shuffled: Floats) -> Floats:
 def trace_ranks(state: Dispersion, totals: Floats) -> Trace:
     """For totals of values with mean 0 and variance 1."""
     history, change, _ = _halves(state, totals, 0)
-    return _smooth(state, history, np.minimum(change**2 / _SPAN, 60), np.ones(len(totals)))
+    seen = np.minimum(change**2 / _SPAN, 60)
+    return _smooth(state, history, seen, np.ones(len(totals)), _RANK_DECAY)
 
 
 def trace_hits(state: Dispersion, totals: Floats, rate: float) -> Trace:
@@ -71,7 +75,8 @@ def trace_hits(state: Dispersion, totals: Floats, rate: float) -> Trace:
     unit = max(_SPAN * rate * (1 - rate), 1)
     # The caps keep one burst from dulling the monitor for long.
     seen = np.minimum(change**2 / unit, 100)
-    return _smooth(state, history, seen, np.minimum(hits * (1 - hits / _SPAN) / unit, 10))
+    expected = np.minimum(hits * (1 - hits / _SPAN) / unit, 10)
+    return _smooth(state, history, seen, expected, _HIT_DECAY)
 
 
 def _halves(state: Dispersion, totals: Floats, mean: float) -> tuple[Floats, Floats, Floats]:
@@ -81,8 +86,10 @@ def _halves(state: Dispersion, totals: Floats, mean: float) -> tuple[Floats, Flo
     return history, half[_HALF:] - half[:-_HALF], half[_HALF:] + half[:-_HALF]
 
 
-def _smooth(state: Dispersion, history: Floats, seen: Floats, expected: Floats) -> Trace:
-    decay = _DECAY[: len(seen)]
+def _smooth(
+    state: Dispersion, history: Floats, seen: Floats, expected: Floats, decay: Floats
+) -> Trace:
+    decay = decay[: len(seen)]
     return Trace(
         history,
         (state.seen + (seen / decay).cumsum()) * decay,
