@@ -115,6 +115,7 @@ def create_scores() -> None:
     partial_index("ix_scores_id", "scores", ["stream_id", "id"], "id IS NOT NULL", True)
     partial_index("ix_scores_attack", "scores", ["stream_id", "seq"], "label = 'attack'", False)
     partial_index("ix_scores_late", "scores", ["stream_id", "seq"], "late", False)
+    partial_index("ix_scores_reviewed", "scores", ["stream_id", "seq"], "reviewed", False)
     op.create_table(
         "receipts",
         required("stream_id", sa.BigInteger),

@@ -113,6 +113,7 @@ scores = sa.Table(
     _partial("ix_scores_id", "stream_id", "id", where="id IS NOT NULL", unique=True),
     _partial("ix_scores_attack", "stream_id", "seq", where="label = 'attack'"),
     _partial("ix_scores_late", "stream_id", "seq", where="late"),
+    _partial("ix_scores_reviewed", "stream_id", "seq", where="reviewed"),
     sqlite_with_rowid=False,
 )
 
