@@ -45,4 +45,4 @@ def _punctuation(body: bytes) -> bytes:
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in body else body
     marks = np.frombuffer(unescaped.translate(None, _NOT_PUNCTUATION), np.uint8)
     quotes = marks == ord('"')
-    return marks[~(np.logical_xor.accumulate(quotes) | quotes)].tobytes()
+    return bytes(marks[~(np.logical_xor.accumulate(quotes) | quotes)])

@@ -61,7 +61,9 @@ def recalibrate(
         seen.stream, state, evidence, scores, through=through, now=now, force=force
     )
     current = _commit(database, seen, state, audience, now)
-    return current and Recalibrated(current, Warm(seen.epoch, evidence), through, seen.last_seq)
+    if current is None:
+        return None
+    return Recalibrated(current, Warm(seen.epoch, evidence), through, seen.last_seq)
 
 
 def _up_to_date(seen: Snapshot, now: datetime) -> bool:
