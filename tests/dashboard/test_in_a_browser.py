@@ -93,7 +93,7 @@ def test_both_pages_fit_a_phone_and_follow_its_theme(site, source, visit):
 
 def test_the_overview_puts_trouble_first_and_can_be_filtered_and_paged(site, source, visit):
     for number in range(50):
-        site.stream(f"{source}-a{number:02}").post([0.1] * 97)
+        site.stream(f"{source}-a{number:02}").post(np.linspace(0, 0.1, 97))
     site.stream(f"{source}-b").post(np.linspace(0, 0.1, 200))
     site.stream(f"{source}-z").post([1.0] * 200)
     page = visit(site.url)

@@ -98,7 +98,7 @@ def test_strata_agree_with_the_api_and_leave_out_attacks_and_ids(stream):
 def test_backfill_and_attacks_take_no_room_on_the_timeline(site, source):
     stream = site.stream(source)
     stream.post(rng.normal(0, 1, 600))
-    stream.post([50.0] * 3_000, label="attack")
+    stream.post([50.0] * 40_000, label="attack")
     stream.post([50.0] * 3_000, observed_at=(datetime.now(UTC) - timedelta(days=2)).isoformat())
     stream.post(rng.normal(0, 1, 600))
     medians = points(plots(page_of(stream))["quantiles"], "median")

@@ -2,10 +2,11 @@ import re
 import subprocess
 from datetime import datetime, timedelta
 
+from guardcal.runtime.demo import load_demo
+from guardcal.runtime.settings import load_settings
 
-def test_the_demo_tells_its_four_stories_and_a_second_start_adds_nothing(
-    start_server, database_url
-):
+
+def test_the_demo_tells_its_four_stories_and_a_second_load_adds_nothing(start_server, database_url):
     server = start_server(database_url, "--demo")
     listed = server.call("GET", "/v1/sources")["sources"]
     assert {s["source"]: (s["status"], s["reason"], s["drift"]) for s in listed} == {
@@ -30,5 +31,5 @@ def test_the_demo_tells_its_four_stories_and_a_second_start_adds_nothing(
     curl = re.search(r"curl .*", server.log)[0]
     assert b'"certified"' in subprocess.run(["sh", "-c", curl], capture_output=True).stdout
 
-    server.kill()
-    assert server.start().call("GET", "/v1/sources")["sources"] == listed
+    load_demo(load_settings(database_url=database_url))
+    assert server.call("GET", "/v1/sources")["sources"] == listed

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from guardcal.domain.access import Selection
-from guardcal.domain.threshold import Status
+from guardcal.domain.threshold import AlertKind, Status
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, streams
 from guardcal.storage.streams import Overview
@@ -73,7 +74,9 @@ def read_listing(
     return Listing(rows[(page - 1) * PAGE_SIZE :][:PAGE_SIZE], counts, bool(found), page, pages)
 
 
-def _problems(stream: Overview, severities: dict[tuple[str, str, str], str]) -> dict[str, str]:
+def _problems(
+    stream: Overview, severities: Mapping[tuple[str, str, AlertKind], str]
+) -> dict[str, str]:
     name, record = stream.name, stream.record
     problems: dict[str, str] = {}
     if record:

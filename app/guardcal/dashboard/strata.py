@@ -22,10 +22,6 @@ class Breakdown:
     """The value with the most flags past the budget: a tiny one can have the worst rate."""
 
 
-def _excess(row: tuple[str, Rate], budget: float) -> float:
-    return row[1].count - budget * row[1].total
-
-
 def breakdowns(
     sample: Sample, tags: Mapping[int, Mapping[str, str]], budget: float
 ) -> list[Breakdown]:
@@ -45,3 +41,7 @@ def _rows(sample: Sample, values: Mapping[int, str]) -> list[tuple[str, Rate]]:
         return []
     strata = interval.strata(sample, values, None, 0.95).items()
     return [(value, rates.measured_fpr) for value, rates in strata if rates.measured_fpr.total]
+
+
+def _excess(row: tuple[str, Rate], budget: float) -> float:
+    return row[1].count - budget * row[1].total

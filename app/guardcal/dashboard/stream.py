@@ -17,7 +17,7 @@ from guardcal.domain.policy import Overrides, Policy
 from guardcal.domain.scores import Scores
 from guardcal.domain.summary import Summary
 from guardcal.domain.threshold import Threshold
-from guardcal.domain.window import Window
+from guardcal.domain.window import RECENT_SIZE, Window
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate
@@ -69,7 +69,7 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
         born = listed[0].created_at if listed else now
         latest = alerts.listing(connection, this, url, limit=_LOG_LENGTH)
         latest = [alert for alert in latest if alert.started_at >= born]
-        recent = found.reader(connection).last_live(0, published.bounds.through, SAMPLE_SIZE)
+        recent = _newest(connection, found)
         measured = recent[-published.policy.window_size :]
         kept_since = now - settings.retention.scores
         return StreamView(
@@ -80,7 +80,7 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
             layers=policies.stream_layers(connection, found.snapshot.id, name.detector),
             last_score_at=listed[0].last_score_at if listed else None,
             firing=advise(firing, settings),
-            comparison=_comparison(connection, found),
+            comparison=_comparison(connection, found, recent),
             past=read_past(connection, found, recent, latest, kept_since, span),
             breakdowns=_breakdowns(connection, found, measured),
             recent_size=len(measured),
@@ -89,8 +89,18 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
         )
 
 
-def _comparison(connection: Connection, found: Serving) -> Comparison:
-    baseline, current = found.baseline(connection), found.current(connection)
+def _newest(connection: Connection, found: Serving) -> Scores:
+    """A narrow range first: until Postgres has analysed a stream, it sorts all of a wide one."""
+    reader, through = found.reader(connection), found.published.bounds.through
+    after = max(through - 2 * SAMPLE_SIZE, 0)
+    newest = reader.last_live(after, through, SAMPLE_SIZE)
+    short = after > 0 and len(newest) < SAMPLE_SIZE
+    return reader.last_live(0, through, SAMPLE_SIZE) if short else newest
+
+
+def _comparison(connection: Connection, found: Serving, recent: Scores) -> Comparison:
+    baseline = found.baseline(connection)
+    current = recent[recent.seq > found.state.changed_after][-RECENT_SIZE:]
     policy, record = found.published.policy, found.published.record
     plot = distribution(scores_of(baseline, policy.flag), scores_of(current, policy.flag), record)
     return Comparison(plot, len(baseline), len(current), carried_over(baseline, current, policy))

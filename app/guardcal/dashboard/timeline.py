@@ -114,7 +114,7 @@ def _points(name: str, stretch: _Stretch, quantile: Quantile, axis: Axis) -> lis
 
 
 def _served(trace: Trace, thresholds: Sequence[tuple[int, Threshold]], axis: Axis) -> list[Point]:
-    points = []
+    points: list[Point] = []
     for seq, record in thresholds:
         x, value = trace.count_through(seq) / len(trace), record.threshold
         if value is None:

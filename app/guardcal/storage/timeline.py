@@ -37,11 +37,12 @@ def spread_scores(
         ~_c.late,
     )
     rows = connection.execute(query.order_by(_c.seq)).all()
+    seq, score, time, flagged = list(zip(*rows, strict=True)) or [()] * 4
     return Trace(
-        np.array([row.seq for row in rows], np.int64),
-        np.array([row.score for row in rows], np.float64),
-        np.array([to_micros(row.observed_at) for row in rows], np.int64),
-        np.array([UNMEASURED if row.flagged is None else row.flagged for row in rows], np.int8),
+        np.array(seq, np.int64),
+        np.array(score, np.float64),
+        np.array(list(map(to_micros, time)), np.int64),
+        np.array([UNMEASURED if flag is None else flag for flag in flagged], np.int8),
     )
 
 
@@ -86,7 +87,7 @@ def tags_between(
         IS_BENIGN,
         ~_c.late,
     )
-    return {row.seq: row.tags for row in connection.execute(query)}
+    return dict(connection.execute(query).tuples().all())
 
 
 def _spread(first: int, last: int, count: int) -> list[int]:

@@ -103,7 +103,7 @@ function draw(canvas) {
       animation: false,
       maintainAspectRatio: false,
       layout: { autoPadding: false, padding: { top: underPlot ? 8 : 22, right: 9 } },
-      interaction: plot.y_ticks.length ? { mode: "nearest", intersect: false } : { mode: "index", intersect: false },
+      interaction: { mode: plot.y_ticks.length ? "nearestTip" : "index", intersect: false },
       scales: {
         x: scale(plot.x_ticks, { ticks: plot.y_ticks.length ? { align: "inner", autoSkipPadding: 24 } : {} }),
         y: scale(plot.y_ticks, { display: plot.y_ticks.length > 0, afterFit: underPlot ? aligned : plot.y_ticks.length ? roomy : undefined }),
@@ -112,13 +112,23 @@ function draw(canvas) {
         legend: { display: false },
         tooltip: {
           displayColors: false,
-          filter: (item) => Boolean(item.raw.tip),
           callbacks: { title: () => "", label: (item) => item.raw.tip.split("\n") },
         },
       },
     },
   });
 }
+
+// Chart.js's own "nearest" would pick the edge of a band, which has nothing to say.
+Chart.Interaction.modes.nearestTip = (chart, { x, y }) => {
+  const distance = ({ element }) => Math.hypot(element.x - x, element.y - y);
+  return chart.data.datasets
+    .flatMap(({ data }, datasetIndex) =>
+      data.flatMap(({ tip }, index) => (tip ? [{ datasetIndex, index, element: chart.getDatasetMeta(datasetIndex).data[index] }] : [])),
+    )
+    .sort((one, other) => distance(one) - distance(other))
+    .slice(0, 1);
+};
 
 const drawAll = () => document.querySelectorAll("canvas[data-plot]").forEach(draw);
 
