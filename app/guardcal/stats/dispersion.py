@@ -13,10 +13,10 @@ from guardcal.stats.cusum import BLOCK, STRETCH
 
 _HALF = 5
 _SPAN = 2 * _HALF * BLOCK
-_AGES = np.arange(1, STRETCH // BLOCK + 1)
-_HIT_DECAY = (1 - BLOCK / 1_000) ** _AGES
+_AGES = np.arange(1, STRETCH // BLOCK + 1, dtype=np.float64)
+_HIT_DECAY: Floats = (1 - BLOCK / 1_000) ** _AGES
 """As steady as a plain average of the last 2,000 scores, and quicker to react."""
-_RANK_DECAY = (1 - BLOCK / 500) ** _AGES
+_RANK_DECAY: Floats = (1 - BLOCK / 500) ** _AGES
 """Quicker still, or clustered traffic that follows an import raises an alarm before it is known."""
 
 _NOISE = 1.15
