@@ -69,7 +69,7 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
         born = listed[0].created_at if listed else now
         latest = alerts.listing(connection, this, url, limit=_LOG_LENGTH)
         latest = [alert for alert in latest if alert.started_at >= born]
-        recent = _newest(connection, found)
+        recent = found.reader(connection).last_live(0, found.published.bounds.through, SAMPLE_SIZE)
         measured = recent[-published.policy.window_size :]
         kept_since = now - settings.retention.scores
         return StreamView(
@@ -87,15 +87,6 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
             alerts=latest,
             events=events.listing(connection, this, limit=_LOG_LENGTH),
         )
-
-
-def _newest(connection: Connection, found: Serving) -> Scores:
-    """A narrow range first: until Postgres has analysed a stream, it sorts all of a wide one."""
-    reader, through = found.reader(connection), found.published.bounds.through
-    after = max(through - 2 * SAMPLE_SIZE, 0)
-    newest = reader.last_live(after, through, SAMPLE_SIZE)
-    short = after > 0 and len(newest) < SAMPLE_SIZE
-    return reader.last_live(0, through, SAMPLE_SIZE) if short else newest
 
 
 def _comparison(connection: Connection, found: Serving, recent: Scores) -> Comparison:

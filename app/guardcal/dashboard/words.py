@@ -1,10 +1,8 @@
 """Scores, times and the service's codes, as the pages show them."""
 
-import math
 from datetime import UTC, datetime
-from decimal import Decimal
 
-from guardcal.domain.wording import counted
+from guardcal.domain.wording import counted, number
 from guardcal.stats.quantiles import Quantile
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -33,20 +31,11 @@ def label(code: str) -> str:
 
 
 def score(value: float, digits: int = 4) -> str:
-    """Significant digits, counted from the last of any run of nines: 0.00003124, 0.999871."""
-    if 0.9 < value < 1:
-        digits += math.floor(-math.log10(1 - value)) - 1
-    rounded = Decimal(f"{value:.{min(max(digits, _whole_digits(value)), 16)}g}").normalize()
-    if not rounded or -7 <= rounded.adjusted() < 9:
-        text = f"{rounded + 0:,f}"
-    else:
-        power = str(rounded.adjusted()).translate(_RAISED)
-        text = f"{rounded.scaleb(-rounded.adjusted())}\N{MULTIPLICATION SIGN}10{power}"
+    """With a true minus sign, and a power of ten in place of an exponent."""
+    text, _, power = number(value, digits).partition("e")
+    if power:
+        text += f"\N{MULTIPLICATION SIGN}10{power.lstrip('+').translate(_RAISED)}"
     return text.replace("-", "\N{MINUS SIGN}")
-
-
-def _whole_digits(value: float) -> int:
-    return len(str(int(abs(value)))) if abs(value) < 1e9 else 0
 
 
 def ends(quantile: Quantile) -> str:

@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+import math
 from decimal import Context, Decimal
 
 
@@ -14,10 +15,13 @@ def exact_percent(share: float) -> str:
     return percent(share, digits=15)
 
 
-def number(value: float) -> str:
-    """A score for reading, not for comparing: four digits, more where it is close to 1."""
-    short = f"{value:.4g}"
-    return f"{value:.10g}" if short == "1" else short
+def number(value: float, digits: int = 4) -> str:
+    """A score for reading, not comparing. Digits count from the last leading nine: 0.999871."""
+    if 0.9 < value < 1:
+        digits += math.floor(-math.log10(1 - value)) - 1
+    whole_digits = len(str(int(abs(value)))) if abs(value) < 1e9 else 0
+    rounded = Decimal(f"{value:.{min(max(digits, whole_digits), 16)}g}").normalize()
+    return f"{rounded + 0:,f}" if -7 <= rounded.adjusted() < 9 else f"{rounded:e}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -57,10 +57,10 @@ class ScoreReader:
         return self._scores(self._columns(_RANGE, after, through))
 
     def first_live(self, after: int, through: int, limit: int) -> Scores:
-        return self._scores(self._columns(_FIRST_LIVE, after, through, limit=limit))
+        return self._scores(self._from_end(_FIRST_LIVE, after, through, limit))
 
     def last_live(self, after: int, through: int, limit: int) -> Scores:
-        return self._scores(self._columns(_LAST_LIVE, after, through, limit=limit))
+        return self._scores(self._from_end(_LAST_LIVE, after, through, limit))
 
     def evidence(self, bounds: Bounds, max_attacks: int, lowest_seq: int = 0) -> Scores:
         """All that `window.extend` needs to start afresh.
@@ -74,7 +74,7 @@ class ScoreReader:
         parts = [
             self._columns(_NEWEST_LIVE, after, through, limit=size, earliest=earliest),
             self._columns(_NEWEST_LATE, bounds.after, through, limit=size, earliest=earliest_late),
-            self._columns(_LAST_LIVE, 0, through, limit=max(size, RECENT_SIZE)),
+            self._from_end(_LAST_LIVE, 0, through, max(size, RECENT_SIZE)),
             self._columns(_LAST_ATTACKS, 0, through, limit=max_attacks),
         ]
         return self._scores([np.concatenate(column) for column in zip(*parts, strict=True)])
@@ -87,6 +87,18 @@ class ScoreReader:
             among(self._connection, _c.seq, seqs.tolist()),
         )
         return {seq: tags[tag] for seq, tags in self._connection.execute(query) if tag in tags}
+
+    def _from_end(
+        self, query: sa.Select[Any], after: int, through: int, limit: int
+    ) -> list[NDArray[Any]]:
+        """A narrow range first: until it has analysed a stream, Postgres sorts a wide one."""
+        near = (max(after, through - 2 * limit), through)
+        if query is _FIRST_LIVE:
+            near = (after, min(through, after + 2 * limit))
+        columns = self._columns(query, *near, limit=limit)
+        if len(columns[0]) == limit or near == (after, through):
+            return columns
+        return self._columns(query, after, through, limit=limit)
 
     def _columns(
         self, query: sa.Select[Any], after: int, through: int, **more: object
