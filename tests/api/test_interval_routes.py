@@ -69,4 +69,4 @@ def test_a_rate_for_any_counts(server):
     rate = server.call("GET", "/v1/rate", count=7, total=500, daily_requests=40_000)
     assert (round(rate["high"], 4), rate["per_day"]["expected"]) == (0.0286, 560)
     assert server.call("GET", "/v1/rate", count=0, total=0)["rate"] is None
-    assert "more than its total" in refused(server.http.get("/v1/rate?count=2&total=1"))
+    assert "at most the total" in refused(server.http.get("/v1/rate?count=2&total=1"))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,7 @@ NO_TIME = np.iinfo(np.int64).min
 LATE_AFTER_MICROS = 3_600_000_000
 
 
-@dataclass(frozen=True)
-class Details:
+class Details(NamedTuple):
     """What a score may carry besides its number."""
 
     id: str | None

@@ -1,10 +1,10 @@
 """The few conditions that Postgres and SQLite spell differently."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from guardcal.domain.access import EVERY_SOURCE, Selection
@@ -17,13 +17,20 @@ def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
 
 
+def each_of(connection: Connection, values: Sequence[int] | Sequence[str]) -> sa.ColumnElement[Any]:
+    """A column of these values, from one parameter. Postgres gives them as text."""
+    text = sa.literal(to_json(values).decode())
+    if is_sqlite(connection):
+        return sa.func.json_each(text).table_valued("value").c.value
+    return sa.func.json_array_elements_text(sa.cast(text, sa.JSON)).table_valued("value").c.value
+
+
 def among(
     connection: Connection, column: sa.ColumnElement[Any], values: Sequence[int] | Sequence[str]
 ) -> Condition:
     """`IN` with one parameter, since both databases limit how many a statement may have."""
     if is_sqlite(connection):
-        each = sa.func.json_each(json.dumps(values, ensure_ascii=False)).table_valued("value")
-        return column.in_(sa.select(each.c.value))
+        return column.in_(sa.select(each_of(connection, values)))
     kind = sa.BigInteger if isinstance(column.type, sa.Integer) else sa.Text
     return column == sa.any_(sa.literal(list(values), ARRAY(kind)))
 

@@ -1,6 +1,5 @@
 """Adding scores, and the receipts that make a repeated request count once."""
 
-import json
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import repeat
@@ -8,13 +7,14 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from guardcal.domain.batch import Details, Receipt, Rows
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
 from guardcal.storage import pgcopy
 from guardcal.storage.database import Connection
-from guardcal.storage.dialect import among, is_sqlite
+from guardcal.storage.dialect import each_of, is_sqlite
 from guardcal.storage.tables import receipts, scores
 
 ReceiptKey = tuple[int, str]
@@ -31,7 +31,6 @@ _RECEIPTS = sa.select(receipts).where(
     )
 )
 _NO_DETAILS = Details(None, None, None)
-_encode_tags = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def find_receipts(connection: Connection, keys: Collection[ReceiptKey]) -> Receipts:
@@ -59,8 +58,10 @@ def add_receipts(connection: Connection, new: Receipts, now: datetime) -> None:
 
 
 def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> set[str]:
-    query = sa.select(scores.c.id).where(scores.c.stream_id == stream_id, scores.c.id.is_not(None))
-    return set(connection.scalars(query.where(among(connection, scores.c.id, ids))))
+    """A probe for each id. Given a list, Postgres reads all of a stream that it thinks is small."""
+    wanted = each_of(connection, ids)
+    probe = sa.select(scores.c.id).where(scores.c.stream_id == stream_id, scores.c.id == wanted)
+    return set(connection.scalars(sa.select(wanted).where(probe.scalar_subquery().is_not(None))))
 
 
 def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
@@ -76,8 +77,8 @@ def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
 
 
 def _texts(rows: Rows) -> Iterator[tuple[str | None, str | None, str | None]]:
-    for details in rows.details or repeat(_NO_DETAILS, len(rows.seq)):
-        yield details.id, details.group, _encode_tags(details.tags) if details.tags else None
+    for id, group, tags in rows.details or repeat(_NO_DETAILS, len(rows.seq)):
+        yield id, group, to_json(tags).decode() if tags else None
 
 
 def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:
