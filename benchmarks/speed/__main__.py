@@ -1,6 +1,6 @@
 """guardcal's speed and growth, as ratios to peers measured in the same run.
 
-Run from the repository's root: python -m benchmarks.speed [PART ...] [--rounds 5] [--seconds 5]
+Run from the repository's root: python -m benchmarks.speed [PART ...] [--rounds 3] [--seconds 10]
 
 Needs Linux, Postgres and wrk, and `mlflow` with psycopg on PATH for that one row. Everything runs
 on loopback against a throwaway Postgres with durable commits, and guardcal has keys on.
@@ -19,8 +19,8 @@ PARTS = {"throughput": throughput.measure, "windows": windows.measure, "growth":
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=10)
     options = parser.parse_args()
     with Postgres() as postgres:
         rows = chain.from_iterable(PARTS[part](postgres, options) for part in options.parts)

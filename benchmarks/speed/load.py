@@ -17,7 +17,7 @@ from tests.support.simulate import benign
 
 BATCH = 1_000
 SOURCES = 8
-WRITERS = 8
+WRITERS = 32
 
 _REPORT = """
 function done(run, latency)

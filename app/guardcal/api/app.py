@@ -34,7 +34,7 @@ from guardcal.api.dependencies import refuse_unknown_parameters
 from guardcal.api.gate import Gate
 from guardcal.api.meters import Metered, Meters
 from guardcal.api.problems import handle_errors
-from guardcal.api.shortcut import ThresholdShortcut
+from guardcal.api.shortcuts import PostShortcut, ReadShortcut
 from guardcal.dashboard.pages import add_dashboard
 from guardcal.runtime.service import Service
 from guardcal.runtime.settings import load_settings
@@ -65,7 +65,8 @@ def create_app() -> ASGIApp:
     service, meters = Service(load_settings()), Meters()
     api = create_api()
     api.state.service, api.state.meters = service, meters
-    app = ThresholdShortcut(BodyLimits(api, service.settings), service)
+    api.add_middleware(PostShortcut, service=service)
+    app = ReadShortcut(BodyLimits(api, service.settings), service)
     return Metered(Gate(app, service), meters)
 
 

@@ -44,7 +44,11 @@ class Service:
         )
         self._following = True
         self._stopping = threading.Event()
-        self._writing = threading.Thread(target=self.writer.run, name="writer", daemon=True)
+        # A COPY keeps one of Postgres's cores busy. SQLite takes one writer at a time.
+        self._writing = [
+            threading.Thread(target=self.writer.run, name="writer", daemon=True)
+            for _ in range(1 if database.is_sqlite else 2)
+        ]
         self._loops = [
             self._loop("watch", self._watch, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
@@ -63,14 +67,15 @@ class Service:
         self._refresh()
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
-        for thread in (self._writing, *self._loops):
+        for thread in (*self._writing, *self._loops):
             thread.start()
 
     def stop(self) -> None:
         """Writes what was accepted. The loops' work is safe to drop: it will be found again."""
         self.writer.close()
         # The loops stop afterwards: only the watch can free a writer from a frozen database.
-        self._writing.join()
+        for thread in self._writing:
+            thread.join()
         self._stopping.set()
         deadline = time.monotonic() + STOP_SECONDS
         for thread in self._loops:

@@ -1,4 +1,4 @@
-"""One writer per process, so that concurrent requests share a transaction and its commit."""
+"""One write queue per process, so that concurrent requests share a transaction and its commit."""
 
 import logging
 import threading
@@ -8,13 +8,15 @@ from concurrent.futures import Future
 
 from guardcal.domain.batch import Batch
 from guardcal.domain.errors import UnavailableError
+from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.storage.database import Database
 from guardcal.workflows.ingest import Stored, ingest
 
 log = logging.getLogger(__name__)
 
-MAX_SCORES_PER_COMMIT = 100_000
+MAX_SCORES_PER_COMMIT = 8_000
+"""Enough to make a commit's own cost small, and few enough to leave another thread some work."""
 MAX_REQUESTS_PER_COMMIT = 500
 
 Job = tuple[Batch, Future[Stored]]
@@ -23,7 +25,9 @@ Job = tuple[Batch, Future[Stored]]
 class Writer:
     def __init__(self, database: Database, *, max_streams: int, max_pending: int) -> None:
         self._database, self._max_streams, self._max_pending = database, max_streams, max_pending
-        self._queue = deque[Job]()
+        self._queues: dict[StreamName, deque[Job]] = {}
+        """The stream that has waited longest comes first."""
+        self._writing: set[StreamName] = set()
         self._changed = threading.Condition()
         self._closed = False
         self._pending = 0
@@ -41,35 +45,46 @@ class Writer:
                     "Too many scores are waiting to be written. Try again shortly."
                 )
             self._pending += len(batch.score)
-            self._queue.append((batch, future))
+            self._queues.setdefault(batch.stream, deque()).append((batch, future))
             self._changed.notify()
         return future
 
     def run(self) -> None:
-        """Returns after `close`, once everything submitted has been written."""
+        """Returns after `close`, once everything submitted has been written.
+
+        Several threads may run this. They take different streams, so none waits for another's lock.
+        """
         while jobs := self._take():
             self._write(jobs)
             with self._changed:
                 self._pending -= sum(len(batch.score) for batch, _ in jobs)
+                self._writing -= {batch.stream for batch, _ in jobs}
+                self._changed.notify_all()
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
-            self._changed.notify()
+            self._changed.notify_all()
 
     def _take(self) -> list[Job]:
         jobs: list[Job] = []
         scores = 0
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._closed)
-            while (
-                self._queue
-                and scores < MAX_SCORES_PER_COMMIT
-                and len(jobs) < MAX_REQUESTS_PER_COMMIT
-            ):
-                jobs.append(self._queue.popleft())
-                scores += len(jobs[-1][0].score)
+            self._changed.wait_for(lambda: self._ready() or (self._closed and not self._queues))
+            for name in self._ready():
+                queue = self._queues.pop(name)
+                self._writing.add(name)
+                while queue and not _is_full(jobs, scores):
+                    jobs.append(queue.popleft())
+                    scores += len(jobs[-1][0].score)
+                if queue:
+                    self._queues[name] = queue
+                if _is_full(jobs, scores):
+                    break
         return jobs
+
+    def _ready(self) -> list[StreamName]:
+        return [name for name in self._queues if name not in self._writing]
 
     def _write(self, jobs: Sequence[Job]) -> None:
         batches = [batch for batch, _ in jobs]
@@ -91,3 +106,7 @@ class Writer:
                 future.set_exception(outcome)
             else:
                 future.set_result(outcome)
+
+
+def _is_full(jobs: Sequence[Job], scores: int) -> bool:
+    return scores >= MAX_SCORES_PER_COMMIT or len(jobs) >= MAX_REQUESTS_PER_COMMIT

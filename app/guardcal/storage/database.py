@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 Connection = sa.Connection
 
-BACKGROUND_CONNECTIONS = 7
+BACKGROUND_CONNECTIONS = 8
 """On top of the requests' share of the pool, so that the writer, loops and metrics never wait."""
 
 ABANDONED_SECONDS = 15
