@@ -4,6 +4,7 @@ from pydantic import TypeAdapter
 
 from guardcal.domain.censor import LIMIT, Band, Censor, band_under, watch_feed
 from tests.support.feeds import chunks, feed
+from tests.support.simulate import Simulated, benign
 
 WINDOW = np.arange(-4_000.0, 1_000.0)
 BAND = band_under(969, WINDOW)
@@ -59,9 +60,17 @@ def test_lifting_a_very_loose_pin_does_not_look_censored():
     assert not counted(Censor(BAND, count=5, loosest=1e9), honest).firing
 
 
-def test_a_band_drawn_from_few_scores_is_trusted_for_one_window():
+def test_a_band_is_trusted_for_two_windows():
     band = band_under(98, np.arange(100.0))
-    assert counted(Censor(band), [0.0] * 95 + [97.0] * 50).count == 5
+    assert counted(Censor(band), [0.0] * 195 + [97.0] * 50).count == 5
+
+
+@pytest.mark.parametrize(("first", "seed"), [(1_000, 214), (1_000, 517), (1_500, 122)])
+def test_a_large_honest_request_after_a_lopsided_band_restarts_nothing(first, seed):
+    rng, stream = np.random.default_rng([seed, first]), Simulated()
+    stream.post(benign(rng, first))
+    record = stream.post(benign(rng, 10_000))
+    assert (record.n, record.status) == (10_000, "certified")
 
 
 def test_eleven_scores_above_end_the_alarm():

@@ -19,8 +19,8 @@ from guardcal.stats.certificate import nth_largest
 
 LIMIT = 33
 ABOVE_WEIGHT = 3
-STEADY_BAND = 12
-"""A band drawn from fewer scores may be lopsided by chance, so it is not trusted for long."""
+TRUSTED_WINDOWS = 2
+"""A band may be lopsided by chance, which a long enough run of honest scores would show."""
 STEADY_WINDOW = 5_000
 """In a smaller window one risky group can lift the threshold far, and its fall is not a ratchet."""
 
@@ -59,11 +59,9 @@ def band_under(threshold: float, window: Floats) -> Band:
     if not above or len(below) <= above:
         return Band(threshold, threshold, threshold)
     low = nth_largest(below, above)
-    if above < STEADY_BAND:
-        return Band(low, threshold, threshold, trusted_for=len(window))
-    if len(window) < STEADY_WINDOW:
-        return Band(low, threshold, threshold)
-    return Band(low, threshold, _passed_by_most(window[window > threshold], threshold))
+    steady = len(window) >= STEADY_WINDOW
+    high = _passed_by_most(window[window > threshold], threshold) if steady else threshold
+    return Band(low, threshold, high, trusted_for=TRUSTED_WINDOWS * len(window))
 
 
 def _passed_by_most(above: Floats, threshold: float) -> float:
