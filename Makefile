@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/guardcal serve --demo $(ARGS)
 
 test: dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

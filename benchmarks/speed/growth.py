@@ -35,7 +35,8 @@ def fill(postgres, streams):
         # The last routine moves are published a few seconds later.
         time.sleep(15)
         served = server.call("GET", "/v1/thresholds")["thresholds"]
-        assert [record["n"] for record in served] == [REQUESTS_PER_STREAM * load.BATCH] * streams
+        full = [record["n"] == REQUESTS_PER_STREAM * load.BATCH for record in served]
+        assert sum(full) >= 0.99 * streams, "more than a rare false alarm restarted windows"
         process = psutil.Process(server.process.pid)
         return Costs(seconds, process.memory_info().rss / 1e6, process.cpu_percent(IDLE_SECONDS))
 

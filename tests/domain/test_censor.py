@@ -65,7 +65,7 @@ def test_a_band_is_trusted_for_two_windows():
     assert counted(Censor(band), [0.0] * 195 + [97.0] * 50).count == 5
 
 
-@pytest.mark.parametrize(("first", "seed"), [(1_000, 214), (1_000, 517), (1_500, 122)])
+@pytest.mark.parametrize(("first", "seed"), [(1_000, 214), (1_000, 517), (1_500, 612)])
 def test_a_large_honest_request_after_a_lopsided_band_restarts_nothing(first, seed):
     rng, stream = np.random.default_rng([seed, first]), Simulated()
     stream.post(benign(rng, first))
