@@ -23,6 +23,7 @@ from guardcal.api import (
     planning,
     policies,
     rates,
+    removal,
     reviews,
     schema,
     scores,
@@ -41,6 +42,7 @@ from guardcal.runtime.settings import load_settings
 
 ROUTERS = [
     scores.router,
+    removal.router,
     thresholds.router,
     pins.router,
     export.router,

@@ -5,7 +5,7 @@ import asyncio
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from guardcal.api.gate import caller_of, header
+from guardcal.api.gate import PROBES, caller_of, header
 from guardcal.api.problems import refusal
 from guardcal.api.shapes import check_shape
 from guardcal.domain.errors import (
@@ -19,8 +19,6 @@ from guardcal.runtime.settings import Settings
 READ_SECONDS = 60
 MAX_REQUESTS = 2_000
 """Under way at once, with a body and again without: a flood of posts must not stop reads."""
-
-_PROBES = ("/healthz", "/readyz")
 
 
 class _Upload:
@@ -39,7 +37,7 @@ class BodyLimits:
             return await self._app(scope, receive, send)
         has_body = _has_body(scope)
         # Connections are no limit: a request goes on waiting after its sender has given up.
-        if self._under_way[has_body] >= MAX_REQUESTS and scope["path"] not in _PROBES:
+        if self._under_way[has_body] >= MAX_REQUESTS and scope["path"] not in PROBES:
             busy = UnavailableError("Too many requests are waiting. Try again shortly.")
             return await refusal(busy)(scope, receive, send)
         self._under_way[has_body] += 1

@@ -84,7 +84,7 @@ Selected = Annotated[Selection, Depends(_selection)]
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
-    """So that a misspelt `?detecter=` cannot write to the wrong stream."""
+    """Ignoring a misspelt `?detecter=` would send its scores to the default detector's stream."""
     if not request.scope["query_string"]:
         return
     path = request.app.openapi()["paths"].get(request.scope["route"].path_format, {})

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from guardcal.domain import questions
 from guardcal.domain.names import DetectorName, SourceName
 
 MAX_ID = 2**62
@@ -42,13 +43,13 @@ Finite = Annotated[float, Field(allow_inf_nan=False), AfterValidator(_unsigned_z
 StrictFinite = Annotated[
     float, Field(strict=True, allow_inf_nan=False), AfterValidator(_unsigned_zero)
 ]
-Budget = Annotated[float, Field(ge=1e-9, lt=1, allow_inf_nan=False)]
-Confidence = Annotated[float, Field(ge=0.5, le=0.999999999, allow_inf_nan=False)]
-Total = Annotated[int, Field(ge=0, le=10**12)]
+Budget = Annotated[questions.Share, Field(allow_inf_nan=False)]
+Confidence = Annotated[questions.Confidence, Field(allow_inf_nan=False)]
 
 ConfidenceQuery = Annotated[Confidence, Query(description="Of the intervals and bounds.")]
 DailyRequests = Annotated[
-    Total | None, Query(description="Adds `per_day`: the rate as requests a day.", examples=[40000])
+    questions.Count | None,
+    Query(description="Adds `per_day`: the rate as requests a day.", examples=[40000]),
 ]
 SourceFilter = Annotated[SourceName | None, Query(description="Only this source.")]
 DetectorFilter = Annotated[DetectorName | None, Query(description="Only this detector.")]

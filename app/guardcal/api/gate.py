@@ -16,7 +16,7 @@ from guardcal.runtime.keyring import Keyring
 from guardcal.runtime.service import Service
 
 _CALLER = "guardcal.caller"
-_PROBES = ("/healthz", "/readyz")
+PROBES = ("/healthz", "/readyz")
 _API = ("/v1/", "/ofrep/")
 
 
@@ -48,7 +48,7 @@ class Gate:
                 scope[_CALLER] = await self._identify(scope, keyring)
             else:
                 scope[_CALLER] = ANONYMOUS
-                if scope["path"] not in _PROBES and (error := self._foreign(scope)):
+                if scope["path"] not in PROBES and (error := self._foreign(scope)):
                     return await refusal(error)(scope, receive, send)
         return await self._app(scope, receive, send)
 

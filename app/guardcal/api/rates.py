@@ -5,8 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from guardcal.api.fields import ConfidenceQuery, DailyRequests, Total
+from guardcal.api.fields import ConfidenceQuery, DailyRequests
 from guardcal.domain.comparison import checked_rate
+from guardcal.domain.questions import Count
 from guardcal.stats.rates import PerDay, Rate, per_day
 
 router = APIRouter(tags=["Rates"])
@@ -21,8 +22,8 @@ class DailyRate(Rate):
 
 @router.get("/v1/rate")
 async def get_rate(
-    count: Annotated[Total, Query(examples=[7])],
-    total: Annotated[Total, Query(examples=[500])],
+    count: Annotated[Count, Query(examples=[7])],
+    total: Annotated[Count, Query(examples=[500])],
     confidence: ConfidenceQuery = 0.95,
     daily_requests: DailyRequests = None,
 ) -> DailyRate:

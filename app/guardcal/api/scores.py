@@ -1,24 +1,18 @@
-"""Posting and removing scores."""
+"""Posting scores."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field, StrictBool, model_validator
 
-from guardcal.api.dependencies import STREAM, Admin, AnyCaller, TheService, WriteStream
-from guardcal.api.fields import STRICT_KEYS, Instant
+from guardcal.api.dependencies import STREAM, AnyCaller, TheService, WriteStream
 from guardcal.api.score_bodies import parse_batch
-from guardcal.domain.access import Selection
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
-from guardcal.domain.names import DetectorName, SourceName, Text
 from guardcal.domain.threshold import Threshold
 from guardcal.runtime import clock
-from guardcal.storage.score_rows import Criteria
-from guardcal.workflows import remove as removal
 
 router = APIRouter(tags=["Scores"])
 
@@ -69,51 +63,3 @@ async def post_scores(
         reply += f',"threshold":{record if caller.has("read") else "null"}'
     headers = {"Idempotent-Replayed": "true"} if receipt.replayed else None
     return Response(f"{{{reply}}}", headers=headers, media_type="application/json")
-
-
-class Removal(BaseModel):
-    """A score goes if it meets every condition given. `since` is inclusive, `until` is not."""
-
-    model_config = STRICT_KEYS | {
-        "json_schema_extra": {"examples": [{"group": "user-7", "dry_run": True}]}
-    }
-
-    source: SourceName | None = None
-    detector: DetectorName | None = None
-    ids: Annotated[list[Text], Field(min_length=1, max_length=100_000, fail_fast=True)] | None = (
-        None
-    )
-    group: Text | None = None
-    since: Instant | None = None
-    until: Instant | None = None
-    dry_run: StrictBool = False
-
-    @model_validator(mode="after")
-    def _selective(self) -> Self:
-        if not (self.ids or self.group or self.since or self.until):
-            raise ValueError("needs at least one of ids, group, since and until")
-        if self.since and self.until and self.since >= self.until:
-            raise ValueError("since must be before until")
-        return self
-
-
-@dataclass(frozen=True)
-class Removed:
-    removed: int
-    dry_run: bool
-
-
-@router.post("/v1/scores/remove")
-def remove_scores(body: Removal, caller: Admin, service: TheService) -> Removed:
-    """Remove scores and undo what they did. Without `source` or `detector`, it covers them all."""
-    caller.require("admin", body.source)
-    selection = Selection(caller.sources, body.source, body.detector)
-    criteria = Criteria(body.ids, body.group, body.since, body.until)
-    if body.dry_run:
-        matches = removal.find(service.database, selection, criteria)
-        return Removed(sum(count for count, _, _ in matches.values()), dry_run=True)
-    removed = removal.remove(service.database, selection, criteria, caller, clock.now())
-    for stream_id in removed:
-        with suppress(UnavailableError, NotFoundError):
-            service.calibrator.catch_up(stream_id)
-    return Removed(sum(removed.values()), dry_run=False)

@@ -10,6 +10,7 @@ from guardcal.cli.files.options import DEFAULT_ENCODING, Encoding
 from guardcal.cli.output import say
 from guardcal.cli.remote import Detector, Source, call, stream_path
 from guardcal.domain.errors import GuardcalError
+from guardcal.domain.names import DEFAULT_DETECTOR
 from guardcal.domain.wording import counted, percent
 
 app = typer.Typer(help="Have people label a blind sample of traffic.", no_args_is_help=True)
@@ -18,7 +19,7 @@ app = typer.Typer(help="Have people label a blind sample of traffic.", no_args_i
 @app.command()
 def sample(
     source: Source,
-    detector: Detector = "default",
+    detector: Detector = DEFAULT_DETECTOR,
     n: Annotated[int, typer.Option("--n", help="How many ids; with --by, for each value.")] = 100,
     by: Annotated[str | None, typer.Option(help="A tag whose values are sampled apart.")] = None,
     output: Annotated[
@@ -63,10 +64,10 @@ def submit(
     file: Annotated[
         Path, typer.Argument(help="The labelled sample; - for standard input.", show_default=False)
     ],
-    detector: Detector = "default",
+    detector: Detector = DEFAULT_DETECTOR,
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
-    """Send the labels. Attacks leave the window, and the benign give the reviewed rate."""
+    """Send the labels, and print the reviewed rate. An attack is taken out of the window."""
     from guardcal.cli.files.columns import listed
     from guardcal.cli.files.reviews import read_labels
 

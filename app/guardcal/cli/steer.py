@@ -16,8 +16,8 @@ from guardcal.domain.wording import counted
 _NULL = "null"
 
 
-def accept(source: Source, detector: Detector = "default", as_json: AsJson = False) -> None:
-    """Accept the traffic since the latest alarm as normal, which ends its alerts and any hold."""
+def accept(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson = False) -> None:
+    """Make the changed traffic the new baseline, which ends its alerts and any hold."""
     before = call("GET", stream_path(source, "/threshold"), detector=detector)
     record = call("POST", stream_path(source, "/baseline"), detector=detector)
     if not as_json:
@@ -28,7 +28,7 @@ def accept(source: Source, detector: Detector = "default", as_json: AsJson = Fal
 
 def pin(
     source: Source,
-    detector: Detector = "default",
+    detector: Detector = DEFAULT_DETECTOR,
     threshold: Annotated[float | None, typer.Option(help="The number to serve.")] = None,
     version: Annotated[int | None, typer.Option(help="Roll back to this version.")] = None,
     expires_at: Annotated[str | None, typer.Option(help="ISO 8601, with an offset.")] = None,

@@ -7,7 +7,7 @@ import typer
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson, Detector, Source, call, call_pages, stream_path
 from guardcal.domain.errors import NotFoundError
-from guardcal.domain.names import StreamName
+from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.domain.wording import number, percent
 
 OnlySource = Annotated[str | None, typer.Option(help="Only this source.")]
@@ -16,7 +16,7 @@ OnlyDetector = Annotated[str | None, typer.Option(help="Only this detector.")]
 
 def threshold(
     source: Source,
-    detector: Detector = "default",
+    detector: Detector = DEFAULT_DETECTOR,
     budget: Annotated[float | None, typer.Option(help="A what-if; nothing is stored.")] = None,
     confidence: Annotated[float | None, typer.Option(help="A what-if.")] = None,
     at: Annotated[str | None, typer.Option(help="What was served at this ISO 8601 time.")] = None,
@@ -90,7 +90,7 @@ def status(
     return print_table(headers, rows)
 
 
-def drift(source: Source, detector: Detector = "default", as_json: AsJson = False) -> None:
+def drift(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson = False) -> None:
     """Compare a stream's benign median and p99 with its baseline."""
     report = call("GET", stream_path(source, "/drift"), detector=detector)
     if as_json:

@@ -17,7 +17,7 @@ class Decision:
 
     flagged: bool
     threshold: float | None
-    """What the score was compared with. None in a shadow run."""
+    """What the score was compared with. None only on a fallback of None."""
     status: str
     """`fallback`, or the service's last word: `certified`, `held`, `pinned`. More may be added."""
     version: int | None

@@ -7,7 +7,7 @@ from datetime import datetime
 from guardcal.dashboard.timeline import Happening, Timeline, timeline
 from guardcal.dashboard.words import label
 from guardcal.domain.alerts import Alert
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import Scores
 from guardcal.domain.trace import Trace
 from guardcal.stats.arrays import Floats
@@ -69,7 +69,7 @@ def read_past(
 
 
 def scores_of(scores: Scores, flag: Flag) -> Floats:
-    return scores.risk if flag == "above" else 0.0 - scores.risk
+    return mirror(scores.risk, flag)
 
 
 def _covering(spans: Sequence[int], wanted: int) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from guardcal.dashboard.axis import Axis, Tick, axis_over, round_step
 from guardcal.dashboard.plot import Mark, Plot, Point, Series
 from guardcal.dashboard.words import ends, label, moment, score
-from guardcal.domain.policy import Flag, Policy
+from guardcal.domain.policy import Flag, Policy, mirror
 from guardcal.domain.rate_wording import rate_phrase
 from guardcal.domain.summary import as_scores, measured_rate
 from guardcal.domain.threshold import Threshold
@@ -88,7 +88,7 @@ def _stretches(trace: Trace, splits: Sequence[int], flag: Flag) -> Iterator[_Str
     for first, last in pairwise(rims):
         points = max(int((last - first) / max(_PER_POINT, n / _MAX_POINTS)), 1)
         for start, end in pairwise(np.linspace(first, last, points + 1, dtype=int).tolist()):
-            risk = trace.score[start:end] * (1 if flag == "above" else -1)
+            risk = mirror(trace.score[start:end], flag)
             times = (moment(from_micros(trace.time[place])) for place in (start, end - 1))
             yield _Stretch(
                 x=(start + end) / 2 / n,

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.domain.state import Severity
-from guardcal.domain.summary import Direction
 from guardcal.domain.threshold import AlertKind
+from guardcal.stats.evidence import Direction
 
 AlertState = Literal["firing", "resolved"]
 

@@ -1,8 +1,8 @@
 """Noticing a guardrail that posts only what it allowed.
 
-Such a feed cuts each window off at the last threshold, which then ratchets down for ever. Its
-mark is that scores keep landing just under the served threshold and none land above it. A real
-fall in the scores empties both sides.
+With the flagged scores missing, each new threshold is lower than the one before, without end.
+What gives it away is a busy band right below the threshold beside an empty range above. A real
+fall in the scores empties both.
 
 A guardrail whose copy of the threshold lags still lets through scores a little above the served
 one. So a score speaks for the feed only if it also passes the thresholds served since the count

@@ -35,6 +35,7 @@ Text = Annotated[str, StringConstraints(min_length=1, pattern=NO_NUL_PATTERN)]
 
 DEFAULT_MAX_TEXT_LENGTH = 200
 DEFAULT_MAX_TAGS = 8
+DEFAULT_MAX_CLOCK_SKEW_SECONDS = 300
 
 
 @dataclass(frozen=True, order=True)

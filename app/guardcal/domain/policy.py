@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.wording import exact_percent
+from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import scores_required
 
 MAX_WINDOW_SIZE = 1_000_000
@@ -14,6 +15,7 @@ MAX_WINDOW_SIZE = 1_000_000
 Flag = Literal["above", "below"]
 OnDrift = Literal["follow", "tighten"]
 Overrides = Mapping[str, Any]
+_Values = TypeVar("_Values", float, Floats)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Pin:
     note: str | None = None
 
 
-def mirror(value: float, flag: Flag) -> float:
+def mirror(value: _Values, flag: Flag) -> _Values:
     """A score as a risk, where high is always risky, or a risk as a score. Never -0.0."""
     return value if flag == "above" else 0.0 - value
 

@@ -87,7 +87,7 @@ def _without_void_acceptance(state: State, read: ReadLive) -> State:
 
 
 def accept(stream: Stream, state: State, read: ReadLive, now: datetime) -> State:
-    """Take the traffic since the latest alarm as normal. With no alarm, nothing changes."""
+    """Start a new baseline at the latest alarm. With no alarm, nothing changes."""
     while restart := _latest_alarm(state, now):
         state = replace(
             state.restarted(restart),

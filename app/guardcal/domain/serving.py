@@ -111,7 +111,7 @@ def describe(stream: Stream, choice: Choice, evidence: Evidence, now: datetime) 
         scores_needed=calibration.scores_needed,
         certified_fpr=calibration.fpr if status == "certified" else None,
         best_available=_best(policy, calibration, evidence) if status == "warming_up" else None,
-        recall=None if risk is None else recall_at(risk, evidence.attacks),
+        recall=None if risk is None else _recall_at(risk, evidence.attacks),
         pin=pinned,
         warnings=_caveats(policy, risk, evidence),
         alerts=(),
@@ -130,10 +130,10 @@ def what_if(stream: Stream, state: State, evidence: Evidence, served: Threshold)
     return replace(record, version=served.version, alerts=served.alerts)
 
 
-def recall_at(risk: float, attacks: Floats, confidence: float = 0.95) -> Rate | None:
+def _recall_at(risk: float, attacks: Floats) -> Rate | None:
     if not len(attacks):
         return None
-    return rate_of(int(np.count_nonzero(attacks > risk)), len(attacks), confidence)
+    return rate_of(int(np.count_nonzero(attacks > risk)), len(attacks))
 
 
 def _best(policy: Policy, calibration: Calibration, evidence: Evidence) -> BestAvailable | None:

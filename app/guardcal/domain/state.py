@@ -9,10 +9,11 @@ from guardcal.domain.censor import Censor
 from guardcal.domain.drift import Drift
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Pin, Policy
-from guardcal.domain.summary import Direction, Summary
+from guardcal.domain.summary import Summary
 from guardcal.domain.threshold import AlertKind, Threshold
 from guardcal.domain.trail import Trail
 from guardcal.domain.window import Bounds
+from guardcal.stats.evidence import Direction
 
 MAX_RESTARTS = 16
 

@@ -12,10 +12,10 @@ from guardcal.domain.period import started_at
 from guardcal.domain.policy import Flag
 from guardcal.domain.scores import UNMEASURED, Flags
 from guardcal.stats.arrays import Floats
+from guardcal.stats.evidence import Direction
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import Rate, rate_of
 
-Direction = Literal["up", "down"]
 DriftStatus = Literal["warming_up", "stable", "drifting"]
 
 
@@ -53,9 +53,9 @@ def summarise(drift: Drift, current: Floats, flags: Flags, flag: Flag) -> Summar
     )
 
 
-def measured_rate(flags: Flags, confidence: float = 0.95) -> Rate:
+def measured_rate(flags: Flags) -> Rate:
     flagged, measured = np.count_nonzero(flags == 1), np.count_nonzero(flags != UNMEASURED)
-    return rate_of(int(flagged), int(measured), confidence)
+    return rate_of(int(flagged), int(measured))
 
 
 def as_scores(quantile: Quantile, flag: Flag) -> Quantile:

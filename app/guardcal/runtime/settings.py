@@ -8,7 +8,11 @@ from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.names import DEFAULT_MAX_TAGS, DEFAULT_MAX_TEXT_LENGTH
+from guardcal.domain.names import (
+    DEFAULT_MAX_CLOCK_SKEW_SECONDS,
+    DEFAULT_MAX_TAGS,
+    DEFAULT_MAX_TEXT_LENGTH,
+)
 from guardcal.domain.state import Tuning
 from guardcal.workflows.announce import Audience
 from guardcal.workflows.deliver import Webhook
@@ -42,7 +46,7 @@ class Settings(BaseSettings):
     max_tags: Count = DEFAULT_MAX_TAGS
     # Postgres cannot index an id of more than about 2,700 bytes.
     max_text_length: Annotated[int, Field(gt=0, le=600)] = DEFAULT_MAX_TEXT_LENGTH
-    max_clock_skew_seconds: Seconds = 300
+    max_clock_skew_seconds: Seconds = DEFAULT_MAX_CLOCK_SKEW_SECONDS
     max_streams: Count = 10_000
     max_pending_scores: Count = 500_000
     max_pending_bytes: Count = 64 * MIB

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from scipy import special
 
+from guardcal.stats.sample_sizes import z_score
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -38,7 +40,7 @@ def rate_of(count: int, total: int, confidence: float = 0.95) -> Rate:
     if total == 0:
         return Rate(0, 0, None, 0.0, 1.0, 1.0)
     p = count / total
-    z = -float(special.ndtri((1 - confidence) / 2))
+    z = z_score(confidence)
     centre = p + z * z / (2 * total)
     spread = z * math.sqrt(p * (1 - p) / total + z * z / (4 * total * total))
     scale = 1 + z * z / total

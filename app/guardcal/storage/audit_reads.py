@@ -12,7 +12,7 @@ from guardcal.domain.audits.samples import Sample
 from guardcal.domain.audits.transfer import MOST_SOURCES
 from guardcal.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Flag, inherit
+from guardcal.domain.policy import Flag, inherit, mirror
 from guardcal.domain.scores import NO_GROUP
 from guardcal.stats.arrays import Floats
 from guardcal.storage import policies, streams
@@ -119,7 +119,7 @@ def _shared_flag(connection: Connection, names: dict[int, StreamName]) -> Flag:
 
 
 def _risks(values: list[float], flag: Flag) -> Floats:
-    return np.array(values) if flag == "above" else 0.0 - np.array(values)
+    return mirror(np.array(values, np.float64), flag)
 
 
 def _newest(

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.dialects.postgresql import BIT
 
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
 from guardcal.domain.times import from_micros
 from guardcal.domain.window import RECENT_SIZE, Bounds
@@ -115,7 +115,7 @@ class ScoreReader:
         found = Scores(*columns)
         found = replace(
             found,
-            risk=found.risk if self._flag == "above" else 0.0 - found.risk,
+            risk=mirror(found.risk, self._flag),
             flagged=found.flagged.astype(np.int8),
             late=found.late & ~found.attack,
         )

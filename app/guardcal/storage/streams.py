@@ -46,7 +46,6 @@ _ADVANCE = streams.update().where(streams.c.id == sa.bindparam("stream_id"))
 class Overview:
     """A stream at a glance. `record` and `summary` are None until its first recalibration."""
 
-    id: int
     name: StreamName
     created_at: datetime
     last_score_at: datetime | None
@@ -153,7 +152,6 @@ def overviews(
         query = query.where(sa.tuple_(*_NAME) > (after.source, after.detector))
     return [
         Overview(
-            id=row.id,
             name=StreamName(row.source, row.detector),
             created_at=row.created_at,
             last_score_at=row.last_score_at,

@@ -1,1 +1,1 @@
-"""One verb and one write transaction each."""
+"""Everything that writes to the database. A workflow opens its own transactions."""

@@ -1,4 +1,4 @@
-"""The same requests in turn give the same results, on either database and across a crash."""
+"""Results depend on the requests alone: not on the database, and not on a crash between them."""
 
 import numpy as np
 

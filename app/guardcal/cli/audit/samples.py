@@ -11,7 +11,7 @@ from guardcal.cli.files.options import Layout
 from guardcal.cli.files.scores import ScoreTable, read_parts
 from guardcal.domain.audits.samples import Sample, pool
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP
 
 MOST_DETECTORS = 100
@@ -49,7 +49,7 @@ def _split(
     rows = defaultdict(list)
     for row, (detector, source) in enumerate(zip(part.detector, part.source, strict=True)):
         rows[detector or _UNNAMED, source or _UNNAMED].append(row)
-    risk = part.score if flag == "above" else 0.0 - part.score
+    risk = mirror(part.score, flag)
     samples = {}
     for stream, found in rows.items():
         own = np.array(found)

@@ -1,1 +1,1 @@
-"""The one place that reads users' files. Start at `options` and `scores`."""
+"""Reading users' tables of scores and labels. Start at `options` and `scores`."""

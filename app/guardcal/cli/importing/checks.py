@@ -12,6 +12,7 @@ from guardcal.cli.files.sheet import quoted
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import (
+    DEFAULT_MAX_CLOCK_SKEW_SECONDS,
     DEFAULT_MAX_TAGS,
     DEFAULT_MAX_TEXT_LENGTH,
     PATTERN_MEANINGS,
@@ -21,7 +22,7 @@ from guardcal.domain.names import (
 )
 from guardcal.domain.times import to_micros
 
-_MOST_AHEAD = timedelta(minutes=5)
+_MOST_AHEAD = timedelta(seconds=DEFAULT_MAX_CLOCK_SKEW_SECONDS)
 
 _Short = Annotated[Text, Field(max_length=DEFAULT_MAX_TEXT_LENGTH)]
 _TEXTS = TypeAdapter(list[_Short | None])

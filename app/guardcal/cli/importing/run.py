@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
 from guardcal.domain.wording import counted
+from guardcal.runtime import clock
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def run_import(path: Path, layout: Layout, choices: Choices) -> None:
     for role, name in (("source", choices.source), ("detector", choices.detector)):
         if name is not None and (fault := name_fault(role, name)):
             raise InvalidInputError(f"--{role}: {fault}.")
-    now = datetime.now(UTC)
+    now = clock.now()
     with tempfile.TemporaryFile(buffering=0) as spool:
         try:
             with naming(path):

@@ -1,4 +1,4 @@
-"""The rules audit: what does allowing more outliers buy in recall?"""
+"""The rules audit: the recall that a looser rule gains over a stricter one."""
 
 import math
 from dataclasses import dataclass

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from guardcal.domain import questions
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.wording import counted, exact_percent, percent
-from guardcal.stats.certificate import (
-    scores_required,
-)
+from guardcal.stats.certificate import scores_required
 from guardcal.stats.rates import rate_of
 
 _DAYS_A_MONTH = 30

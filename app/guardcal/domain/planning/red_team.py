@@ -7,9 +7,7 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.rate_wording import chance
 from guardcal.domain.wording import counted, exact_percent, percent
 from guardcal.stats import sample_sizes
-from guardcal.stats.certificate import (
-    scores_required,
-)
+from guardcal.stats.certificate import scores_required
 from guardcal.stats.rates import rate_of
 
 
