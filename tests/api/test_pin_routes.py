@@ -51,3 +51,15 @@ def test_a_bad_pin_changes_nothing(stream, body, cause):
     before = stream.post([0.5])
     assert cause in refused(stream.request("PUT", "/pin", json=body))
     assert stream.get() == before
+
+
+def test_no_change_of_flag_can_turn_a_pin_around(server, source):
+    stream = server.stream(source, source)
+    stream.post(range(1, 501))
+    pinned, below = stream.call("PUT", "/pin", {"threshold": 490}), {"flag": "below"}
+    for path in (f"{stream.path}/policy", "/v1/policy"):
+        reply = server.http.patch(path, params={"detector": source}, json=below)
+        assert "Delete the pin first" in refused(reply, 409)
+    assert (stream.get(), stream.get("/policy")["flag"]) == (pinned, "above")
+    stream.call("DELETE", "/pin")
+    assert stream.set_policy(**below)["flag"] == "below"

@@ -63,6 +63,21 @@ def test_an_idempotency_key_replays_its_receipt_quoted_or_bare(stream):
     assert len(stream.scores()) == 2
 
 
+def test_a_stream_in_memory_takes_and_refuses_what_a_new_one_does(keyed_server, source):
+    """Plain posts to it skip the router."""
+    path, key = f"/v1/sources/{source}/scores", keyed_server.new_key()["key"]
+    keyed_server.stream(source).post([0.5])
+    with keyed_server.client(key) as guardrail:
+        assert "scores[0]" in refused(guardrail.post(path, json={"scores": [True]}))
+        refused(guardrail.post(path, json={"scores": [1], "label": "attack"}), 403)
+        for _ in range(2):
+            reply = guardrail.post(path, json={"scores": [1]}, headers={"Idempotency-Key": "k"})
+            assert reply.json() == {"accepted": 1, "duplicates": 0}
+    with keyed_server.client(keyed_server.new_key(["read"])["key"]) as reader:
+        refused(reader.post(path, json={"scores": [1]}), 403)
+    assert len(keyed_server.stream(source).scores()) == 2
+
+
 def test_concurrent_requests_and_their_retries_each_count_once(stream):
     def post(i):
         body, headers = {"scores": [i, i + 0.5]}, {"Idempotency-Key": f"k{i}"}
@@ -124,3 +139,12 @@ def test_the_largest_request_allowed_is_stored_whole(stream):
         "POST", "/scores", content=body, headers={"Content-Type": "application/json; charset=utf-8"}
     )
     assert reply.json() == {"accepted": 100_000, "duplicates": 0}
+
+
+def test_a_removed_score_no_longer_makes_others_late(server, stream, source):
+    stream.post([0.1], observed_at=ago(days=2))
+    stream.post([{"score": 0.2, "id": "undated"}])
+    server.call("POST", "/v1/scores/remove", {"source": source, "ids": ["undated"]})
+    stream.post([0.3], observed_at=ago(days=1))
+    stream.post([0.4], observed_at=ago(days=3))
+    assert [item["late"] for item in stream.scores()] == [False, False, True]

@@ -201,3 +201,31 @@ def test_a_replay_that_skips_a_long_quiet_past_ends_up_in_the_same_place(stream,
     assert stream.state.published.summary.changed_at == changed_at
     spoil_state(stream)
     assert served(stream.wait()) == served(drifted)
+
+
+def test_removing_what_seemed_to_mend_a_censored_feed_brings_the_hold_back(stream, rng):
+    held = run_censored(stream, rng, 8_000)[-1]
+    assert "censored_feed" not in stream.post(benign(rng, 20, FLOOD), group="bad").alerts
+    more = benign(rng, 1_000)
+    assert stream.post(more[more <= held.threshold]).status == "certified"
+    record = stream.remove(group="bad")
+    assert (record.reason, record.threshold) == ("censored_feed", held.threshold)
+    assert stream.post(benign(rng, 2_000)).status == "certified"
+
+
+def test_erasing_the_score_that_raised_a_censoring_alarm_does_not_end_the_hold(stream, rng):
+    held = run_censored(stream, rng, 8_000)[-1]
+    fired = stream.state.censor.fired
+    assert any(first <= fired <= last for first, last in stream.state.spared()[:-1])
+    with stream.database.write() as connection:
+        where = f"stream_id = {stream.id} AND seq = {fired}"
+        connection.execute(sa.text(f"UPDATE scores SET \"group\" = 'user' WHERE {where}"))
+    assert served(stream.remove(group="user"))[:3] == ("held", "censored_feed", held.threshold)
+
+
+def test_a_removal_behind_many_attack_scores_does_not_end_a_budget_breach(stream, rng):
+    stream.set_policy(on_drift="tighten")
+    assert "budget_breach" in stream.post(benign(rng, 1_000, 2), size=500).alerts
+    stream.post(benign(rng, 16_000), attack=True)
+    stream.post([0.9], group="one", attack=True)
+    assert "budget_breach" in stream.remove(group="one").alerts

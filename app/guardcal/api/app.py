@@ -67,7 +67,6 @@ def create_app() -> ASGIApp:
     service, meters = Service(load_settings()), Meters()
     api = create_api()
     api.state.service, api.state.meters = service, meters
-    api.add_middleware(PostShortcut, service=service)
     app = ReadShortcut(BodyLimits(api, service.settings), service)
     return Metered(Gate(app, service), meters)
 
@@ -87,6 +86,7 @@ def create_api() -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     handle_errors(api)
+    api.add_middleware(PostShortcut)
     for router in ROUTERS:
         api.include_router(router)
     add_dashboard(api)

@@ -42,17 +42,18 @@ class ReadShortcut:
 class PostShortcut:
     """Added as FastAPI's middleware, so that a fault in it still gets a problem+json."""
 
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        service: Service = scope["app"].state.service
         name = _permitted_stream(scope, "POST", "/scores", "write")
-        if not (name and self._service.thresholds.get(name)):
+        if not (name and service.thresholds.get(name)):
             return await self._app(scope, receive, send)
         scope[ROUTE] = f"{STREAM}/scores"
         request, key = Request(scope, receive), header(scope, b"idempotency-key")
         try:
-            reply = await post_scores(request, name, caller_of(scope), self._service, False, key)
+            reply = await post_scores(request, name, caller_of(scope), service, False, key)
         except GuardcalError as error:
             reply = refusal(error)
         return await reply(scope, receive, send)

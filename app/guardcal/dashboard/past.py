@@ -24,6 +24,7 @@ _RESTARTS = {
     "drift": "Window restarted",
     "censored_feed": "Feed mended and window restarted",
     "accepted": "Accepted as normal from here",
+    "settled": "Normal again and window restarted",
 }
 
 

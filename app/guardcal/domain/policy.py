@@ -42,6 +42,9 @@ class Pin:
     expires_at: datetime | None = None
     note: str | None = None
 
+    def holds_at(self, now: datetime) -> bool:
+        return self.expires_at is None or now < self.expires_at
+
 
 def mirror(value: _Values, flag: Flag) -> _Values:
     """A score as a risk, where high is always risky, or a risk as a score. Never -0.0."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from guardcal.domain import drift, trail
 from guardcal.domain.breach import Breach, watch_flags
-from guardcal.domain.censor import LIMIT, Censor
+from guardcal.domain.censor import ABOVE_WEIGHT, LIMIT, Censor
 from guardcal.domain.drift import Drift
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
@@ -60,8 +60,8 @@ def recover(
 
 def forget(stream: Stream, state: State, read: ReadLive, now: datetime, first: int) -> State:
     """As if the scores that were removed, of which `first` is the lowest seq, had never come."""
-    fired = state.censor.fired
-    if fired is not None and read(fired - 1, 1).seq.tolist() != [fired]:
+    state = _without_void_mending(state, read, first)
+    if _censoring_is_gone(state.censor, read):
         state = replace(state, censor=Censor())
     state = _without_void_acceptance(state, read)
     in_doubt = [r.began for r in state.restarts if r.cause == "drift" and r.seq >= first]
@@ -72,6 +72,28 @@ def forget(stream: Stream, state: State, read: ReadLive, now: datetime, first: i
     if in_doubt and len(replayed.restarts) < len(state.restarts):
         replayed = replace(replayed, trail=trail.before(state.trail, min(in_doubt)))
     return replayed
+
+
+def _without_void_mending(state: State, read: ReadLive, first: int) -> State:
+    """Go back to holding, if the high scores that ended a censored feed's alert were removed."""
+    last = next((r for r in reversed(state.restarts) if r.cause != "drift"), None)
+    if not (last and last.cause == "censored_feed" and first <= last.seq and state.trail):
+        return state
+    held = trail.before(state.trail, last.began)
+    if np.count_nonzero(read(last.began, _CHUNK).risk > held[-1].risk) * ABOVE_WEIGHT >= LIMIT:
+        return state
+    restarts = tuple(restart for restart in state.restarts if restart.seq < last.seq)
+    censor = Censor(count=LIMIT, began=last.began, fired=last.began)
+    return replace(state, restarts=restarts, trail=held, censor=censor)
+
+
+def _censoring_is_gone(censor: Censor, read: ReadLive) -> bool:
+    """Whether the score that raised the alarm was removed, with most of those that led to it."""
+    if censor.fired is None:
+        return False
+    count = censor.fired - censor.began
+    left = read(censor.began - 1, count + 1).seq
+    return censor.fired not in left and 2 * int((left < censor.fired).sum()) <= count + 2
 
 
 def _without_void_acceptance(state: State, read: ReadLive) -> State:
@@ -117,7 +139,8 @@ def _replay(
     stream: Stream, state: State, read: ReadLive, now: datetime, since: int | None = None
 ) -> State:
     """Refill the baseline, then skip to a window before `since`: the rest cannot matter now."""
-    resume = (state.cursor if since is None else since) - state.policy.window_size - LEAD_IN
+    since = state.cursor if since is None else since
+    resume = _back_from(since, state.policy.window_size + LEAD_IN, read)
     watched, breach, after = Drift(), Breach(), state.baseline_after
     settled = max(resume, state.baseline_after)
     restarts = [r for r in state.restarts if r.cause != "drift" or r.seq <= settled]
@@ -141,6 +164,14 @@ def _replay(
     if watched.shifts and state.trail and changed:
         ceiling = trail.before(state.trail, changed[-1])[-1].risk
     return replace(state, drift=watched, breach=breach, restarts=tuple(restarts), ceiling=ceiling)
+
+
+def _back_from(seq: int, count: int, read: ReadLive) -> int:
+    """A seq with at least half this many live scores up to `seq`. Backfill takes up seqs too."""
+    span, needed = count, count // 2
+    while span < seq and np.count_nonzero(read(seq - span, needed).seq <= seq) < needed:
+        span *= 2
+    return seq - span
 
 
 def _uncensored(state: State, scores: Scores) -> Scores:

@@ -90,7 +90,7 @@ def describe(stream: Stream, choice: Choice, evidence: Evidence, now: datetime) 
     policy, calibration = stream.policy, choice.calibration
     threshold = None if choice.risk is None else mirror(choice.risk, policy.flag)
     status, reason, pinned = choice.status, choice.reason, None
-    if (pin := stream.pin) and (pin.expires_at is None or now < pin.expires_at):
+    if (pin := stream.pin) and pin.holds_at(now):
         pinned = Pinned(pin.note, pin.expires_at, threshold)
         status, reason, threshold = "pinned", None, pin.threshold
     risk = None if threshold is None else mirror(threshold, policy.flag)

@@ -46,7 +46,7 @@ class Stream:
 class Restart:
     """From here on, the window holds only later scores."""
 
-    cause: Literal["drift", "censored_feed", "accepted"]
+    cause: Literal["drift", "censored_feed", "accepted", "settled"]
     began: int
     seq: int
     at: datetime
@@ -123,4 +123,6 @@ class State:
         spans = [(self.baseline_after + 1, self.drift.baseline_end)]
         if self.drift.shifts:
             spans += [restart.replaced for restart in self.restarts if restart.replaced]
+        if self.censor.fired is not None:
+            spans.append((self.censor.began, self.censor.fired))
         return [*spans, self.published.span] if self.published else spans

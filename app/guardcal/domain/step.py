@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from guardcal.domain import drift, findings, trail
 from guardcal.domain.breach import watch_flags
+from guardcal.domain.calibration import calibrate
 from guardcal.domain.censor import Censor, band_under, watch_feed
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
@@ -12,7 +13,7 @@ from guardcal.domain.serving import Choice, choose, describe
 from guardcal.domain.state import Published, Restart, State, Stream
 from guardcal.domain.summary import summarise
 from guardcal.domain.threshold import Threshold
-from guardcal.domain.times import from_micros
+from guardcal.domain.times import from_micros, to_micros
 from guardcal.domain.window import Evidence, extend
 
 
@@ -32,7 +33,7 @@ def step(
     `publish_every`, unless forced. After a change of policy, call `replay.adopt` first.
     """
     # Settling comes first, so that an alert is open for one step at least, however old its scores.
-    state = replace(state, drift=drift.settle(state.drift, now, stream.tuning.calm))
+    state = _settled(state, evidence, now, stream.tuning.calm)
     state = replace(_watch(state, scores.live()), cursor=through)
     if not state.drift.shifts:
         state = replace(state, ceiling=None)
@@ -44,6 +45,25 @@ def step(
     if wait_until is None or now >= wait_until:
         state, wait_until = _publish(stream, state, evidence, choice, record), None
     return replace(state, due_at=_next_due(stream, state, evidence, now, wait_until)), evidence
+
+
+def _settled(state: State, evidence: Evidence, now: datetime, calm: timedelta) -> State:
+    """When the last drift alert resolves, scores that loosened the threshold go with it.
+
+    A flood in the tail alone ends as a falling p99, which has not restarted the window.
+    """
+    was = state.drift
+    state = replace(state, drift=drift.settle(was, now, calm))
+    if state.drift.shifts or not was.shifts or state.ceiling is None or state.censor.firing:
+        return state
+    calm_since = max(since for _, since in was.calm_since)
+    unusual = evidence.live.seq[evidence.live.time <= to_micros(calm_since)]
+    risk = calibrate(evidence.window, state.policy).risk
+    if not len(unusual) or (risk is not None and risk <= state.ceiling):
+        return state
+    last, began = int(unusual.max()), min(shift.began for shift in was.shifts)
+    state = _restart(state, Restart("settled", last, last, calm_since))
+    return replace(state, trail=trail.before(state.trail, began))
 
 
 def _watch(state: State, scores: Scores) -> State:

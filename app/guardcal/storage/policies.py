@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 
 import sqlalchemy as sa
 
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides
+from guardcal.domain.policy import Flag, Overrides, inherit
+from guardcal.storage.codecs import PIN
 from guardcal.storage.database import Connection
 from guardcal.storage.tables import SERVICE_WIDE, policies, stream_state, streams
 
@@ -39,6 +41,18 @@ def save(connection: Connection, detector: str | None, overrides: Overrides) -> 
     update = policies.update().where(policies.c.detector == level).values(overrides=text)
     if not connection.execute(update).rowcount:
         connection.execute(policies.insert().values(detector=level, overrides=text))
+
+
+def pinned_flags(connection: Connection, now: datetime) -> dict[StreamName, Flag]:
+    """The side that each pinned stream flags."""
+    levels = (inherited(SERVICE_WIDE), inherited(streams.c.detector), stream_state.c.overrides)
+    query = sa.select(streams.c.source, streams.c.detector, stream_state.c.pin, *levels)
+    query = query.join_from(streams, stream_state).where(stream_state.c.pin.is_not(None))
+    return {
+        StreamName(source, detector): inherit(*(json.loads(text or "{}") for text in texts)).flag
+        for source, detector, pin, *texts in connection.execute(query)
+        if PIN.validate_json(pin).holds_at(now)
+    }
 
 
 def every_combination(connection: Connection) -> Iterator[tuple[str, list[Overrides]]]:

@@ -73,6 +73,16 @@ def delete(
     ).rowcount
 
 
+def newest_live_time(connection: Connection, stream_id: int) -> datetime | None:
+    """Among the last to arrive. None of them was over an hour behind the scores before it."""
+    last = sa.select(_c.observed_at).where(
+        _c.stream_id == stream_id, _c.label == "benign", ~_c.late
+    )
+    last_ones = last.order_by(_c.seq.desc()).limit(10_000).subquery()
+    newest: datetime | None = connection.scalar(sa.select(sa.func.max(last_ones.c.observed_at)))
+    return newest
+
+
 def _conditions(connection: Connection, stream_id: int, criteria: Criteria) -> list[Condition]:
     conditions = [_c.stream_id == stream_id]
     if criteria.ids is not None:

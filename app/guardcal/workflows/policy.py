@@ -1,12 +1,15 @@
 """Changing a policy. Each change marks the streams that it reaches for recalibration."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from guardcal.domain.access import Caller
+from guardcal.domain.errors import ConflictError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, check_certifiable, inherit
 from guardcal.storage import events, policies, states, streams
-from guardcal.storage.database import Database
+from guardcal.storage.database import Connection, Database
 
 
 def change_stream_policy(
@@ -25,7 +28,8 @@ def change_stream_policy(
         *inherited, own = policies.stream_layers(connection, stream_id, name.detector)
         own = {} if changes is None else {**own, **changes}
         check_certifiable(inherit(*inherited, own), f"stream {name}")
-        states.set_overrides(connection, stream_id, own, now)
+        with _keeping_pins(connection, now):
+            states.set_overrides(connection, stream_id, own, now)
         detail = {"changes": changes, "overrides": own}
         events.add(connection, "policy", caller, now, detail, **vars(name))
     return stream_id, [*inherited, own]
@@ -43,10 +47,24 @@ def change_shared_policy(
         policies.lock(connection)
         *inherited, own = policies.layers(connection, detector)
         own = {} if changes is None else {**own, **changes}
-        policies.save(connection, detector, own)
+        with _keeping_pins(connection, now):
+            policies.save(connection, detector, own)
         for whose, layers in policies.every_combination(connection):
             check_certifiable(inherit(*layers), whose)
         states.note_inherited_change(connection, detector, now)
         detail = {"changes": changes, "overrides": own}
         events.add(connection, "policy", caller, now, detail, detector=detector)
     return [*inherited, own]
+
+
+@contextmanager
+def _keeping_pins(connection: Connection, now: datetime) -> Iterator[None]:
+    """Under the other `flag`, a pinned threshold would flag just what it now allows."""
+    before = policies.pinned_flags(connection, now)
+    yield
+    for name, flag in policies.pinned_flags(connection, now).items():
+        if before.get(name, flag) != flag:
+            raise ConflictError(
+                f"flag: {name} is pinned to flag scores {before[name]} a threshold. "
+                "Delete the pin first."
+            )

@@ -1,5 +1,6 @@
 """Removing scores: a flood, a bad feed, or one person's data."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from guardcal.domain.access import Caller, Selection
@@ -28,16 +29,17 @@ def remove(
     # An erased person's group or ids must not live on in the event.
     by = [field for field, value in vars(criteria).items() if value is not None]
     detail = {"by": by, "since": criteria.since, "until": criteria.until}
-    removed = {}
     with database.write() as connection:
-        for stream_id, name in streams.names(connection, selection).items():
-            if stream_id not in matches:
-                continue
-            _, first, last = matches[stream_id]
-            removed[stream_id] = count = score_rows.delete(
-                connection, stream_id, criteria, first, last
-            )
-            states.note_removal(connection, stream_id, first, now)
-            event = {"removed": count, **detail}
+        names = {id: n for id, n in streams.names(connection, selection).items() if id in matches}
+        removed = {
+            id: score_rows.delete(connection, id, criteria, *matches[id][1:]) for id in names
+        }
+        # A removed score must not go on making others late. Ingest waits only from here.
+        for head in streams.lock(connection, names.values()).values() if names else ():
+            newest_at = score_rows.newest_live_time(connection, head.stream_id)
+            streams.advance(connection, [replace(head, newest_at=newest_at)])
+        for id, name in names.items():
+            states.note_removal(connection, id, matches[id][1], now)
+            event = {"removed": removed[id], **detail}
             events.add(connection, "removal", caller, now, event, **vars(name))
     return removed

@@ -93,6 +93,18 @@ def test_tighten_lets_go_when_the_alerts_resolve_and_they_stay_critical_until_th
     assert not {"median_drift", "p99_drift"} & set(record.alerts)
 
 
+@pytest.mark.parametrize("on_drift", ["tighten", "follow"])
+def test_a_flood_in_the_tail_alone_leaves_the_window_when_its_alert_resolves(rng, on_drift):
+    stream = settled(rng, on_drift=on_drift)
+    for _ in range(10):
+        stream.post(np.concatenate([benign(rng, 480), benign(rng, 20, FLOOD)]))
+    assert "p99_drift" in run(stream, rng, 4_000, size=500)[-1].alerts
+    record = stream.wait(days=1)
+    assert "p99_drift" not in record.alerts
+    assert (record.status, record.threshold < 0.1) == ("certified", True)
+    assert 500 <= record.n <= 4_000
+
+
 def test_a_censored_feed_holds_the_threshold_from_before_the_ratchet(rng):
     stream = Simulated()
     honest = [record.threshold for record in run(stream, rng, 3_000, size=500)]
