@@ -1,0 +1,49 @@
+"""Whatever a release stored opens, whole, in every later one. Never edit the stored files."""
+
+import json
+import lzma
+
+import numpy as np
+import pytest
+
+from tests.support import released
+from tests.support.oracle import oracle_threshold
+from tests.support.receiver import Receiver
+from tests.support.server import eventually
+from tests.support.simulate import benign
+
+
+def trimmed(now, then):
+    """Today's reply without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: trimmed(now[key], then[key]) for key in then.keys() & now.keys()}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(trimmed, now, then))
+    # Intervals are computed on each read, and SciPy's last digits vary between builds.
+    return pytest.approx(now, rel=1e-12, abs=0) if isinstance(now, float) else now
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_released_database_opens_whole_and_carries_on(
+    release, engine, database_url, start_server
+):
+    folder = released.FOLDER / release
+    then = json.loads(lzma.decompress((folder / f"{engine}.json.xz").read_bytes()))
+    released.restore(folder / f"{engine}.xz", database_url)
+    with Receiver() as receiver:
+        server = start_server(database_url, **released.SETTINGS, **receiver.settings)
+        for url, reply in then["replies"].items():
+            assert trimmed(server.http.get(url).json(), reply) == reply, url
+        sent = receiver.accepted
+        eventually(lambda: then["undelivered"] in [each.headers["webhook-id"] for each in sent], 60)
+    with server.client(then["key"]) as reader:
+        assert len(reader.get("/v1/thresholds").json()["thresholds"]) == 2
+    assert server.http.post(**then["post"]).json()["threshold"]["n"] == 2
+
+    rng, steady = np.random.default_rng(2), server.stream("steady")
+    before, after = steady.get(), steady.post(benign(rng, 500))
+    assert (after["n"], after["alerts"]) == (before["n"] + 500, [])
+    assert after["threshold"] == oracle_threshold([s["score"] for s in steady.scores(window=True)])
+    shifted = server.stream("shifted")
+    before, after = shifted.get(), shifted.post(benign(rng, 100, shift=2))
+    assert (after["status"], after["threshold"]) == ("held", before["threshold"])
