@@ -88,7 +88,7 @@ def one_commit(database):
 def test_a_request_that_cannot_be_written_fails_alone(database, database_url):
     with one_commit(database) as writer:
         first, bad, last = map(writer.submit, [batch(1.0), batch(2.0, "\ud800"), batch(3.0)])
-    assert isinstance(bad.exception(), UnicodeEncodeError)
+    assert "surrogates not allowed" in str(bad.exception())
     assert [first.result().last_seq, last.result().last_seq] == [1, 2]
     assert stored(database_url, "a") == [1.0, 3.0]
 
