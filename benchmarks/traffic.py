@@ -22,7 +22,7 @@ def true_fpr(threshold: float, shift: float = 0.0) -> float:
 def clustered(
     rng: np.random.Generator, n: int, rho: float, at_once: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and their groups. A share `rho` of the logit's variance belongs to the group.
+    """Scores and their groups. Two logits from one group have correlation `rho`.
 
     `at_once` conversations take turns, and each ends after GROUP_SIZE scores on average.
     """

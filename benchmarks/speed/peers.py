@@ -62,7 +62,8 @@ def _serving(command, environment, folder):
         eventually(answers, 180)
         yield url
     finally:
-        os.killpg(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 

@@ -69,7 +69,7 @@ class StoredRulesAudit(rules.RulesAudit):
 async def audit_transfer(
     body: TransferBody, caller: Admin, service: TheService
 ) -> StoredTransferAudit:
-    """Calibrate on all sources but one and measure on that one, in turn. Stores nothing."""
+    """How each source fares under a threshold chosen from the others. Stores nothing."""
 
     def run() -> StoredTransferAudit:
         found = _read(service, caller, body)

@@ -42,7 +42,7 @@ def get_drift(stream: ReadStream, service: TheService) -> DriftReport:
 
 @router.post(f"{STREAM}/baseline")
 def accept_traffic(stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
-    """Take the traffic since the latest alarm as normal. With no alarm open, nothing changes."""
+    """Make what followed the latest alarm the new baseline. With none open, nothing changes."""
     with service.database.read() as connection:
         stream_id = streams.require(connection, stream)
     service.calibrator.catch_up(stream_id)

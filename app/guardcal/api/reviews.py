@@ -89,7 +89,7 @@ class Reviews(BaseModel):
 def post_reviews(
     body: Reviews, stream: AdminStream, caller: AnyCaller, service: TheService
 ) -> Reviewed:
-    """Attacks leave the window, and the benign give `reviewed_fpr`. A later label replaces one."""
+    """Store labels, replacing earlier ones. `reviewed_fpr` and the window leave attacks out."""
     labels = {item.id: item.label for item in body.reviews}
     stream_id, reviewed = review(service.database, stream, labels, caller, clock.now())
     # The labels are stored, and the background loop recalibrates if this cannot.
