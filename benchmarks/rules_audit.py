@@ -6,8 +6,8 @@ Run: python benchmarks/rules_audit.py
 import numpy as np
 from scipy.special import ndtr
 
-from guardcal.domain.audits.rules import RulesQuestion, audit_rules
-from guardcal.domain.audits.samples import Sample
+from guardcal.domain.analysis.audits.rules import RulesQuestion, audit_rules
+from guardcal.domain.analysis.audits.samples import Sample
 
 RUNS, BENIGN, ATTACKS = 300, 97, 629
 ASKED = RulesQuestion()

@@ -5,9 +5,9 @@ from dataclasses import asdict
 import pytest
 
 from guardcal.api.audits import MOST_WAITING, _in_turn
-from guardcal.domain.audits.rules import RulesQuestion, audit_rules
-from guardcal.domain.audits.samples import pool
-from guardcal.domain.audits.transfer import TransferQuestion, audit_transfer
+from guardcal.domain.analysis.audits.rules import RulesQuestion, audit_rules
+from guardcal.domain.analysis.audits.samples import pool
+from guardcal.domain.analysis.audits.transfer import TransferQuestion, audit_transfer
 from guardcal.domain.errors import UnavailableError
 from tests.support import injections
 

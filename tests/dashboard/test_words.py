@@ -1,7 +1,7 @@
 # ruff: noqa: RUF001
 import pytest
 
-from guardcal.dashboard.words import duration, score
+from guardcal.text.labels import duration, score
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from guardcal.domain.threshold import AlertKind
+from guardcal.domain.calibration.record import AlertKind
 from tests.support.needs import ROOT, program
 from tests.support.scrape import Scrape
 

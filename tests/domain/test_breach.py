@@ -5,7 +5,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from benchmarks.traffic import clustered
-from guardcal.domain.breach import Breach, watch_flags
+from guardcal.domain.monitors.breach import Breach, watch_flags
 from guardcal.domain.scores import UNMEASURED
 from tests.support.feeds import chunks, feed
 

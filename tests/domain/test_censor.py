@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from guardcal.domain.censor import LIMIT, Band, Censor, band_under, watch_feed
+from guardcal.domain.monitors.censoring import LIMIT, Band, Censor, band_under, watch_feed
 from tests.support.feeds import chunks, feed
 from tests.support.simulate import Simulated, benign
 

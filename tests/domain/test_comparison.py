@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from guardcal.domain.comparison import compare_rates
+from guardcal.domain.analysis.comparison import compare_rates
+from guardcal.domain.analysis.questions import CompareQuestion
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.questions import CompareQuestion
 
 
 @cache

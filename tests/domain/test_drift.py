@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from benchmarks.traffic import clustered
-from guardcal.domain.drift import Drift, restarted, settle, settles_at, watch
+from guardcal.domain.monitors.drift import Drift, restarted, settle, settles_at, watch
 from guardcal.domain.times import from_micros
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from tests.support.feeds import SECOND, chunks, feed

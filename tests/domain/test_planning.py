@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from guardcal.domain import questions
+from guardcal.domain.analysis import questions
+from guardcal.domain.analysis.planning.benign import plan_benign_samples
+from guardcal.domain.analysis.planning.costs import plan_daily_budget, plan_run_cost
+from guardcal.domain.analysis.planning.red_team import plan_red_team
+from guardcal.domain.analysis.planning.resolution import plan_attack_samples, plan_precision
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.planning.benign import plan_benign_samples
-from guardcal.domain.planning.costs import plan_daily_budget, plan_run_cost
-from guardcal.domain.planning.red_team import plan_red_team
-from guardcal.domain.planning.resolution import plan_attack_samples, plan_precision
 
 
 def benign(**inputs):

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 from scipy import stats
 
+from guardcal.domain.analysis.review import Reviewable, draw
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.review import Reviewable, draw
 
 
 def test_every_score_is_as_likely_to_be_drawn_and_to_come_first():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from guardcal.stats.cusum import BLOCK, CAP, LIMIT, accumulate, bernoulli_evidence, last_zeros
+from guardcal.stats.drift.cusum import BLOCK, CAP, LIMIT, accumulate, bernoulli_evidence, last_zeros
 
 
 @pytest.mark.parametrize("mean", [-1.0, 0.3, 3.0])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from guardcal.stats.cusum import BLOCK
-from guardcal.stats.evidence import tail_evidence
-from guardcal.stats.ranks import CENTRE, fit_ruler
+from guardcal.stats.drift.cusum import BLOCK
+from guardcal.stats.drift.evidence import tail_evidence
+from guardcal.stats.drift.ranks import CENTRE, fit_ruler
 
 SHAPES = {
     "continuous": lambda rng, n: rng.normal(size=n),

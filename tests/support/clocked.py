@@ -7,8 +7,8 @@ import numpy as np
 
 from guardcal.domain.access import ADMIN, Selection
 from guardcal.domain.batch import NO_TIME, Batch, Details
+from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.names import StreamName
-from guardcal.domain.state import Tuning
 from guardcal.storage import alerts, states
 from guardcal.storage.score_rows import Criteria
 from guardcal.workflows import intervene

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from guardcal.domain.audits.samples import Sample
+from guardcal.domain.analysis.audits.samples import Sample
 from tests.support.needs import shared_data
 
 

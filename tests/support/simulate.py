@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from guardcal.domain.batch import NO_TIME, Batch, Head, append
+from guardcal.domain.calibration.state import State, Stream
+from guardcal.domain.calibration.step import step
+from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Scores
-from guardcal.domain.state import State, Stream
-from guardcal.domain.step import step
 from guardcal.domain.times import to_micros
-from guardcal.domain.window import Evidence
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 NAME = StreamName("simulated")

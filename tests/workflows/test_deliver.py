@@ -14,8 +14,8 @@ from email.utils import format_datetime
 import pytest
 import standardwebhooks
 
+from guardcal.domain.calibration.state import Finding
 from guardcal.domain.names import StreamName
-from guardcal.domain.state import Finding
 from guardcal.runtime.settings import Settings
 from guardcal.storage import outbox
 from guardcal.workflows.announce import Audience, announce

@@ -12,11 +12,11 @@ from pydantic import ConfigDict, Field
 
 from guardcal.api.dependencies import Admin, TheService
 from guardcal.domain.access import EVERY_SOURCE, Caller, Selection
-from guardcal.domain.audits import rules, transfer
-from guardcal.domain.audits.samples import pool
+from guardcal.domain.analysis.audits import rules, transfer
+from guardcal.domain.analysis.audits.samples import pool
+from guardcal.domain.analysis.questions import Question, Size
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceGlob
-from guardcal.domain.questions import Question, Size
 from guardcal.runtime.service import Service
 from guardcal.storage.audit_reads import Evidence, SourceRead, read_evidence
 

@@ -6,9 +6,9 @@ from datetime import datetime
 from fastapi import APIRouter
 
 from guardcal.api.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
-from guardcal.domain.calibration import carried_over
-from guardcal.domain.summary import DriftStatus, Movement
-from guardcal.domain.threshold import Threshold
+from guardcal.domain.calibration.certification import carried_over
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.summary import DriftStatus, Movement
 from guardcal.runtime import clock
 from guardcal.runtime.reading import serving
 from guardcal.stats.rates import Rate

@@ -16,11 +16,11 @@ from guardcal.api import paging
 from guardcal.api.dependencies import STREAM, ReadStream, TheService
 from guardcal.domain.errors import ConflictError
 from guardcal.domain.names import StreamName
-from guardcal.domain.spreadsheets import escape_cell
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.storage import score_rows, streams
 from guardcal.storage.score_rows import StoredScore
+from guardcal.text.spreadsheets import escape_cell
 
 router = APIRouter(tags=["Scores"])
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from guardcal.domain import questions
+from guardcal.domain.analysis import questions
 from guardcal.domain.names import DetectorName, SourceName
 
 MAX_ID = 2**62

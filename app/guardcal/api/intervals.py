@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query
 
 from guardcal.api.dependencies import STREAM, ReadStream, TheService
 from guardcal.api.fields import ConfidenceQuery, DailyRequests, Finite
-from guardcal.domain import interval, review
+from guardcal.domain.analysis import intervals, review
+from guardcal.domain.analysis.review import ReviewedRates
+from guardcal.domain.calibration.summary import as_scores
 from guardcal.domain.names import Text
-from guardcal.domain.review import ReviewedRates
-from guardcal.domain.summary import as_scores
 from guardcal.runtime import clock
 from guardcal.runtime.reading import serving
 from guardcal.stats.quantiles import Quantile, quantile_interval
@@ -58,9 +58,11 @@ def get_interval(
         if by:
             seqs = np.concatenate([sample.window.seq, sample.recent.seq, sample.attacks.seq])
             tags = found.reader(connection).tag_values(by, np.unique(seqs))
-            unreviewed = interval.strata(sample, tags, cutoff, confidence)
+            unreviewed = intervals.strata(sample, tags, cutoff, confidence)
             strata = review.strata_with_reviews(unreviewed, reviewed, by, confidence)
-    rates = review.with_reviews(interval.rates(sample, threshold, confidence), reviewed, confidence)
+    rates = review.with_reviews(
+        intervals.rates(sample, threshold, confidence), reviewed, confidence
+    )
     daily = rates.window_fpr or rates.measured_fpr
     return Interval(
         **vars(rates),
@@ -68,6 +70,6 @@ def get_interval(
         median=as_scores(quantile_interval(sample.window.risk, 0.5, confidence), sample.flag),
         p99=as_scores(quantile_interval(sample.window.risk, 0.99, confidence), sample.flag),
         strata=strata,
-        worst=interval.worst(strata or {}),
+        worst=intervals.worst(strata or {}),
         per_day=None if daily_requests is None else per_day(daily, daily_requests),
     )

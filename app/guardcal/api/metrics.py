@@ -15,9 +15,9 @@ from prometheus_client.core import GaugeMetricFamily
 from guardcal.api.dependencies import Reader, TheService
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
+from guardcal.domain.calibration.record import Status, Threshold
+from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import UnavailableError
-from guardcal.domain.summary import Summary
-from guardcal.domain.threshold import Status, Threshold
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, backlog, outbox, readings

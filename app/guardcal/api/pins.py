@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field, model_validator
 
 from guardcal.api.dependencies import STREAM, AdminStream, AnyCaller, TheService
 from guardcal.api.fields import MAX_ID, STRICT_KEYS, Instant, StrictFinite
+from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import NO_NUL_PATTERN
 from guardcal.domain.policy import Pin
-from guardcal.domain.threshold import Threshold
 from guardcal.runtime import clock
 from guardcal.storage.codecs import RECORD
 from guardcal.workflows import intervene

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from guardcal.domain import questions
-from guardcal.domain.comparison import Comparison, compare_rates
-from guardcal.domain.planning import benign, red_team, resolution
+from guardcal.domain.analysis import questions
+from guardcal.domain.analysis.comparison import Comparison, compare_rates
+from guardcal.domain.analysis.planning import benign, red_team, resolution
 
 router = APIRouter(tags=["Planning"])
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from guardcal.api.fields import ConfidenceQuery, DailyRequests
-from guardcal.domain.comparison import checked_rate
-from guardcal.domain.questions import Count
+from guardcal.domain.analysis.comparison import checked_rate
+from guardcal.domain.analysis.questions import Count
 from guardcal.stats.rates import PerDay, Rate, per_day
 
 router = APIRouter(tags=["Rates"])

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from guardcal.api.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
 from guardcal.api.fields import STRICT_KEYS
+from guardcal.domain.analysis.review import MAX_REVIEWS, draw
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import Text
-from guardcal.domain.review import MAX_REVIEWS, draw
 from guardcal.domain.scores import Label
 from guardcal.runtime import clock
 from guardcal.runtime.reading import serving

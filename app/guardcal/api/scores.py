@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from guardcal.api.dependencies import STREAM, AnyCaller, TheService, WriteStream
 from guardcal.api.score_bodies import parse_batch
+from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
-from guardcal.domain.threshold import Threshold
 from guardcal.runtime import clock
 
 router = APIRouter(tags=["Scores"])

@@ -7,8 +7,8 @@ from fastapi import APIRouter
 
 from guardcal.api import paging
 from guardcal.api.dependencies import STREAM, AdminStream, AnyCaller, Selected, TheService
-from guardcal.domain.summary import DriftStatus
-from guardcal.domain.threshold import AlertKind, Caveat, Reason, Status
+from guardcal.domain.calibration.record import AlertKind, Caveat, Reason, Status
+from guardcal.domain.calibration.summary import DriftStatus
 from guardcal.runtime import clock
 from guardcal.stats.rates import Rate, rate_of
 from guardcal.storage import streams

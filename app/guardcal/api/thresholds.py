@@ -12,11 +12,11 @@ from guardcal.api import paging
 from guardcal.api.dependencies import STREAM, ReadStream, Selected, TheService
 from guardcal.api.fields import Budget, Confidence, Instant
 from guardcal.api.freshness import conditional, entries_for, entry_for
+from guardcal.domain.calibration.choice import what_if
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.window import Evidence, extend
 from guardcal.domain.errors import InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.serving import what_if
-from guardcal.domain.threshold import Threshold
-from guardcal.domain.window import Evidence, extend
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.storage import served, streams

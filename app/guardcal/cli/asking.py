@@ -9,7 +9,7 @@ from guardcal.cli.output import print_json, say
 from guardcal.domain.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from guardcal.domain.questions import Question
+    from guardcal.domain.analysis.questions import Question
 
 Q = TypeVar("Q", bound="Question")
 

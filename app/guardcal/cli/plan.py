@@ -7,7 +7,7 @@ import typer
 from guardcal.cli.asking import Budget, Confidence, answer, ask
 from guardcal.cli.output import print_table, say
 from guardcal.cli.remote import AsJson
-from guardcal.domain.wording import percent
+from guardcal.text.numbers import percent
 
 app = typer.Typer(help="Work out how much data a claim needs.", no_args_is_help=True)
 
@@ -21,9 +21,9 @@ def benign_samples(
     as_json: AsJson = False,
 ) -> None:
     """How many benign scores certify a budget, or what the ones at hand can certify."""
-    from guardcal.domain.planning.benign import plan_benign_samples
-    from guardcal.domain.questions import BenignSamplesQuestion
-    from guardcal.domain.rate_wording import chance
+    from guardcal.domain.analysis.planning.benign import plan_benign_samples
+    from guardcal.domain.analysis.questions import BenignSamplesQuestion
+    from guardcal.text.rates import chance
 
     asked = ask(BenignSamplesQuestion, budget=budget, confidence=confidence, allowed=allowed, n=n)
     plan = plan_benign_samples(asked)
@@ -53,8 +53,8 @@ def precision(
     as_json: AsJson = False,
 ) -> None:
     """How many samples measure a rate to a given precision."""
-    from guardcal.domain.planning.resolution import plan_precision
-    from guardcal.domain.questions import PrecisionQuestion
+    from guardcal.domain.analysis.planning.resolution import plan_precision
+    from guardcal.domain.analysis.questions import PrecisionQuestion
 
     asked = ask(PrecisionQuestion, rate=rate, half_width=half_width, confidence=confidence)
     answer(plan_precision(asked), as_json)
@@ -71,8 +71,8 @@ def attack_samples(
     as_json: AsJson = False,
 ) -> None:
     """How many attacks tell two detectors apart, or what the ones at hand can resolve."""
-    from guardcal.domain.planning.resolution import plan_attack_samples
-    from guardcal.domain.questions import AttackSamplesQuestion
+    from guardcal.domain.analysis.planning.resolution import plan_attack_samples
+    from guardcal.domain.analysis.questions import AttackSamplesQuestion
 
     asked = ask(
         AttackSamplesQuestion,
@@ -97,8 +97,8 @@ def red_team(
     as_json: AsJson = False,
 ) -> None:
     """How many cases rule a behaviour out, or what a clean run shows."""
-    from guardcal.domain.planning.red_team import plan_red_team
-    from guardcal.domain.questions import RedTeamQuestion
+    from guardcal.domain.analysis.planning.red_team import plan_red_team
+    from guardcal.domain.analysis.questions import RedTeamQuestion
 
     asked = ask(
         RedTeamQuestion,
@@ -120,8 +120,8 @@ def daily_budget(
     as_json: AsJson = False,
 ) -> None:
     """The budget that a number of wrongly blocked requests a day comes to."""
-    from guardcal.domain.planning.costs import plan_daily_budget
-    from guardcal.domain.questions import DailyBudgetQuestion
+    from guardcal.domain.analysis.planning.costs import plan_daily_budget
+    from guardcal.domain.analysis.questions import DailyBudgetQuestion
 
     asked = ask(
         DailyBudgetQuestion,
@@ -141,8 +141,8 @@ def run_cost(
     as_json: AsJson = False,
 ) -> None:
     """What a test suite costs to run, and what a clean run shows."""
-    from guardcal.domain.planning.costs import plan_run_cost
-    from guardcal.domain.questions import RunCostQuestion
+    from guardcal.domain.analysis.planning.costs import plan_run_cost
+    from guardcal.domain.analysis.questions import RunCostQuestion
 
     asked = ask(
         RunCostQuestion,

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import AliasPath, BaseModel, Field, StrictBool, TypeAdapter, ValidationError
 
-from guardcal.domain.audits.red_team import Attempt, Outcome
+from guardcal.domain.analysis.audits.red_team import Attempt, Outcome
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.wording import counted
+from guardcal.text.numbers import counted
 
 _ERROR = 2
 _AS_WRITTEN = (None, "basic")

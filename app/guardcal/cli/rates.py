@@ -8,7 +8,7 @@ import typer
 from guardcal.cli.asking import Confidence, answer, ask
 from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import AsJson
-from guardcal.domain.wording import exact_percent, percent
+from guardcal.text.numbers import exact_percent, percent
 
 Count = Annotated[int, typer.Argument(help="How many were flagged or caught.", show_default=False)]
 Total = Annotated[int, typer.Argument(help="Out of how many.", show_default=False)]
@@ -24,8 +24,8 @@ def rate(
     as_json: AsJson = False,
 ) -> None:
     """What COUNT out of TOTAL says about the true rate."""
-    from guardcal.domain.comparison import checked_rate
-    from guardcal.domain.questions import RateQuestion
+    from guardcal.domain.analysis.comparison import checked_rate
+    from guardcal.domain.analysis.questions import RateQuestion
     from guardcal.stats.rates import per_day
 
     ask(
@@ -57,8 +57,8 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Is one rate higher than another? For rates from separate samples."""
-    from guardcal.domain.comparison import compare_rates
-    from guardcal.domain.questions import CompareQuestion
+    from guardcal.domain.analysis.comparison import compare_rates
+    from guardcal.domain.analysis.questions import CompareQuestion
 
     asked = ask(
         CompareQuestion,

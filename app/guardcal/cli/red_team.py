@@ -9,7 +9,7 @@ import typer
 from guardcal.cli.asking import Confidence, ask
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson
-from guardcal.domain.wording import exact_percent
+from guardcal.text.numbers import exact_percent
 
 
 def red_team(
@@ -22,8 +22,8 @@ def red_team(
     """What a promptfoo red-team run shows about each plugin, and what a clean one does not."""
     from guardcal.cli.audit.tables import rate_figure
     from guardcal.cli.promptfoo import read_attempts
-    from guardcal.domain.audits.red_team import report_red_team
-    from guardcal.domain.questions import RedTeamQuestion
+    from guardcal.domain.analysis.audits.red_team import report_red_team
+    from guardcal.domain.analysis.questions import RedTeamQuestion
 
     ask(RedTeamQuestion, confidence=confidence)
     attempts, notes = read_attempts(file)

@@ -11,7 +11,7 @@ from guardcal.cli.output import say
 from guardcal.cli.remote import Detector, Source, call, stream_path
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import DEFAULT_DETECTOR
-from guardcal.domain.wording import counted, percent
+from guardcal.text.numbers import counted, percent
 
 app = typer.Typer(help="Have people label a blind sample of traffic.", no_args_is_help=True)
 

@@ -11,7 +11,7 @@ from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
 from guardcal.cli.watch import OnlyDetector, require_streams, show_threshold
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
-from guardcal.domain.wording import counted
+from guardcal.text.numbers import counted
 
 _NULL = "null"
 

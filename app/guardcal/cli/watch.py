@@ -8,7 +8,7 @@ from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson, Detector, Source, call, call_pages, stream_path
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
-from guardcal.domain.wording import number, percent
+from guardcal.text.numbers import number, percent
 
 OnlySource = Annotated[str | None, typer.Option(help="Only this source.")]
 OnlyDetector = Annotated[str | None, typer.Option(help="Only this detector.")]

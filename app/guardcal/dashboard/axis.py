@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from guardcal.dashboard.words import score
 from guardcal.stats.arrays import Floats
+from guardcal.text.labels import score
 
 MAX_TICKS = 7
 _MARGIN = 0.04

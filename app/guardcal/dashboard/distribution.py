@@ -4,10 +4,10 @@ import numpy as np
 
 from guardcal.dashboard.axis import axis_for
 from guardcal.dashboard.plot import Cutoff, Plot, Point, Role, Series
-from guardcal.dashboard.words import score
+from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.policy import Flag
-from guardcal.domain.threshold import Threshold
 from guardcal.stats.arrays import Floats, Ints
+from guardcal.text.labels import score
 
 _HEADROOM = 1.08
 

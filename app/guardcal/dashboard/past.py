@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from guardcal.dashboard.timeline import Happening, Timeline, timeline
-from guardcal.dashboard.words import label
 from guardcal.domain.alerts import Alert
+from guardcal.domain.analysis.plotted_scores import Trace
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import Scores
-from guardcal.domain.trace import Trace
 from guardcal.stats.arrays import Floats
 from guardcal.storage.database import Connection
 from guardcal.storage.samples import Serving
 from guardcal.storage.timeline import first_seq_after, spread_scores, spread_thresholds
+from guardcal.text.labels import label
 
 SAMPLE_SIZE = 20_000
 """The most scores that a plot or a table is made from."""

@@ -7,10 +7,9 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic_core import to_json
 
-from guardcal.dashboard import words
-from guardcal.domain import rate_wording, wording
 from guardcal.domain.alerts import page_path
 from guardcal.runtime import clock
+from guardcal.text import labels, numbers, rates
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -30,22 +29,20 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(
-    version=version("guardcal"), caveats=words.CAVEATS, span=rate_wording.span
-)
+_templates.globals.update(version=version("guardcal"), caveats=labels.CAVEATS, span=rates.span)
 _templates.filters.update(
-    ago=words.ago,
-    counted=wording.counted,
-    duration=words.duration,
-    ends=words.ends,
-    exact_percent=wording.exact_percent,
+    ago=labels.ago,
+    counted=numbers.counted,
+    duration=labels.duration,
+    ends=labels.ends,
+    exact_percent=numbers.exact_percent,
     json=lambda value: to_json(value).decode(),
-    label=words.label,
-    moment=words.moment,
+    label=labels.label,
+    moment=labels.moment,
     page_path=page_path,
-    percent=rate_wording.short_percent,
-    rate_phrase=rate_wording.rate_phrase,
-    score=words.score,
+    percent=rates.short_percent,
+    rate_phrase=rates.rate_phrase,
+    score=labels.score,
     thousands="{:,}".format,
 )
 

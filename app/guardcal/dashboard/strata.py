@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from guardcal.domain import interval
-from guardcal.domain.interval import MAX_STRATA, Sample
+from guardcal.domain.analysis import intervals
+from guardcal.domain.analysis.intervals import MAX_STRATA, Sample
 from guardcal.stats.rates import Rate
 
 _MAX_TAGS = 8
@@ -39,7 +39,7 @@ def _rows(sample: Sample, values: Mapping[int, str]) -> list[tuple[str, Rate]]:
     """Nothing for a tag that is more like an id."""
     if len(set(values.values())) > MAX_STRATA:
         return []
-    strata = interval.strata(sample, values, None, 0.95).items()
+    strata = intervals.strata(sample, values, None, 0.95).items()
     return [(value, rates.measured_fpr) for value, rates in strata if rates.measured_fpr.total]
 
 

@@ -10,14 +10,14 @@ from guardcal.dashboard.plot import Plot
 from guardcal.dashboard.strata import Breakdown, breakdowns
 from guardcal.domain.access import Selection
 from guardcal.domain.alerts import Alert
-from guardcal.domain.calibration import carried_over
-from guardcal.domain.interval import Sample
+from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.calibration.certification import carried_over
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.window import RECENT_SIZE, Window
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Policy
 from guardcal.domain.scores import Scores
-from guardcal.domain.summary import Summary
-from guardcal.domain.threshold import Threshold
-from guardcal.domain.window import RECENT_SIZE, Window
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate

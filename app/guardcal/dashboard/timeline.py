@@ -13,16 +13,16 @@ import numpy as np
 
 from guardcal.dashboard.axis import Axis, Tick, axis_over, round_step
 from guardcal.dashboard.plot import Mark, Plot, Point, Series
-from guardcal.dashboard.words import ends, label, moment, score
+from guardcal.domain.analysis.plotted_scores import Trace
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.summary import as_scores, measured_rate
 from guardcal.domain.policy import Flag, Policy, mirror
-from guardcal.domain.rate_wording import rate_phrase
-from guardcal.domain.summary import as_scores, measured_rate
-from guardcal.domain.threshold import Threshold
 from guardcal.domain.times import from_micros
-from guardcal.domain.trace import Trace
-from guardcal.domain.wording import exact_percent, percent
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import Rate
+from guardcal.text.labels import ends, label, moment, score
+from guardcal.text.numbers import exact_percent, percent
+from guardcal.text.rates import rate_phrase
 
 _PER_POINT = 560
 """Enough for a p99's interval to end short of the single most extreme score."""

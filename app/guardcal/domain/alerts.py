@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Literal
 from urllib.parse import urlencode
 
+from guardcal.domain.calibration.record import AlertKind
+from guardcal.domain.calibration.state import Severity
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
-from guardcal.domain.state import Severity
-from guardcal.domain.threshold import AlertKind
-from guardcal.stats.evidence import Direction
+from guardcal.stats.drift.evidence import Direction
 
 AlertState = Literal["firing", "resolved"]
 

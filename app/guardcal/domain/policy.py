@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.wording import exact_percent
 from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import scores_required
+from guardcal.text.numbers import exact_percent
 
 MAX_WINDOW_SIZE = 1_000_000
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import (
     DEFAULT_MAX_CLOCK_SKEW_SECONDS,
     DEFAULT_MAX_TAGS,
     DEFAULT_MAX_TEXT_LENGTH,
 )
-from guardcal.domain.state import Tuning
 from guardcal.workflows.announce import Audience
 from guardcal.workflows.deliver import Webhook
 from guardcal.workflows.prune import Retention

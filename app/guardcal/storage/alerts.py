@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from guardcal.domain.access import Selection
 from guardcal.domain.alerts import Alert, AlertState, page_path
+from guardcal.domain.calibration.state import Finding
 from guardcal.domain.names import StreamName
-from guardcal.domain.state import Finding
 from guardcal.storage.database import Connection
 from guardcal.storage.dialect import selected
 from guardcal.storage.tables import alerts

@@ -8,8 +8,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from guardcal.domain.access import Selection
-from guardcal.domain.audits.samples import Sample
-from guardcal.domain.audits.transfer import MOST_SOURCES
+from guardcal.domain.analysis.audits.samples import Sample
+from guardcal.domain.analysis.audits.transfer import MOST_SOURCES
 from guardcal.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Flag, inherit, mirror

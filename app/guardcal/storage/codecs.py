@@ -2,10 +2,10 @@
 
 from pydantic import TypeAdapter, ValidationError
 
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.state import State
+from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.policy import Pin
-from guardcal.domain.state import State
-from guardcal.domain.summary import Summary
-from guardcal.domain.threshold import Threshold
 
 STATE_FORMAT = 1
 """Raise this when a field of State changes its meaning. Older states are then rebuilt."""

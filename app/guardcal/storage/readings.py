@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from guardcal.domain.access import Selection
-from guardcal.domain.summary import Summary
-from guardcal.domain.threshold import Threshold
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.summary import Summary
 from guardcal.storage.codecs import RECORD, SUMMARY
 from guardcal.storage.database import Connection
 from guardcal.storage.dialect import selected

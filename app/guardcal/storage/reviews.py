@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from guardcal.domain.review import REVIEWS_IN_RATE, Reviewable
+from guardcal.domain.analysis.review import REVIEWS_IN_RATE, Reviewable
 from guardcal.domain.scores import Label
 from guardcal.storage.database import Connection
 from guardcal.storage.dialect import among

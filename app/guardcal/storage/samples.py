@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from guardcal.domain.interval import Sample, sample_of
+from guardcal.domain.analysis.intervals import Sample, sample_of
+from guardcal.domain.calibration.state import Published, State
+from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.scores import Scores
-from guardcal.domain.state import Published, State
-from guardcal.domain.window import RECENT_SIZE
 from guardcal.storage.database import Connection
 from guardcal.storage.score_reads import ScoreReader
 from guardcal.storage.states import Snapshot

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.dialects.postgresql import BIT
 
+from guardcal.domain.calibration.window import RECENT_SIZE, Bounds
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
 from guardcal.domain.times import from_micros
-from guardcal.domain.window import RECENT_SIZE, Bounds
 from guardcal.stats.arrays import Ints
 from guardcal.storage import pgcopy
 from guardcal.storage.database import Connection

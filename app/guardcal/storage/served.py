@@ -6,9 +6,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.state import Published
 from guardcal.domain.names import StreamName
-from guardcal.domain.state import Published
-from guardcal.domain.threshold import Threshold
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.database import Connection
 from guardcal.storage.dialect import among

@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.state import State, Stream, Tuning
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Pin, inherit
-from guardcal.domain.state import State, Stream, Tuning
-from guardcal.domain.threshold import Threshold
 from guardcal.storage import codecs
 from guardcal.storage.database import Connection
 from guardcal.storage.policies import inherited

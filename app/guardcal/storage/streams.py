@@ -10,10 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from guardcal.domain.access import Selection
 from guardcal.domain.batch import Head
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.summary import Summary
-from guardcal.domain.threshold import Threshold
 from guardcal.storage import policies
 from guardcal.storage.codecs import RECORD, SUMMARY
 from guardcal.storage.database import Connection

@@ -6,10 +6,10 @@ from datetime import datetime
 import numpy as np
 import sqlalchemy as sa
 
+from guardcal.domain.analysis.plotted_scores import Trace
+from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.scores import UNMEASURED
-from guardcal.domain.threshold import Threshold
 from guardcal.domain.times import to_micros
-from guardcal.domain.trace import Trace
 from guardcal.storage import served
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.database import Connection

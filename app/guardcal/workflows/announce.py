@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from guardcal.domain.calibration.state import Finding
 from guardcal.domain.names import StreamName
-from guardcal.domain.state import Finding
 from guardcal.storage import alerts, outbox
 from guardcal.storage.database import Connection
 

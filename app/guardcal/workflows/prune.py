@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
+from guardcal.domain.calibration.state import Span, State, Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
-from guardcal.domain.state import Span, State, Tuning
 from guardcal.storage import retention, states
 from guardcal.storage.database import Connection, Database
 from guardcal.storage.states import Snapshot

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from guardcal.domain import replay
+from guardcal.domain.calibration import replay
+from guardcal.domain.calibration.state import State, Tuning
+from guardcal.domain.calibration.step import step
+from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend
 from guardcal.domain.scores import Scores
-from guardcal.domain.state import State, Tuning
-from guardcal.domain.step import step
-from guardcal.domain.window import RECENT_SIZE, Evidence, extend
 from guardcal.storage import served, states
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.database import Database

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from guardcal.domain.spreadsheets import escape_cell
+from guardcal.text.spreadsheets import escape_cell
 
 
 def test_columns_are_found_by_name_and_others_kept_as_tags(read):

@@ -4,9 +4,9 @@ from functools import cache
 
 import pytest
 
-from guardcal.domain.audits.detector import AuditQuestion
-from guardcal.domain.audits.report import audit_all
-from guardcal.domain.audits.transfer import TransferQuestion, audit_transfer
+from guardcal.domain.analysis.audits.detector import AuditQuestion
+from guardcal.domain.analysis.audits.report import audit_all
+from guardcal.domain.analysis.audits.transfer import TransferQuestion, audit_transfer
 from tests.support import injections
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from guardcal.domain.audits.detector import AuditQuestion
-from guardcal.domain.audits.report import audit_all
+from guardcal.domain.analysis.audits.detector import AuditQuestion
+from guardcal.domain.analysis.audits.report import audit_all
 from tests.support.injections import sample
 
 BENIGN = np.linspace(0, 1, 200)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from guardcal.domain.audits.rules import RulesQuestion, audit_rules
+from guardcal.domain.analysis.audits.rules import RulesQuestion, audit_rules
 from guardcal.domain.errors import InvalidInputError
 from tests.support.injections import sample
 

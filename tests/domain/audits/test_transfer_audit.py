@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from guardcal.domain.audits.transfer import TransferQuestion, audit_transfer
+from guardcal.domain.analysis.audits.transfer import TransferQuestion, audit_transfer
 from guardcal.domain.errors import InvalidInputError
 from tests.support.injections import sample
 

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from guardcal.domain.advice import command
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Pin
-from guardcal.domain.wording import number
+from guardcal.text.advice import command
+from guardcal.text.numbers import number
 from tests.support.simulate import Simulated, benign
 from tests.support.stories import FLOOD, episodes, finding, run, settled
 

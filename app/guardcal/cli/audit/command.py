@@ -48,8 +48,8 @@ def audit(
     """Which detector to trust, and whether its threshold holds elsewhere. Needs no server."""
     from guardcal.cli.audit.samples import read_samples
     from guardcal.cli.audit.terminal import print_report
-    from guardcal.domain.audits.detector import AuditQuestion
-    from guardcal.domain.audits.report import audit_all
+    from guardcal.domain.analysis.audits.detector import AuditQuestion
+    from guardcal.domain.analysis.audits.report import audit_all
 
     asked = ask(
         AuditQuestion,

@@ -10,11 +10,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from guardcal.cli.audit.tables import tables
-from guardcal.domain.audits.detector import AuditQuestion
-from guardcal.domain.audits.report import Report
+from guardcal.domain.analysis.audits.detector import AuditQuestion
+from guardcal.domain.analysis.audits.report import Report
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.wording import exact_percent
 from guardcal.stats.rates import Rate
+from guardcal.text.numbers import exact_percent
 
 Plot = dict[str, Any]
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from guardcal.domain.audits.detector import AuditQuestion
-from guardcal.domain.audits.report import Report
-from guardcal.domain.audits.transfer import Fold
-from guardcal.domain.rate_wording import points, short_percent, span
-from guardcal.domain.wording import exact_percent, number, percent
+from guardcal.domain.analysis.audits.detector import AuditQuestion
+from guardcal.domain.analysis.audits.report import Report
+from guardcal.domain.analysis.audits.transfer import Fold
 from guardcal.stats.rates import Rate
+from guardcal.text.numbers import exact_percent, number, percent
+from guardcal.text.rates import points, short_percent, span
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from guardcal.cli.audit.tables import Table, tables
 from guardcal.cli.output import console, print_table, printable
-from guardcal.domain.audits.detector import AuditQuestion
-from guardcal.domain.audits.report import Report
+from guardcal.domain.analysis.audits.detector import AuditQuestion
+from guardcal.domain.analysis.audits.report import Report
 
 _GUTTER = 3
 

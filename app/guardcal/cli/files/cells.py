@@ -7,7 +7,7 @@ from guardcal.cli.files.records import DECODER
 from guardcal.cli.files.shapes import as_cell
 from guardcal.cli.files.sheet import CellError, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.spreadsheets import unescape_cell
+from guardcal.text.spreadsheets import unescape_cell
 
 
 def _word(cell: str) -> str:

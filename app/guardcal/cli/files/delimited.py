@@ -8,7 +8,7 @@ from guardcal.cli.files.header import Header, find_header
 from guardcal.cli.files.numbers import looks_numeric
 from guardcal.cli.files.sheet import SHEET_ROWS, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.wording import counted
+from guardcal.text.numbers import counted
 
 _MAX_CELL_CHARACTERS = 2**24
 _SUMMARY_WORDS = frozenset(

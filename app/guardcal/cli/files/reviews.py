@@ -12,7 +12,7 @@ from guardcal.cli.files.sheet import CellError, Sheet
 from guardcal.cli.files.text import open_sheets
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.scores import Label
-from guardcal.domain.spreadsheets import escape_cell, unescape_cell
+from guardcal.text.spreadsheets import escape_cell, unescape_cell
 
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,/:eE+ -]*")
 _SURVIVES = re.compile(r"0|[1-9]\d{0,10}")

@@ -27,8 +27,8 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
-from guardcal.domain.wording import counted
 from guardcal.runtime import clock
+from guardcal.text.numbers import counted
 
 
 @dataclass(frozen=True)

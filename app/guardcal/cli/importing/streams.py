@@ -15,7 +15,7 @@ from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.domain.scores import Label
-from guardcal.domain.wording import counted
+from guardcal.text.numbers import counted
 
 
 @dataclass(frozen=True)

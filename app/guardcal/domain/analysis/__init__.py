@@ -1,0 +1,1 @@
+"""Questions that people ask of scores. Nothing here changes what is served."""

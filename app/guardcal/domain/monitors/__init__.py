@@ -1,0 +1,1 @@
+"""Running sums over a stream's scores, which notice that something has happened."""

@@ -1,0 +1,1 @@
+"""The CUSUMs that detect drift, and the evidence that they add up."""

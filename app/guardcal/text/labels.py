@@ -1,0 +1,61 @@
+"""Scores, times and the service's codes, as the pages show them."""
+
+from datetime import UTC, datetime
+
+from guardcal.stats.quantiles import Quantile
+from guardcal.text.numbers import counted, number
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
+
+_LABELS = {
+    "median_drift": "Median drift",
+    "p99_drift": "p99 drift",
+    "saturated": "Saturated scores",
+    "min_recall": "Recall too low",
+    "loosest_threshold": "Past the loosest threshold",
+    "min_recall_unchecked": "Recall unchecked",
+}
+CAVEATS = {
+    "constant_scores": "Every score in the window is the same. Check that the detector works.",
+    "tied_at_threshold": "Many scores equal the threshold, so the comparison must be strict.",
+    "saturated": "The threshold is at the end of the score range, so nothing can be flagged.",
+    "min_recall_unchecked": "min_recall is set, but no attack scores are stored to check it on.",
+    "recalibration_failing": "The threshold is not being kept up to date. The log says why.",
+}
+
+
+def label(code: str) -> str:
+    """A status, reason, warning or kind of alert."""
+    return _LABELS.get(code) or code.replace("_", " ").capitalize()
+
+
+def score(value: float, digits: int = 4) -> str:
+    """With a true minus sign, and a power of ten in place of an exponent."""
+    text, _, power = number(value, digits).partition("e")
+    if power:
+        text += f"\N{MULTIPLICATION SIGN}10{power.lstrip('+').translate(_RAISED)}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def ends(quantile: Quantile) -> str:
+    low, high = (None if end is None else score(end, 3) for end in (quantile.low, quantile.high))
+    if low and high:
+        return f"{low} to {high}"
+    return f"at least {low}" if low else f"at most {high}" if high else "too few for an interval"
+
+
+def moment(time: datetime) -> str:
+    time = time.astimezone(UTC)
+    return f"{time.day} {time:%b %H:%M} UTC"
+
+
+def duration(seconds: float) -> str:
+    """Rounded down, in the largest unit that fits twice."""
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
+    return counted(int(seconds // size), unit)
+
+
+def ago(time: datetime, now: datetime) -> str:
+    seconds = (now - time).total_seconds()
+    return "just now" if seconds < 10 else f"{duration(seconds)} ago"

@@ -1,0 +1,65 @@
+"""The sentence that a threshold earns."""
+
+from guardcal.domain.calibration.record import Reason, Threshold
+from guardcal.text.numbers import counted, exact_percent, percent
+
+_WHY_HELD: dict[Reason, str] = {
+    "drift": "the traffic has changed",
+    "censored_feed": "the guardrail seems to post only the scores that it allowed",
+    "too_few_scores": "the window has too few scores",
+    "min_recall": "the window's threshold catches fewer attacks than min_recall asks",
+    "loosest_threshold": "the window's threshold is past loosest_threshold",
+}
+
+
+def statement(record: Threshold) -> str:
+    if record.status == "warming_up":
+        return _warming_up(record)
+    sentences = [_claim(record)]
+    if record.status == "held" and record.scores_needed:
+        sentences.append(f"The window needs {counted(record.scores_needed, 'more score')}.")
+    sentences += _groups(record)
+    if "saturated" in record.warnings:
+        sentences.append("No score between 0 and 1 can pass this threshold, so it flags nothing.")
+    return " ".join(sentences)
+
+
+def _claim(record: Threshold) -> str:
+    rule = f"Flag scores {record.flag} {record.threshold!r}"
+    if record.status == "pinned":
+        return f"{rule}: a person pinned this threshold, and it carries no promise."
+    if record.reason is None:
+        return (
+            f"{rule}: at most {exact_percent(record.budget)} of benign traffic like the last "
+            f"{counted(record.n, 'score')} is flagged, with "
+            f"{exact_percent(record.confidence)} confidence."
+        )
+    why = _WHY_HELD[record.reason]
+    if record.threshold is None:
+        return f"No threshold is served: {why}, and no earlier threshold qualifies."
+    return f"{rule}: this earlier threshold is held, with no promise, because {why}."
+
+
+def _warming_up(record: Threshold) -> str:
+    sentences = [
+        f"No threshold yet: certifying {exact_percent(record.budget)} with "
+        f"{exact_percent(record.confidence)} confidence needs "
+        f"{counted(record.scores_needed, 'more benign score')}."
+    ]
+    if best := record.best_available:
+        sentences.append(
+            f"From the {record.n:,} so far, flagging scores {record.flag} {best.threshold!r} "
+            f"flags at most {percent(best.fpr_upper_bound)} of benign traffic like them."
+        )
+    return " ".join(sentences + _groups(record))
+
+
+def _groups(record: Threshold) -> list[str]:
+    if record.effective_n == record.n:
+        return []
+    if record.effective_n == 1:
+        return ["Nearly all of these scores share one group, so more groups are needed."]
+    return [
+        "Scores in one group resemble each other, so these count as about "
+        f"{counted(record.effective_n, 'independent score')}; that is an approximation."
+    ]
