@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 
-from guardcal.storage.audit_reads import MOST_ATTACKS, MOST_BENIGN
+from guardcal.storage.scores.audit_samples import MOST_ATTACKS, MOST_BENIGN
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 

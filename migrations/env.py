@@ -1,4 +1,4 @@
-"""Alembic's entry point. `guardcal.storage.migrate` supplies the connection and its transaction."""
+"""Alembic's entry point. `storage.db.migrate` supplies the connection and its transaction."""
 
 from alembic import context
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from guardcal.storage.database import Database
-from guardcal.storage.migrate import migrate
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 

@@ -14,8 +14,8 @@ from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.settings import load_settings
-from guardcal.storage.database import Database
-from guardcal.storage.migrate import migrate
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
 from guardcal.workflows.ingest import ingest
 from guardcal.workflows.policy import change_stream_policy
 from guardcal.workflows.recalibrate import recalibrate

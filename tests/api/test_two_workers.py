@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 import standardwebhooks
 
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 from tests.support.incidents import blind, drift, traffic
 from tests.support.receiver import SECRET, Receiver
 from tests.support.scrape import REQUESTS, SCORES, Scrape

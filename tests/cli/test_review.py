@@ -3,9 +3,9 @@ import csv
 import pytest
 from typer.testing import CliRunner
 
-from guardcal.cli.files.reviews import read_labels
 from guardcal.cli.main import app
 from guardcal.domain.errors import GuardcalError
+from guardcal.files.reviews import read_labels
 
 IDS = ["r1", "42", "007", "'007", "123456789012345678", "1-2", "=1+1", "-5", " x ", "é,語", "id"]
 

@@ -9,10 +9,10 @@ from guardcal.domain.access import ADMIN
 from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
-from guardcal.runtime.bell import Bell
 from guardcal.runtime.thresholds import ThresholdCache
+from guardcal.runtime.worker_signal import Bell
 from guardcal.runtime.writer import Writer
-from guardcal.storage import served
+from guardcal.storage import records
 from guardcal.workflows.announce import Audience
 from guardcal.workflows.intervene import delete_stream
 from tests.support.clocked import Clocked
@@ -26,7 +26,7 @@ def cache(database):
 
 def current(stream):
     with stream.database.read() as connection:
-        return served.current(connection, stream.name)[0]
+        return records.current(connection, stream.name)[0]
 
 
 def test_a_slow_thread_cannot_put_back_an_older_threshold(database, cache):
@@ -65,7 +65,7 @@ def test_an_outage_in_mid_reload_leaves_the_thresholds_in_memory(database, cache
     cache.refresh()
     before = cache.entries()
     cache.doubt()
-    monkeypatch.setattr(served, "current", gone)
+    monkeypatch.setattr(records, "current", gone)
     with pytest.raises(UnavailableError):
         cache.refresh()
     assert cache.entries() == before != {}

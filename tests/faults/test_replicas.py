@@ -8,10 +8,10 @@ import pytest
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
-from guardcal.storage import database as database_module
 from guardcal.storage import streams
-from guardcal.storage.database import Database
-from guardcal.storage.migrate import migrate
+from guardcal.storage.db import database as database_module
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
 from tests.support import incidents
 from tests.support.load import Writers, replicas, sql, stored
 from tests.support.oracle import oracle_threshold

@@ -10,8 +10,8 @@ import pytest
 
 from guardcal.cli import serve
 from guardcal.domain.errors import GuardcalError
-from guardcal.storage.database import Database
-from guardcal.storage.migrate import migrate
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
 from tests.support.load import replicas, sql
 from tests.support.needs import free_port
 from tests.support.server import GUARDCAL, environment

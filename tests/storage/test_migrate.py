@@ -2,7 +2,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from guardcal.storage.tables import metadata
+from guardcal.storage.db.tables import metadata
 
 
 @pytest.mark.filterwarnings("error")

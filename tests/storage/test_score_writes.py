@@ -1,8 +1,8 @@
 from contextlib import closing
 
-from guardcal.storage.database import Database
-from guardcal.storage.migrate import migrate
-from guardcal.storage.score_writes import stored_ids
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
+from guardcal.storage.scores.write import stored_ids
 
 FILL = """
 INSERT INTO scores (stream_id, seq, sent_seq, score, observed_at, received_at, label, late, id)

@@ -10,7 +10,7 @@ from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.names import StreamName
 from guardcal.storage import alerts, states
-from guardcal.storage.score_rows import Criteria
+from guardcal.storage.scores.rows import Criteria
 from guardcal.workflows import intervene
 from guardcal.workflows.announce import Audience
 from guardcal.workflows.ingest import ingest

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 import httpx
 import sqlalchemy as sa
 
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 from tests.support.server import Server, eventually
 
 

@@ -19,7 +19,7 @@ from guardcal.domain.names import StreamName
 from guardcal.runtime.settings import Settings
 from guardcal.storage import outbox
 from guardcal.workflows.announce import Audience, announce
-from guardcal.workflows.deliver import AT_ONCE, deliver_next
+from guardcal.workflows.channels.webhook import AT_ONCE, deliver_next
 from tests.support.needs import free_port
 from tests.support.receiver import SECRET, Receiver
 

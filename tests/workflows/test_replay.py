@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from guardcal.storage.database import Database
-from guardcal.storage.migrate import migrate
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
 from tests.support.clocked import Clocked
 from tests.support.oracle import oracle_threshold
 from tests.support.simulate import benign

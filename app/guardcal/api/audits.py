@@ -18,7 +18,7 @@ from guardcal.domain.analysis.questions import Question, Size
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceGlob
 from guardcal.runtime.service import Service
-from guardcal.storage.audit_reads import Evidence, SourceRead, read_evidence
+from guardcal.storage.scores.audit_samples import Evidence, SourceRead, read_evidence
 
 router = APIRouter(tags=["Audits"])
 

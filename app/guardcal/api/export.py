@@ -18,8 +18,9 @@ from guardcal.domain.errors import ConflictError
 from guardcal.domain.names import StreamName
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
-from guardcal.storage import score_rows, streams
-from guardcal.storage.score_rows import StoredScore
+from guardcal.storage import streams
+from guardcal.storage.scores import rows
+from guardcal.storage.scores.rows import StoredScore
 from guardcal.text.spreadsheets import escape_cell
 
 router = APIRouter(tags=["Scores"])
@@ -87,7 +88,7 @@ def _reader(
         if seqs is not None:
             wanted = seqs[seqs > after][: limit if flagged is None else None].tolist()
         with service.database.read() as connection:
-            return score_rows.page(
+            return rows.page(
                 connection, stream_id, after=after, limit=limit, flagged=flagged, seqs=wanted
             )
 

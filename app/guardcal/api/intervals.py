@@ -16,7 +16,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.reading import serving
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import PerDay, per_day
-from guardcal.storage.reviews import confirmed_benign
+from guardcal.storage.scores.reviews import confirmed_benign
 
 router = APIRouter(tags=["Rates"])
 

@@ -20,9 +20,9 @@ from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import UnavailableError
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.storage import alerts, backlog, outbox, readings
-from guardcal.storage.database import Connection
-from guardcal.storage.readings import Reading
+from guardcal.storage import alerts, backlog, metrics, outbox
+from guardcal.storage.db.database import Connection
+from guardcal.storage.metrics import Reading
 
 router = APIRouter(tags=["Operations"])
 
@@ -80,7 +80,7 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
 
 def _stored(connection: Connection, service: Service, caller: Caller) -> Iterator[Metric]:
     settings, selection = service.settings, Selection(caller.sources)
-    yield from _streams(readings.of_oldest(connection, selection, settings.max_metric_streams))
+    yield from _streams(metrics.of_oldest(connection, selection, settings.max_metric_streams))
     # Only the number of streams bounds these: one past the limit above must still page someone.
     yield _alerts(alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing"))
     if caller.sees_everything:

@@ -13,7 +13,7 @@ from guardcal.domain.access import Selection
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import DetectorName, SourceName, Text
 from guardcal.runtime import clock
-from guardcal.storage.score_rows import Criteria
+from guardcal.storage.scores.rows import Criteria
 from guardcal.workflows.remove import find, remove
 
 router = APIRouter(tags=["Scores"])

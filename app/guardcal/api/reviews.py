@@ -16,7 +16,7 @@ from guardcal.domain.names import Text
 from guardcal.domain.scores import Label
 from guardcal.runtime import clock
 from guardcal.runtime.reading import serving
-from guardcal.storage import reviews
+from guardcal.storage.scores import reviews
 from guardcal.workflows.review import Reviewed, review
 
 router = APIRouter(tags=["Review"])

@@ -19,7 +19,7 @@ from guardcal.domain.errors import InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
-from guardcal.storage import served, streams
+from guardcal.storage import records, streams
 from guardcal.storage.codecs import RECORD
 
 router = APIRouter(tags=["Thresholds"])
@@ -60,7 +60,7 @@ async def get_threshold(
 
 def _served_at(service: Service, stream: StreamName, at: datetime) -> Threshold:
     with service.database.read() as connection:
-        found = served.past(connection, streams.require(connection, stream), at=at)
+        found = records.past(connection, streams.require(connection, stream), at=at)
     if not found:
         raise NotFoundError(f"The history of {stream} begins after {at.isoformat()}.")
     return found[0]
@@ -104,5 +104,5 @@ def get_history(
     before = paging.position(cursor)
     with service.database.read() as connection:
         stream_id = streams.require(connection, stream)
-        records = served.past(connection, stream_id, limit=limit + 1, before_version=before)
-    return ThresholdPage(*paging.page(records, limit, lambda record: record.version))
+        found = records.past(connection, stream_id, limit=limit + 1, before_version=before)
+    return ThresholdPage(*paging.page(found, limit, lambda record: record.version))

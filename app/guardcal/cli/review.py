@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.files.options import DEFAULT_ENCODING, Encoding
 from guardcal.cli.output import say
 from guardcal.cli.remote import Detector, Source, call, stream_path
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import DEFAULT_DETECTOR
+from guardcal.files.options import DEFAULT_ENCODING, Encoding
 from guardcal.text.numbers import counted, percent
 
 app = typer.Typer(help="Have people label a blind sample of traffic.", no_args_is_help=True)
@@ -27,7 +27,7 @@ def sample(
     ] = None,
 ) -> None:
     """Write random ids as CSV, with an empty label column and no scores."""
-    from guardcal.cli.files.reviews import review_form
+    from guardcal.files.reviews import review_form
 
     reply = call("GET", stream_path(source, "/review-sample"), detector=detector, n=n, by=by)
     ids = [(item["id"], item["stratum"]) for item in reply["sample"]]
@@ -68,8 +68,8 @@ def submit(
     encoding: Encoding = DEFAULT_ENCODING,
 ) -> None:
     """Send the labels, and print the reviewed rate. An attack is taken out of the window."""
-    from guardcal.cli.files.columns import listed
-    from guardcal.cli.files.reviews import read_labels
+    from guardcal.files.columns import listed
+    from guardcal.files.reviews import read_labels
 
     labels = read_labels(file, encoding)
     for note in labels.notes:

@@ -12,7 +12,7 @@ import typer
 
 from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
-from guardcal.runtime.bell import FOLDER_VARIABLE
+from guardcal.runtime.worker_signal import FOLDER_VARIABLE
 
 if TYPE_CHECKING:
     from guardcal.runtime.settings import Settings
@@ -98,9 +98,9 @@ def _check_free(host: str, port: int) -> None:
 
 def _migrate(settings: "Settings") -> str:
     """Gives where the database is."""
-    from guardcal.storage.database import Database
-    from guardcal.storage.engines import place
-    from guardcal.storage.migrate import migrate as upgrade
+    from guardcal.storage.db.database import Database
+    from guardcal.storage.db.engines import place
+    from guardcal.storage.db.migrate import migrate as upgrade
 
     with closing(Database(settings.database_url.get_secret_value())) as database:
         upgrade(database)

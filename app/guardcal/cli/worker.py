@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 
 from guardcal.api import app
 from guardcal.runtime.settings import load_settings
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 
 
 def create_app() -> ASGIApp:

@@ -10,9 +10,9 @@ from guardcal.domain.analysis.plotted_scores import Trace
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import Scores
 from guardcal.stats.arrays import Floats
-from guardcal.storage.database import Connection
-from guardcal.storage.samples import Serving
-from guardcal.storage.timeline import first_seq_after, spread_scores, spread_thresholds
+from guardcal.storage.db.database import Connection
+from guardcal.storage.published import Serving
+from guardcal.storage.scores.timeline import first_seq_after, spread_scores, spread_thresholds
 from guardcal.text.labels import label
 
 SAMPLE_SIZE = 20_000

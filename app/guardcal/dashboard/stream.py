@@ -22,10 +22,10 @@ from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate
 from guardcal.storage import alerts, events, policies, streams
-from guardcal.storage.database import Connection
+from guardcal.storage.db.database import Connection
 from guardcal.storage.events import Event
-from guardcal.storage.samples import Serving
-from guardcal.storage.timeline import tags_between
+from guardcal.storage.published import Serving
+from guardcal.storage.scores.timeline import tags_between
 
 _LOG_LENGTH = 10
 

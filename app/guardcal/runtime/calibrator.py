@@ -13,7 +13,7 @@ from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.storage import states, streams
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 from guardcal.workflows.recalibrate import Recalibrated, recalibrate
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.settings import Settings
 from guardcal.storage import streams
 from guardcal.storage.codecs import RECORD
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 from guardcal.workflows.ingest import ingest
 from guardcal.workflows.policy import change_stream_policy
 from guardcal.workflows.recalibrate import recalibrate

@@ -5,7 +5,7 @@ import threading
 
 from guardcal.domain.access import ADMIN, Caller, digest_of
 from guardcal.storage import keys
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 
 
 class Keyring:

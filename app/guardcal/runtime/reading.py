@@ -4,8 +4,8 @@ from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import Entry
-from guardcal.storage import served, states, streams
-from guardcal.storage.samples import Serving
+from guardcal.storage import records, states, streams
+from guardcal.storage.published import Serving
 
 
 def serving(service: Service, name: StreamName) -> Serving:
@@ -22,7 +22,7 @@ def serving(service: Service, name: StreamName) -> Serving:
 def stored_entry(service: Service, name: StreamName) -> Entry:
     """The threshold as the database has it now."""
     with service.database.read() as connection:
-        found = served.current(connection, name)
+        found = records.current(connection, name)
         stream_id = found[0].stream_id if found else streams.require(connection, name)
     if found and found[0].record:
         service.thresholds.put(found[0])

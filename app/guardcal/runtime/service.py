@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from guardcal.domain.errors import UnavailableError
 from guardcal.runtime import clock
-from guardcal.runtime.bell import Bell
 from guardcal.runtime.calibrator import Calibrator
 from guardcal.runtime.keyring import Keyring
 from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
+from guardcal.runtime.worker_signal import Bell
 from guardcal.runtime.writer import Writer
-from guardcal.storage.database import Database
-from guardcal.workflows.deliver import deliver_next
+from guardcal.storage.db.database import Database
+from guardcal.workflows.channels.webhook import deliver_next
 from guardcal.workflows.prune import prune
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from guardcal.domain.names import (
     DEFAULT_MAX_TEXT_LENGTH,
 )
 from guardcal.workflows.announce import Audience
-from guardcal.workflows.deliver import Webhook
+from guardcal.workflows.channels.webhook import Webhook
 from guardcal.workflows.prune import Retention
 
 MIB = 2**20

@@ -5,10 +5,10 @@ import threading
 from dataclasses import dataclass
 
 from guardcal.domain.names import StreamName
-from guardcal.runtime.bell import Bell
-from guardcal.storage import served
-from guardcal.storage.database import Connection, Database
-from guardcal.storage.served import Current
+from guardcal.runtime.worker_signal import Bell
+from guardcal.storage import records
+from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.records import Current
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class ThresholdCache:
     def _refresh(self) -> None:
         ring = self._bell.last_ring()
         with self._database.read() as connection:
-            fingerprint = served.fingerprint(connection)
+            fingerprint = records.fingerprint(connection)
             if fingerprint != self._fingerprint or self._added or self._in_doubt:
                 self._fingerprint, self._added = None, False
                 self._reload(connection)
@@ -82,7 +82,7 @@ class ThresholdCache:
     def _reload(self, connection: Connection) -> None:
         """Nothing is dropped until all is read, since the database may go at any moment."""
         known = self.entries()
-        revisions = served.revisions(connection)
+        revisions = records.revisions(connection)
         # Gone, or behind: after a restore or a failover, the database is still the truth.
         wrong = {
             name: entry
@@ -91,7 +91,7 @@ class ThresholdCache:
         }
         held = {e.stream_id: e.revision for name, e in known.items() if name not in wrong}
         changed = [id for id, revision in revisions.items() if revision > held.get(id, 0)]
-        found = served.current(connection, changed) if changed else ()
+        found = records.current(connection, changed) if changed else ()
         with self._changing:
             entries = {n: e for n, e in self._entries.items() if wrong.get(n) is not e}
             for current in found:

@@ -10,7 +10,7 @@ from guardcal.domain.batch import Batch
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 from guardcal.workflows.ingest import Stored, ingest
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from guardcal.domain.access import Selection
 from guardcal.domain.alerts import Alert, AlertState, page_path
 from guardcal.domain.calibration.state import Finding
 from guardcal.domain.names import StreamName
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import selected
-from guardcal.storage.tables import alerts
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import selected
+from guardcal.storage.db.tables import alerts
 
 _c = alerts.c
 _OPEN = _c.resolved_at.is_(None)

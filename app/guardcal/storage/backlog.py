@@ -5,8 +5,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from guardcal.storage.database import Connection
-from guardcal.storage.tables import scores, stream_state, streams
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import scores, stream_state, streams
 
 _c = stream_state.c
 _oldest_unseen = (

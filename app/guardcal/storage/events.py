@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 
 from guardcal.domain.access import Caller, Selection
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import selected
-from guardcal.storage.tables import events
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import selected
+from guardcal.storage.db.tables import events
 
 EventKind = Literal[
     "policy",

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from guardcal.domain.access import Key, Scope
-from guardcal.storage.database import Connection
-from guardcal.storage.tables import keys
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import keys
 
 _FINGERPRINT = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(keys.c.id), 0))
 

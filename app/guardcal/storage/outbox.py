@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from guardcal.domain.alerts import Alert, Notification, notification
-from guardcal.storage.database import Connection
-from guardcal.storage.tables import alerts, deliveries
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import alerts, deliveries
 
 _c = deliveries.c
 _BODY = TypeAdapter(Notification)

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Flag, Overrides, inherit
 from guardcal.storage.codecs import PIN
-from guardcal.storage.database import Connection
-from guardcal.storage.tables import SERVICE_WIDE, policies, stream_state, streams
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import SERVICE_WIDE, policies, stream_state, streams
 
 
 def lock(connection: Connection) -> None:

@@ -5,10 +5,9 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import Condition
-from guardcal.storage.score_reads import IS_ATTACK, IS_BENIGN
-from guardcal.storage.tables import (
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import Condition
+from guardcal.storage.db.tables import (
     alerts,
     deleted_streams,
     deliveries,
@@ -19,6 +18,7 @@ from guardcal.storage.tables import (
     stream_state,
     streams,
 )
+from guardcal.storage.scores.read import IS_ATTACK, IS_BENIGN
 
 STEP = 5_000
 

@@ -13,9 +13,9 @@ from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Pin, inherit
 from guardcal.storage import codecs
-from guardcal.storage.database import Connection
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import SERVICE_WIDE, stream_state, streams
 from guardcal.storage.policies import inherited
-from guardcal.storage.tables import SERVICE_WIDE, stream_state, streams
 
 _c = stream_state.c
 

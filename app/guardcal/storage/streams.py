@@ -16,9 +16,9 @@ from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.storage import policies
 from guardcal.storage.codecs import RECORD, SUMMARY
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import Condition, selected
-from guardcal.storage.tables import deleted_streams, stream_state, streams
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import Condition, selected
+from guardcal.storage.db.tables import deleted_streams, stream_state, streams
 
 _T = TypeVar("_T")
 

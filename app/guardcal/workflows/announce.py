@@ -7,7 +7,7 @@ from datetime import datetime
 from guardcal.domain.calibration.state import Finding
 from guardcal.domain.names import StreamName
 from guardcal.storage import alerts, outbox
-from guardcal.storage.database import Connection
+from guardcal.storage.db.database import Connection
 
 
 @dataclass(frozen=True)

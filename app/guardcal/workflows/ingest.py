@@ -11,8 +11,9 @@ from guardcal.domain.batch import Batch, Head, Receipt, Rows, append
 from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.stats.arrays import Ints
-from guardcal.storage import score_writes, streams
-from guardcal.storage.database import Connection, Database
+from guardcal.storage import streams
+from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.scores import write
 
 Heads = dict[StreamName, Head]
 
@@ -55,8 +56,8 @@ def _store(
     connection: Connection, heads: Heads, batches: Sequence[Batch], now: datetime
 ) -> list[Outcome]:
     keys = [(heads[b.stream].stream_id, b.idempotency_key or "") for b in batches]
-    receipts = score_writes.find_receipts(connection, {key for key in keys if key[1]})
-    new_receipts: score_writes.Receipts = {}
+    receipts = write.find_receipts(connection, {key for key in keys if key[1]})
+    new_receipts: write.Receipts = {}
     taken = _taken_ids(connection, heads, batches)
     written: list[Rows] = []
     outcomes: list[Outcome] = []
@@ -73,9 +74,9 @@ def _store(
             receipts[key] = new_receipts[key] = (batch.digest, receipt)
         outcomes.append(Stored(receipt, key[0], heads[batch.stream].last_seq))
     if written:
-        score_writes.add_scores(connection, written)
+        write.add_scores(connection, written)
         streams.advance(connection, heads.values())
-    score_writes.add_receipts(connection, new_receipts, now)
+    write.add_receipts(connection, new_receipts, now)
     return outcomes
 
 
@@ -97,7 +98,7 @@ def _taken_ids(
     taken = defaultdict[StreamName, set[str]](set)
     for name, ids in sent.items():
         if ids:
-            taken[name] = score_writes.stored_ids(connection, heads[name].stream_id, ids)
+            taken[name] = write.stored_ids(connection, heads[name].stream_id, ids)
     return taken
 
 

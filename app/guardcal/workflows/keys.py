@@ -7,7 +7,7 @@ from datetime import datetime
 from guardcal.domain.access import KEY_PREFIX, Caller, Key, Scope, digest_of
 from guardcal.domain.errors import NotFoundError
 from guardcal.storage import events, keys
-from guardcal.storage.database import Database
+from guardcal.storage.db.database import Database
 
 
 def create_key(

@@ -9,7 +9,7 @@ from guardcal.domain.errors import ConflictError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, check_certifiable, inherit
 from guardcal.storage import events, policies, states, streams
-from guardcal.storage.database import Connection, Database
+from guardcal.storage.db.database import Connection, Database
 
 
 def change_stream_policy(

@@ -10,7 +10,7 @@ from functools import partial
 from guardcal.domain.calibration.state import Span, State, Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
 from guardcal.storage import retention, states
-from guardcal.storage.database import Connection, Database
+from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.states import Snapshot
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend
 from guardcal.domain.scores import Scores
-from guardcal.storage import served, states
+from guardcal.storage import records, states
 from guardcal.storage.codecs import RECORD
-from guardcal.storage.database import Database
-from guardcal.storage.score_reads import ScoreReader
-from guardcal.storage.served import Current
+from guardcal.storage.db.database import Database
+from guardcal.storage.records import Current
+from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 from guardcal.workflows.announce import Audience, announce
 
@@ -117,7 +117,7 @@ def _commit(
         if not states.commit(connection, seen, state, record):
             return None
         if not earlier or published.record.version != earlier.record.version:
-            served.add_history(connection, seen.id, published, record)
+            records.add_history(connection, seen.id, published, record)
         if not earlier or published.findings != earlier.findings:
             announce(connection, audience, seen.id, seen.stream.name, published.findings, now)
     return Current(seen.stream.name, seen.id, seen.revision + 1, record)

@@ -4,9 +4,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from guardcal.domain.access import Caller, Selection
-from guardcal.storage import events, score_rows, states, streams
-from guardcal.storage.database import Database
-from guardcal.storage.score_rows import Criteria
+from guardcal.storage import events, states, streams
+from guardcal.storage.db.database import Database
+from guardcal.storage.scores import rows
+from guardcal.storage.scores.rows import Criteria
 
 
 def find(
@@ -15,7 +16,7 @@ def find(
     """For each stream with any match: how many, and their first and last seq."""
     with database.read() as connection:
         matches = {
-            stream_id: score_rows.matching(connection, stream_id, criteria)
+            stream_id: rows.matching(connection, stream_id, criteria)
             for stream_id in streams.names(connection, selection)
         }
     return {stream_id: match for stream_id, match in matches.items() if match[0]}
@@ -31,12 +32,10 @@ def remove(
     detail = {"by": by, "since": criteria.since, "until": criteria.until}
     with database.write() as connection:
         names = {id: n for id, n in streams.names(connection, selection).items() if id in matches}
-        removed = {
-            id: score_rows.delete(connection, id, criteria, *matches[id][1:]) for id in names
-        }
+        removed = {id: rows.delete(connection, id, criteria, *matches[id][1:]) for id in names}
         # A removed score must not go on making others late. Ingest waits only from here.
         for head in streams.lock(connection, names.values()).values() if names else ():
-            newest_at = score_rows.newest_live_time(connection, head.stream_id)
+            newest_at = rows.newest_live_time(connection, head.stream_id)
             streams.advance(connection, [replace(head, newest_at=newest_at)])
         for id, name in names.items():
             states.note_removal(connection, id, matches[id][1], now)

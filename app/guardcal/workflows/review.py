@@ -9,8 +9,9 @@ from guardcal.domain.access import Caller
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.scores import Label
-from guardcal.storage import events, reviews, states, streams
-from guardcal.storage.database import Database
+from guardcal.storage import events, states, streams
+from guardcal.storage.db.database import Database
+from guardcal.storage.scores import reviews
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from guardcal.cli.main import app
-from guardcal.storage.database import Database
-from guardcal.storage.tables import metadata
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.tables import metadata
 from tests.support.server import eventually
 from tests.support.tenants import ask
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.scores import read_parts
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.options import Layout
+from guardcal.files.scores import read_parts
 
 
 @pytest.fixture

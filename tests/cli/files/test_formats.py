@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from guardcal.cli.files import records
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.scores import read_parts
-from guardcal.cli.files.sheet import SHEET_ROWS
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files import records
+from guardcal.files.options import Layout
+from guardcal.files.scores import read_parts
+from guardcal.files.sheet import SHEET_ROWS
 
 SAVED = {
     "csv": "id,score\na,0.25\nb,0.5\n",

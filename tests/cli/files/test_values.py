@@ -3,8 +3,8 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from guardcal.cli.files.options import DecimalMark
 from guardcal.domain.times import to_micros
+from guardcal.files.options import DecimalMark
 
 
 @pytest.mark.parametrize(

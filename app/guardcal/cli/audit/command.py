@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from guardcal.cli.asking import Budget, Confidence, ask
-from guardcal.cli.files.options import File, Layout, with_layout
 from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import AsJson
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.options import File, Layout, with_layout
 
 
 class Rule(StrEnum):

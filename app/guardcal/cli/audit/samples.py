@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from guardcal.cli.files.columns import listed
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.scores import ScoreTable, read_parts
 from guardcal.domain.analysis.audits.samples import Sample, pool
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP
+from guardcal.files.columns import listed
+from guardcal.files.options import Layout
+from guardcal.files.scores import ScoreTable, read_parts
 
 MOST_DETECTORS = 100
 

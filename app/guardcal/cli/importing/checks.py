@@ -6,9 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
 
-from guardcal.cli.files.columns import Role
-from guardcal.cli.files.scores import ScoreTable
-from guardcal.cli.files.sheet import quoted
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import (
@@ -21,6 +18,9 @@ from guardcal.domain.names import (
     Text,
 )
 from guardcal.domain.times import to_micros
+from guardcal.files.columns import Role
+from guardcal.files.scores import ScoreTable
+from guardcal.files.sheet import quoted
 
 _MOST_AHEAD = timedelta(seconds=DEFAULT_MAX_CLOCK_SKEW_SECONDS)
 

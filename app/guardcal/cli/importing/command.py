@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.files.options import File, Layout, with_layout
+from guardcal.files.options import File, Layout, with_layout
 
 
 class Label(StrEnum):

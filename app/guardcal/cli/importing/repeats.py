@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from guardcal.cli.files.sheet import quoted
 from guardcal.cli.importing.staging import Rows, Staged
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.sheet import quoted
 
 _STEP = 20_000
 

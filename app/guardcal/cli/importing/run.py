@@ -11,9 +11,6 @@ from pathlib import Path
 import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.scores import ScoreTable, read_parts
-from guardcal.cli.files.text import naming
 from guardcal.cli.importing.checks import name_fault
 from guardcal.cli.importing.requests import requests_for
 from guardcal.cli.importing.sending import Sender, Tally
@@ -27,6 +24,9 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
+from guardcal.files.options import Layout
+from guardcal.files.scores import ScoreTable, read_parts
+from guardcal.files.text import naming
 from guardcal.runtime import clock
 from guardcal.text.numbers import counted
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from guardcal.cli.files.scores import ScoreTable
 from guardcal.cli.importing.checks import check_part
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.scores import ScoreTable
 
 MAX_STREAMS = 10_000
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from guardcal.cli.files.columns import listed
-from guardcal.cli.files.sheet import quoted
 from guardcal.cli.importing.checks import name_fault
 from guardcal.cli.importing.repeats import check_ids
 from guardcal.cli.importing.staging import Rows, Staged
@@ -15,6 +13,8 @@ from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.domain.scores import Label
+from guardcal.files.columns import listed
+from guardcal.files.sheet import quoted
 from guardcal.text.numbers import counted
 
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from guardcal.cli.files.columns import listed
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.columns import listed
 
 IsKey = Callable[[str], bool]
 _SHARED = ("source", "detector", "label")

@@ -6,8 +6,8 @@ from guardcal.domain.analysis.intervals import Sample, sample_of
 from guardcal.domain.calibration.state import Published, State
 from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.scores import Scores
-from guardcal.storage.database import Connection
-from guardcal.storage.score_reads import ScoreReader
+from guardcal.storage.db.database import Connection
+from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 
 

@@ -4,10 +4,10 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from guardcal.cli.files.header import Header, find_header
-from guardcal.cli.files.numbers import looks_numeric
-from guardcal.cli.files.sheet import SHEET_ROWS, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.header import Header, find_header
+from guardcal.files.numbers import looks_numeric
+from guardcal.files.sheet import SHEET_ROWS, Sheet, is_export, quoted
 from guardcal.text.numbers import counted
 
 _MAX_CELL_CHARACTERS = 2**24

@@ -15,7 +15,7 @@ from weakref import WeakSet
 import psycopg
 import sqlalchemy as sa
 
-from guardcal.storage.engines import cause
+from guardcal.storage.db.engines import cause
 
 PATIENCE_SECONDS = 5
 

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from dateutil import parser
 
-from guardcal.cli.files.sheet import CellError, Sheet, quoted
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.times import to_micros
+from guardcal.files.sheet import CellError, Sheet, quoted
 from guardcal.stats.arrays import Ints
 
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?")

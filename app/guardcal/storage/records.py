@@ -10,10 +10,10 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published
 from guardcal.domain.names import StreamName
 from guardcal.storage.codecs import RECORD
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import among
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import among
+from guardcal.storage.db.tables import history, stream_state, streams
 from guardcal.storage.streams import named
-from guardcal.storage.tables import history, stream_state, streams
 
 _c = stream_state.c
 _CURRENT = sa.select(

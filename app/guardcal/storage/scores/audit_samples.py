@@ -16,9 +16,9 @@ from guardcal.domain.policy import Flag, inherit, mirror
 from guardcal.domain.scores import NO_GROUP
 from guardcal.stats.arrays import Floats
 from guardcal.storage import policies, streams
-from guardcal.storage.database import Connection
-from guardcal.storage.score_reads import IS_ATTACK, IS_BENIGN
-from guardcal.storage.tables import scores
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import scores
+from guardcal.storage.scores.read import IS_ATTACK, IS_BENIGN
 
 MOST_BENIGN = 200_000
 MOST_ATTACKS = 200_000

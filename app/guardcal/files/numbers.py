@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from guardcal.cli.files.options import DecimalMark
-from guardcal.cli.files.sheet import CellError, Sheet
+from guardcal.files.options import DecimalMark
+from guardcal.files.sheet import CellError, Sheet
 from guardcal.stats.arrays import Floats
 
 

@@ -7,9 +7,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from guardcal.domain.scores import Label
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import Condition, among
-from guardcal.storage.tables import scores
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import Condition, among
+from guardcal.storage.db.tables import scores
 
 _c = scores.c
 

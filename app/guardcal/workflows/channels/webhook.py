@@ -14,7 +14,7 @@ from functools import cache
 import httpx
 
 from guardcal.storage import outbox
-from guardcal.storage.database import Connection, Database
+from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.outbox import Delivery
 
 log = logging.getLogger(__name__)

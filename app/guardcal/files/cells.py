@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.records import DECODER
-from guardcal.cli.files.shapes import as_cell
-from guardcal.cli.files.sheet import CellError, Sheet, is_export, quoted
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.options import Layout
+from guardcal.files.records import DECODER
+from guardcal.files.shapes import as_cell
+from guardcal.files.sheet import CellError, Sheet, is_export, quoted
 from guardcal.text.spreadsheets import unescape_cell
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from guardcal.cli.files.columns import listed, named, plain
-from guardcal.cli.files.sheet import CellError, Sheet
-from guardcal.cli.files.text import open_sheets
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.scores import Label
+from guardcal.files.columns import listed, named, plain
+from guardcal.files.sheet import CellError, Sheet
+from guardcal.files.text import open_sheets
 from guardcal.text.spreadsheets import escape_cell, unescape_cell
 
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,/:eE+ -]*")

@@ -12,9 +12,9 @@ from guardcal.domain.access import Selection
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.storage.codecs import RECORD, SUMMARY
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import selected
-from guardcal.storage.tables import stream_state, streams
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import selected
+from guardcal.storage.db.tables import stream_state, streams
 
 
 @dataclass(frozen=True)

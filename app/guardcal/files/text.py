@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 
-from guardcal.cli.files.delimited import delimited_sheets
-from guardcal.cli.files.records import json_sheets
-from guardcal.cli.files.sheet import Sheet, quoted
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.delimited import delimited_sheets
+from guardcal.files.records import json_sheets
+from guardcal.files.sheet import Sheet, quoted
 
 HEAD_LINES = 200
 # After a comment or a code fence it is still meant as JSON, and is best refused as JSON.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from guardcal.cli.files.numbers import looks_numeric
+from guardcal.files.numbers import looks_numeric
 
 # With this delimiter, which no text has, a line is one cell and "0,5" stays whole.
 _ONE_COLUMN = "\x1f"

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from guardcal.domain.access import EVERY_SOURCE, Selection
-from guardcal.storage.database import Connection
+from guardcal.storage.db.database import Connection
 
 Condition = sa.ColumnElement[bool]
 

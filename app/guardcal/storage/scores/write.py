@@ -12,10 +12,10 @@ from pydantic_core import to_json
 from guardcal.domain.batch import Details, Receipt, Rows
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
-from guardcal.storage import pgcopy
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import each_of, is_sqlite
-from guardcal.storage.tables import receipts, scores
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import each_of, is_sqlite
+from guardcal.storage.db.tables import receipts, scores
+from guardcal.storage.scores import pgcopy
 
 ReceiptKey = tuple[int, str]
 """A stream's id and an Idempotency-Key."""

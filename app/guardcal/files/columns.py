@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Collection
 from typing import Literal
 
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.sheet import quoted
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.options import Layout
+from guardcal.files.sheet import quoted
 
 Role = Literal["score", "source", "detector", "label", "id", "time", "group", "tags"]
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from guardcal.cli.files.cells import label_reader, read_name, read_tags, text_reader
-from guardcal.cli.files.columns import (
+from guardcal.domain.batch import NO_TIME
+from guardcal.domain.errors import InvalidInputError
+from guardcal.files.cells import label_reader, read_name, read_tags, text_reader
+from guardcal.files.columns import (
     MAYBE_DETECTOR,
     Role,
     chosen,
@@ -18,13 +20,11 @@ from guardcal.cli.files.columns import (
     plain,
     suggests,
 )
-from guardcal.cli.files.numbers import ScoreReader
-from guardcal.cli.files.options import Layout
-from guardcal.cli.files.sheet import Sheet, quoted
-from guardcal.cli.files.text import open_sheets
-from guardcal.cli.files.times import TimeReader, join_date
-from guardcal.domain.batch import NO_TIME
-from guardcal.domain.errors import InvalidInputError
+from guardcal.files.numbers import ScoreReader
+from guardcal.files.options import Layout
+from guardcal.files.sheet import Sheet, quoted
+from guardcal.files.text import open_sheets
+from guardcal.files.times import TimeReader, join_date
 from guardcal.stats.arrays import Bools, Floats, Ints
 
 Texts = list[str | None]

@@ -10,12 +10,12 @@ from guardcal.domain.analysis.plotted_scores import Trace
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
-from guardcal.storage import served
+from guardcal.storage import records
 from guardcal.storage.codecs import RECORD
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import among
-from guardcal.storage.score_reads import IS_BENIGN
-from guardcal.storage.tables import history, scores
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import among
+from guardcal.storage.db.tables import history, scores
+from guardcal.storage.scores.read import IS_BENIGN
 
 _c = scores.c
 _NEXT = (
@@ -51,7 +51,7 @@ def spread_thresholds(
 ) -> list[tuple[int, Threshold]]:
     """Up to `count` of the thresholds served since a score arrived, each with its last seq."""
     first = connection.execute(_NEXT, {"stream": stream_id, "seq": first_seq}).first()
-    earlier = served.past(connection, stream_id, at=first.received_at) if first else []
+    earlier = records.past(connection, stream_id, at=first.received_at) if first else []
     oldest = sa.select(sa.func.min(history.c.version)).where(history.c.stream_id == stream_id)
     first_version = earlier[0].version if earlier else connection.scalar(oldest) or 1
     query = sa.select(history.c.seq, history.c.record).where(

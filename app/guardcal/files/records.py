@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from guardcal.cli.files.shapes import IsKey, rows_in
-from guardcal.cli.files.sheet import SHEET_ROWS, Sheet, quoted
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.shapes import IsKey, rows_in
+from guardcal.files.sheet import SHEET_ROWS, Sheet, quoted
 
 MAX_DOCUMENT_CHARACTERS = 250_000_000
 _FILLED = re.compile(r"\S")

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from guardcal.domain.analysis.review import REVIEWS_IN_RATE, Reviewable
 from guardcal.domain.scores import Label
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import among
-from guardcal.storage.score_reads import IS_BENIGN
-from guardcal.storage.tables import scores
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import among
+from guardcal.storage.db.tables import scores
+from guardcal.storage.scores.read import IS_BENIGN
 
 _c = scores.c
 

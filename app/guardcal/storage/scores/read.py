@@ -16,10 +16,10 @@ from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Ints
-from guardcal.storage import pgcopy
-from guardcal.storage.database import Connection
-from guardcal.storage.dialect import among, is_sqlite
-from guardcal.storage.tables import scores
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import among, is_sqlite
+from guardcal.storage.db.tables import scores
+from guardcal.storage.scores import pgcopy
 
 _c = scores.c
 _KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?")

@@ -11,8 +11,8 @@ import psycopg
 import sqlalchemy as sa
 
 from guardcal.domain.errors import UnavailableError
-from guardcal.storage.engines import cause, open_engine
-from guardcal.storage.heartbeat import Heartbeat
+from guardcal.storage.db.engines import cause, open_engine
+from guardcal.storage.db.heartbeat import Heartbeat
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from alembic.util import CommandError
 
 import guardcal
 from guardcal.domain.errors import GuardcalError
-from guardcal.storage.database import Connection, Database
-from guardcal.storage.engines import cause, place
+from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.db.engines import cause, place
 
 _LOCK_ID = int.from_bytes(b"guardcal")
 
