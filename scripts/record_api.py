@@ -7,11 +7,11 @@ import csv
 import json
 import tempfile
 
-from guardcal.api.app import create_api
+from guardcal.web.app import create_api
 from tests.support.needs import ROOT
 from tests.support.server import Server
 
-EXAMPLES = ROOT / "app/guardcal/api/examples.json"
+EXAMPLES = ROOT / "app/guardcal/web/api/examples.json"
 SNAPSHOT = ROOT / "docs/openapi.json"
 SCORES = ROOT / "app/guardcal/runtime/demo_data/profanity.csv"
 

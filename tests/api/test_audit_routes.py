@@ -4,11 +4,11 @@ from dataclasses import asdict
 
 import pytest
 
-from guardcal.api.audits import MOST_WAITING, _in_turn
 from guardcal.domain.analysis.audits.rules import RulesQuestion, audit_rules
 from guardcal.domain.analysis.audits.samples import pool
 from guardcal.domain.analysis.audits.transfer import TransferQuestion, audit_transfer
 from guardcal.domain.errors import UnavailableError
+from guardcal.web.api.audits import MOST_WAITING, _in_turn
 from tests.support import injections
 
 

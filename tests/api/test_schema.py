@@ -3,7 +3,7 @@ import subprocess
 
 import jsonschema_rs
 
-from guardcal.api.app import create_api
+from guardcal.web.app import create_api
 from tests.support.needs import ROOT
 from tests.support.server import GUARDCAL
 

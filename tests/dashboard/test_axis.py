@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from guardcal.dashboard.axis import MAX_TICKS, axis_for, axis_over
+from guardcal.web.dashboard.axis import MAX_TICKS, axis_for, axis_over
 
 rng = np.random.default_rng(0)
 finite = st.floats(allow_nan=False, allow_infinity=False)

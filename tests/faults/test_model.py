@@ -18,7 +18,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from guardcal.api import app
+from guardcal.web import app
 from tests.support.oracle import oracle_threshold
 from tests.support.server import environment
 

@@ -10,7 +10,7 @@ import psutil
 import psycopg
 import pytest
 
-from guardcal.api.bodies import MAX_REQUESTS
+from guardcal.web.body_limits import MAX_REQUESTS
 from tests.support.load import sql, stored
 from tests.support.problems import refused
 from tests.support.server import Server, eventually

@@ -58,7 +58,7 @@ def serve(
         _load_demo(settings)
     with _shared_folder(workers):
         uvicorn.run(
-            "guardcal.api.app:create_app" if workers == 1 else "guardcal.cli.worker:create_app",
+            "guardcal.web.app:create_app" if workers == 1 else "guardcal.cli.worker:create_app",
             factory=True,
             host=host,
             port=port,

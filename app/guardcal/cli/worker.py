@@ -9,9 +9,9 @@ from contextlib import closing
 
 from starlette.types import ASGIApp
 
-from guardcal.api import app
 from guardcal.runtime.settings import load_settings
 from guardcal.storage.db.database import Database
+from guardcal.web import app
 
 
 def create_app() -> ASGIApp:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from guardcal.api.app import create_api
+from guardcal.web.app import create_api
 from tests.support.tenants import ask
 
 S = "/v1/sources/{source}"

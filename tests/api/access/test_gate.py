@@ -6,9 +6,9 @@ import httpx
 import pytest
 from starlette.responses import Response
 
-from guardcal.api.gate import Gate
 from guardcal.runtime.service import Service
 from guardcal.runtime.settings import load_settings
+from guardcal.web.auth import Gate
 
 
 @pytest.fixture

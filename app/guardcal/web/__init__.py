@@ -1,0 +1,1 @@
+"""The HTTP server: what the API and the dashboard share, and the application."""

@@ -1,0 +1,107 @@
+"""The audits, on stored streams."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter
+from pydantic import ConfigDict, Field
+
+from guardcal.domain.access import EVERY_SOURCE, Caller, Selection
+from guardcal.domain.analysis.audits import rules, transfer
+from guardcal.domain.analysis.audits.samples import pool
+from guardcal.domain.analysis.questions import Question, Size
+from guardcal.domain.errors import UnavailableError
+from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceGlob
+from guardcal.runtime.service import Service
+from guardcal.storage.scores.audit_samples import Evidence, SourceRead, read_evidence
+from guardcal.web.dependencies import Admin, TheService
+
+router = APIRouter(tags=["Audits"])
+
+MOST_WAITING = 16
+
+T = TypeVar("T")
+
+# One audit at a time, on a thread that serves no other request, bounds what they all can take.
+_auditor = ThreadPoolExecutor(1, thread_name_prefix="audit")
+_places = threading.BoundedSemaphore(MOST_WAITING)
+
+
+class Streams(Question):
+    model_config = ConfigDict(strict=True)
+
+    detector: DetectorName = DEFAULT_DETECTOR
+    sources: Annotated[list[SourceGlob], Field(min_length=1, max_length=100)] = Field(
+        [EVERY_SOURCE], description="Names, in which * stands for any characters."
+    )
+    newest: Size | None = Field(None, description="Use only so many benign scores of each source.")
+
+
+class TransferBody(transfer.TransferQuestion, Streams):
+    pass
+
+
+class RulesBody(rules.RulesQuestion, Streams):
+    pass
+
+
+@dataclass(frozen=True)
+class StoredTransferAudit(transfer.TransferAudit):
+    """`folds` are in order of measured FPR, worst first."""
+
+    detector: str
+    sources: list[SourceRead]
+
+
+@dataclass(frozen=True)
+class StoredRulesAudit(rules.RulesAudit):
+    """`expected_gap`, from `low` to `high`, is the recall that the loose rule should add."""
+
+    detector: str
+    sources: list[SourceRead]
+
+
+@router.post("/v1/audits/transfer")
+async def audit_transfer(
+    body: TransferBody, caller: Admin, service: TheService
+) -> StoredTransferAudit:
+    """How each source fares under a threshold chosen from the others. Stores nothing."""
+
+    def run() -> StoredTransferAudit:
+        found = _read(service, caller, body)
+        audit = transfer.audit_transfer(found.samples, body, found.flag)
+        return StoredTransferAudit(**vars(audit), detector=body.detector, sources=found.sources)
+
+    return await _in_turn(run)
+
+
+@router.post("/v1/audits/rules")
+async def audit_rules(body: RulesBody, caller: Admin, service: TheService) -> StoredRulesAudit:
+    """What allowing more outliers buys in recall, with the sources pooled. Stores nothing."""
+    body.check_order()
+
+    def run() -> StoredRulesAudit:
+        found = _read(service, caller, body)
+        audit = rules.audit_rules(pool(found.samples.values()), body, found.flag)
+        return StoredRulesAudit(**vars(audit), detector=body.detector, sources=found.sources)
+
+    return await _in_turn(run)
+
+
+def _read(service: Service, caller: Caller, body: Streams) -> Evidence:
+    visible = Selection(caller.sources, detector=body.detector)
+    with service.database.read() as connection:
+        return read_evidence(connection, visible, body.sources, body.newest)
+
+
+async def _in_turn(work: Callable[[], T]) -> T:
+    if not _places.acquire(blocking=False):
+        raise UnavailableError(f"{MOST_WAITING} audits are already under way. Try again shortly.")
+    try:
+        return await asyncio.wrap_future(_auditor.submit(work))
+    finally:
+        _places.release()

@@ -1,0 +1,31 @@
+"""Liveness and readiness."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fastapi import APIRouter
+
+from guardcal.web.dependencies import TheService
+
+router = APIRouter(tags=["Operations"])
+
+
+@dataclass(frozen=True)
+class Health:
+    status: Literal["ok", "degraded"]
+
+
+@router.get("/healthz")
+async def liveness() -> Health:
+    """The process is answering."""
+    return Health("ok")
+
+
+@router.get("/readyz")
+async def readiness(service: TheService) -> Health:
+    """Thresholds are in memory; the port opens only once they are.
+
+    Without its database a replica is `degraded` but still ready. Every replica loses the
+    database at the same moment, and taking them all away would stop threshold reads too.
+    """
+    return Health("ok" if service.database_up else "degraded")

@@ -1,0 +1,132 @@
+"""Prometheus metrics. Those of streams come from stored state, so every replica agrees."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import get_args
+
+from anyio import CapacityLimiter, move_on_after, to_thread
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from guardcal.domain.access import Caller, Selection
+from guardcal.domain.alerts import Alert
+from guardcal.domain.calibration.record import Status, Threshold
+from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.errors import UnavailableError
+from guardcal.runtime import clock
+from guardcal.runtime.service import Service
+from guardcal.storage import alerts, backlog, metrics, outbox
+from guardcal.storage.db.database import Connection
+from guardcal.storage.metrics import Reading
+from guardcal.web.dependencies import Reader, TheService
+
+router = APIRouter(tags=["Operations"])
+
+DATABASE_WAIT_SECONDS = 5
+"""Half of the time that Prometheus gives a scrape by default."""
+
+# Not the requests' threads: when those are all busy, a scrape is needed most.
+_reading, _writing = CapacityLimiter(1), CapacityLimiter(1)
+
+_LABELS = ["source", "detector"]
+_PER_STREAM: dict[str, tuple[str, Callable[[Threshold, Summary], float | None]]] = {
+    "threshold": ("The threshold being served.", lambda r, _: r.threshold),
+    "budget_ratio": ("The highest acceptable false-positive rate.", lambda r, _: r.budget),
+    "window_scores": ("Scores in the window.", lambda r, _: r.n),
+    "benign_median": ("Median of the current scores.", lambda _, s: s.median.current.value),
+    "benign_p99": ("p99 of the current scores.", lambda _, s: s.p99.current.value),
+    "baseline_median": ("Median of the baseline.", lambda _, s: s.median.baseline.value),
+    "baseline_p99": ("p99 of the baseline.", lambda _, s: s.p99.baseline.value),
+    "measured_scores": ("Recent scores that met a threshold.", lambda _, s: s.measured_fpr.total),
+    "measured_flags": ("Measured scores that were flagged.", lambda _, s: s.measured_fpr.count),
+}
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(request: Request, caller: Reader, service: TheService) -> Response:
+    """A key that is limited to some sources gets only its own streams' series."""
+    stored = await _stored_if_available(service, caller)
+    families = [*stored, _gauge("database_up", "Whether the database answered.", bool(stored))]
+    if caller.sees_everything:
+        families += request.app.state.meters.collect()
+    text = await to_thread.run_sync(generate_latest, _Scrape(families), limiter=_writing)
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]:
+    """All or nothing: the rules take a missing alert as resolved if the database is up."""
+
+    def read() -> list[Metric]:
+        with service.database.read() as connection:
+            return list(_stored(connection, service, caller))
+
+    if service.database_up:
+        with suppress(UnavailableError), move_on_after(DATABASE_WAIT_SECONDS):
+            return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
+    return []
+
+
+def _stored(connection: Connection, service: Service, caller: Caller) -> Iterator[Metric]:
+    settings, selection = service.settings, Selection(caller.sources)
+    yield from _streams(metrics.of_oldest(connection, selection, settings.max_metric_streams))
+    # Only the number of streams bounds these: one past the limit above must still page someone.
+    yield _alerts(alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing"))
+    if caller.sees_everything:
+        yield from _work(connection)
+
+
+def _streams(found: Iterable[Reading]) -> Iterator[Metric]:
+    families = {name: _family(name, help) for name, (help, _) in _PER_STREAM.items()}
+    status = _family("threshold_status", "1 for the stream's status.", "status")
+    heard = _family("last_score_timestamp_seconds", "When a benign score last arrived.")
+    for stream in found:
+        labels = [stream.record.source, stream.record.detector]
+        for name, (_, read) in _PER_STREAM.items():
+            if (value := read(stream.record, stream.summary)) is not None:
+                families[name].add_metric(labels, value)
+        for each in get_args(Status):
+            status.add_metric([*labels, each], each == stream.record.status)
+        if stream.last_score_at:
+            heard.add_metric(labels, stream.last_score_at.timestamp())
+    yield from (*families.values(), status, heard)
+
+
+def _alerts(firing: Iterable[Alert]) -> Metric:
+    family = _family("alert_firing", "1 for each open alert.", "kind", "severity")
+    for alert in firing:
+        family.add_metric([alert.source, alert.detector, alert.kind, alert.severity], 1)
+    return family
+
+
+def _work(connection: Connection) -> Iterator[Metric]:
+    now = clock.now()
+    behind = backlog.measure(connection, now)
+    waiting, oldest = outbox.backlog(connection)
+    yield _gauge("streams", "Streams stored.", behind.streams)
+    yield _gauge("failing_streams", "Streams whose recalibration fails.", behind.failing_streams)
+    yield _gauge("recalibration_backlog_scores", "Scores not yet taken in.", behind.unseen_scores)
+    yield _gauge("recalibration_lag_seconds", "How long work has waited.", behind.lag_seconds)
+    yield _gauge("webhooks_pending", "Notifications not yet delivered.", waiting)
+    help = "When the oldest undelivered notification was made."
+    yield _gauge("oldest_webhook_timestamp_seconds", help, oldest.timestamp() if oldest else None)
+
+
+def _family(name: str, help: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"guardcal_{name}", help, labels=[*_LABELS, *labels])
+
+
+def _gauge(name: str, help: str, value: float | None) -> Metric:
+    """With no value, it has no series."""
+    return GaugeMetricFamily(f"guardcal_{name}", help, value)

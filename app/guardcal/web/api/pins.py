@@ -1,0 +1,57 @@
+"""Overriding the calibrated threshold by hand."""
+
+from typing import Annotated, Self
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field, model_validator
+
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.names import NO_NUL_PATTERN
+from guardcal.domain.policy import Pin
+from guardcal.runtime import clock
+from guardcal.storage.codecs import RECORD
+from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, TheService
+from guardcal.web.fields import MAX_ID, STRICT_KEYS, Instant, StrictFinite
+from guardcal.workflows import intervene
+
+router = APIRouter(tags=["Thresholds"])
+
+
+class PinBody(BaseModel):
+    """Either a `threshold`, or a `version` from the history to roll back to."""
+
+    model_config = STRICT_KEYS | {
+        "json_schema_extra": {"examples": [{"threshold": 0.5, "note": "during the launch"}]}
+    }
+
+    threshold: StrictFinite | None = None
+    version: Annotated[int, Field(strict=True, ge=1, le=MAX_ID)] | None = None
+    expires_at: Instant | None = None
+    note: Annotated[str, Field(max_length=500, pattern=NO_NUL_PATTERN)] | None = None
+
+    @model_validator(mode="after")
+    def _one_number(self) -> Self:
+        if (self.threshold is None) == (self.version is None):
+            raise ValueError("needs either threshold or version, and not both")
+        return self
+
+
+@router.put(f"{STREAM}/pin")
+def pin(body: PinBody, stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
+    """Serve this threshold until the pin expires or is deleted. Calibration goes on beneath."""
+    now, threshold = clock.now(), body.threshold
+    if body.expires_at and body.expires_at <= now:
+        raise InvalidInputError("expires_at: must be in the future.")
+    if threshold is None:
+        threshold = intervene.threshold_of_version(service.database, stream, body.version or 0)
+    new = Pin(threshold, body.expires_at, body.note)
+    stream_id = intervene.set_pin(service.database, stream, new, caller, now)
+    return RECORD.validate_json(service.calibrator.catch_up(stream_id))
+
+
+@router.delete(f"{STREAM}/pin")
+def unpin(stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
+    """Go back to the calibrated threshold."""
+    stream_id = intervene.set_pin(service.database, stream, None, caller, clock.now())
+    return RECORD.validate_json(service.calibrator.catch_up(stream_id))

@@ -1,0 +1,44 @@
+"""Completing the OpenAPI schema with what FastAPI cannot see."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from guardcal.web.api.score_bodies import ScoresBody
+from guardcal.web.problems import MEDIA_TYPE, Problem
+
+DESCRIPTION = """\
+Post the scores that a guardrail's detector gave to benign traffic, and fetch a threshold whose
+false-positive rate is certified to a budget.
+
+Errors are `application/problem+json`. Unknown fields and query parameters are refused.
+Replies may gain fields, and every enumeration may gain values.
+"""
+
+_REFERENCE = "#/components/schemas/{model}"
+_EXAMPLES = Path(__file__).with_name("examples.json")
+"""Replies of a real service, by operation: see scripts/record_api.py."""
+
+
+def complete(schema: dict[str, Any]) -> None:
+    """Add the body that is parsed by hand, example replies, and our errors for FastAPI's."""
+    models = schema["components"]["schemas"]
+    body = ScoresBody.model_json_schema(ref_template=_REFERENCE)
+    models |= body.pop("$defs") | {
+        "ScoresBody": body,
+        "Problem": TypeAdapter(Problem).json_schema(),
+    }
+    del models["HTTPValidationError"], models["ValidationError"]
+    content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    examples = json.loads(_EXAMPLES.read_bytes())
+    for path in schema["paths"].values():
+        for operation in path.values():
+            if example := examples.get(operation["operationId"]):
+                operation["responses"]["200"]["content"]["application/json"]["example"] = example
+            operation["responses"].pop("422", None)
+            operation["responses"] |= {
+                "4XX": {"description": "Refused; `detail` says why.", "content": content},
+                "503": {"description": "Try again after `Retry-After`.", "content": content},
+            }

@@ -1,0 +1,65 @@
+"""Posting scores."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
+from guardcal.runtime import clock
+from guardcal.web.api.score_bodies import parse_batch
+from guardcal.web.dependencies import STREAM, AnyCaller, TheService, WriteStream
+
+router = APIRouter(tags=["Scores"])
+
+_SCORES_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/ScoresBody"}}},
+    }
+}
+
+
+@dataclass(frozen=True)
+class Posted:
+    accepted: int
+    duplicates: int
+    threshold: Threshold | None = None
+
+
+@router.post(f"{STREAM}/scores", response_model=Posted, openapi_extra=_SCORES_BODY)
+async def post_scores(
+    request: Request,
+    stream: WriteStream,
+    caller: AnyCaller,
+    service: TheService,
+    wait: Annotated[
+        bool, Query(description="Recalibrate first, and add `threshold` to the reply.")
+    ] = False,
+    idempotency_key: Annotated[
+        str | None, Header(description="A retry with the same key and body counts once.")
+    ] = None,
+) -> Response:
+    """Store all of the scores or none. The reply means that they are committed."""
+    # The body is validated straight from its bytes, at twice the speed of parsing it first.
+    body = await request.body()
+    batch = parse_batch(body, stream, idempotency_key, service.settings, clock.now())
+    if not caller.has("admin") and batch.attack.any():
+        raise ForbiddenError("Posting attack scores needs the admin scope.")
+    stored = await asyncio.wrap_future(service.writer.submit(batch))
+    receipt = stored.receipt
+    if not receipt.replayed:
+        request.app.state.meters.count_scores(receipt)
+    reply = f'"accepted":{receipt.accepted},"duplicates":{receipt.duplicates}'
+    if wait:
+        record = "null"
+        # The scores are stored, so an error here would only invite sending them twice.
+        with suppress(UnavailableError, NotFoundError):
+            record = await run_in_threadpool(service.calibrator.catch_up, stored.stream_id)
+        reply += f',"threshold":{record if caller.has("read") else "null"}'
+    headers = {"Idempotent-Replayed": "true"} if receipt.replayed else None
+    return Response(f"{{{reply}}}", headers=headers, media_type="application/json")

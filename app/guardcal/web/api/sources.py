@@ -1,0 +1,82 @@
+"""Listing and deleting streams."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from fastapi import APIRouter
+
+from guardcal.domain.calibration.record import AlertKind, Caveat, Reason, Status
+from guardcal.domain.calibration.summary import DriftStatus
+from guardcal.runtime import clock
+from guardcal.stats.rates import Rate, rate_of
+from guardcal.storage import streams
+from guardcal.storage.streams import Overview
+from guardcal.web import paging
+from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, Selected, TheService
+from guardcal.workflows import intervene
+
+router = APIRouter(tags=["Streams"])
+
+
+@dataclass(frozen=True)
+class StreamSummary:
+    source: str
+    detector: str
+    status: Status
+    reason: Reason | None
+    threshold: float | None
+    n: int
+    measured_fpr: Rate
+    drift: DriftStatus
+    warnings: tuple[Caveat, ...]
+    alerts: tuple[AlertKind, ...]
+    created_at: datetime
+    last_score_at: datetime | None
+
+
+@dataclass(frozen=True)
+class SourcePage:
+    sources: list[StreamSummary]
+    next_cursor: str | None
+
+
+@router.get("/v1/sources")
+def list_sources(
+    selection: Selected,
+    service: TheService,
+    limit: paging.Limit = paging.DEFAULT_LIMIT,
+    cursor: paging.Cursor = None,
+) -> SourcePage:
+    """An item for each source and detector, in name order."""
+    after = paging.stream_name(cursor)
+    with service.database.read() as connection:
+        found = streams.overviews(connection, selection, limit=limit + 1, after=after)
+    return SourcePage(
+        *paging.page(list(map(_summary, found)), limit, lambda s: (s.source, s.detector))
+    )
+
+
+def _summary(stream: Overview) -> StreamSummary:
+    record, summary = stream.record, stream.summary
+    return StreamSummary(
+        **vars(stream.name),
+        status=record.status if record else "warming_up",
+        reason=record.reason if record else None,
+        threshold=record.threshold if record else None,
+        n=record.n if record else 0,
+        measured_fpr=summary.measured_fpr if summary else rate_of(0, 0),
+        drift=summary.status if summary else "warming_up",
+        warnings=record.warnings if record else (),
+        alerts=record.alerts if record else (),
+        created_at=stream.created_at,
+        last_score_at=stream.last_score_at,
+    )
+
+
+@router.delete(STREAM, status_code=204)
+def delete_source(stream: AdminStream, caller: AnyCaller, service: TheService) -> None:
+    """Delete one stream, with its scores and history. Its open alerts resolve."""
+    audience = service.settings.audience
+    stream_id = intervene.delete_stream(service.database, stream, audience, caller, clock.now())
+    service.calibrator.windows.put(stream_id, None)
+    service.thresholds.refresh()

@@ -1,0 +1,108 @@
+"""Reading thresholds: the one being served, a what-if, an earlier one, or all of them."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from guardcal.domain.calibration.choice import what_if
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.window import Evidence, extend
+from guardcal.domain.errors import InvalidInputError, NotFoundError
+from guardcal.domain.names import StreamName
+from guardcal.runtime.reading import serving
+from guardcal.runtime.service import Service
+from guardcal.storage import records, streams
+from guardcal.storage.codecs import RECORD
+from guardcal.web import paging
+from guardcal.web.api.freshness import conditional, entries_for, entry_for
+from guardcal.web.dependencies import STREAM, ReadStream, Selected, TheService
+from guardcal.web.fields import Budget, Confidence, Instant
+
+router = APIRouter(tags=["Thresholds"])
+
+NOT_MODIFIED: dict[int | str, dict[str, Any]] = {
+    304: {"description": "The `If-None-Match` header holds the current `ETag`."}
+}
+
+
+@dataclass(frozen=True)
+class ThresholdPage:
+    thresholds: list[Threshold]
+    next_cursor: str | None
+
+
+@router.get(f"{STREAM}/threshold", response_model=Threshold, responses=NOT_MODIFIED)
+async def get_threshold(
+    request: Request,
+    stream: ReadStream,
+    service: TheService,
+    budget: Annotated[Budget | None, Query(description="A what-if; nothing is stored.")] = None,
+    confidence: Annotated[Confidence | None, Query(description="A what-if.")] = None,
+    at: Annotated[Instant | None, Query(description="What was served at this time.")] = None,
+) -> Response:
+    """Flag scores strictly beyond `threshold`. While it is null, use your own fallback."""
+    changes = {k: v for k, v in {"budget": budget, "confidence": confidence}.items() if v}
+    if at and changes:
+        raise InvalidInputError("at: cannot be combined with budget or confidence.")
+    if at:
+        record = await run_in_threadpool(_served_at, service, stream, at)
+    elif changes:
+        record = await run_in_threadpool(_what_if, service, stream, changes)
+    else:
+        entry = await entry_for(service, stream)
+        return conditional(request.scope, entry.body, entry.etag)
+    return conditional(request.scope, RECORD.dump_json(record))
+
+
+def _served_at(service: Service, stream: StreamName, at: datetime) -> Threshold:
+    with service.database.read() as connection:
+        found = records.past(connection, streams.require(connection, stream), at=at)
+    if not found:
+        raise NotFoundError(f"The history of {stream} begins after {at.isoformat()}.")
+    return found[0]
+
+
+def _what_if(service: Service, name: StreamName, changes: dict[str, Any]) -> Threshold:
+    found = serving(service, name)
+    stream, bounds = found.snapshot.stream, found.published.bounds
+    with service.database.read() as connection:
+        scores = found.scores(connection)
+    evidence = extend(Evidence(bounds), scores, bounds, stream.tuning.max_attacks)
+    altered = replace(stream, policy=replace(stream.policy, **changes))
+    return what_if(altered, found.state, evidence, found.published.record)
+
+
+@router.get("/v1/thresholds", response_model=ThresholdPage, responses=NOT_MODIFIED)
+async def list_thresholds(
+    request: Request,
+    selection: Selected,
+    service: TheService,
+    limit: paging.Limit = paging.DEFAULT_LIMIT,
+    cursor: paging.Cursor = None,
+) -> Response:
+    """The threshold of every stream that the key may read, in name order."""
+    after = paging.stream_name(cursor)
+    entries = [e for e in await entries_for(service, selection) if not after or e[0] > after]
+    entries, next_cursor = paging.page(entries, limit, lambda e: (e[0].source, e[0].detector))
+    records = b",".join(entry.body for _, entry in entries)
+    body = b'{"thresholds":[%b],"next_cursor":%b}' % (records, json.dumps(next_cursor).encode())
+    return conditional(request.scope, body)
+
+
+@router.get(f"{STREAM}/history")
+def get_history(
+    stream: ReadStream,
+    service: TheService,
+    limit: paging.Limit = paging.DEFAULT_LIMIT,
+    cursor: paging.Cursor = None,
+) -> ThresholdPage:
+    """Each version as it was first served, newest first."""
+    before = paging.position(cursor)
+    with service.database.read() as connection:
+        stream_id = streams.require(connection, stream)
+        found = records.past(connection, stream_id, limit=limit + 1, before_version=before)
+    return ThresholdPage(*paging.page(found, limit, lambda record: record.version))

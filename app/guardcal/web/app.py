@@ -1,0 +1,106 @@
+"""Assembling the application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from anyio.to_thread import current_default_thread_limiter
+from fastapi import Depends, FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
+
+from guardcal.runtime.service import Service
+from guardcal.runtime.settings import load_settings
+from guardcal.web.api import (
+    audits,
+    drift,
+    export,
+    health,
+    intervals,
+    keys,
+    logs,
+    metrics,
+    ofrep,
+    pins,
+    planning,
+    policies,
+    rates,
+    removal,
+    reviews,
+    schema,
+    scores,
+    sources,
+    thresholds,
+)
+from guardcal.web.auth import Gate
+from guardcal.web.body_limits import BodyLimits
+from guardcal.web.dashboard.pages import add_dashboard
+from guardcal.web.dependencies import refuse_unknown_parameters
+from guardcal.web.fast_paths import PostShortcut, ReadShortcut
+from guardcal.web.meters import Metered, Meters
+from guardcal.web.problems import handle_errors
+
+ROUTERS = [
+    scores.router,
+    removal.router,
+    thresholds.router,
+    pins.router,
+    export.router,
+    intervals.router,
+    reviews.router,
+    rates.router,
+    planning.router,
+    audits.router,
+    drift.router,
+    policies.router,
+    sources.router,
+    logs.router,
+    keys.router,
+    ofrep.router,
+    health.router,
+    metrics.router,
+]
+
+
+def create_app() -> ASGIApp:
+    """For uvicorn, in each worker. The database must have been migrated."""
+    service, meters = Service(load_settings()), Meters()
+    api = create_api()
+    api.state.service, api.state.meters = service, meters
+    app = ReadShortcut(BodyLimits(api, service.settings), service)
+    return Metered(Gate(app, service), meters)
+
+
+def create_api() -> FastAPI:
+    api = FastAPIOffline(
+        title="guardcal",
+        version=version("guardcal"),
+        description=schema.DESCRIPTION,
+        lifespan=_lifespan,
+        dependencies=[Depends(refuse_unknown_parameters)],
+        generate_unique_id_function=lambda route: route.name,
+        redirect_slashes=False,
+        redoc_url=None,
+        static_url="/docs/assets",
+        swagger_ui_parameters={"validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    handle_errors(api)
+    api.add_middleware(PostShortcut)
+    for router in ROUTERS:
+        api.include_router(router)
+    add_dashboard(api)
+    schema.complete(api.openapi())
+    return api
+
+
+@asynccontextmanager
+async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
+    service: Service = api.state.service
+    # Requests queue for a thread, not for a connection, which leaves the loops their share.
+    current_default_thread_limiter().total_tokens = service.settings.database_connections
+    service.start()
+    try:
+        yield
+    finally:
+        service.stop()

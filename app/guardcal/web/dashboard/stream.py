@@ -1,0 +1,105 @@
+"""Everything that a stream's page shows. No read here grows with the window."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from guardcal.domain.access import Selection
+from guardcal.domain.alerts import Alert
+from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.calibration.certification import carried_over
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.window import RECENT_SIZE, Window
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Overrides, Policy
+from guardcal.domain.scores import Scores
+from guardcal.runtime.reading import serving
+from guardcal.runtime.service import Service
+from guardcal.stats.rates import Rate
+from guardcal.storage import alerts, events, policies, streams
+from guardcal.storage.db.database import Connection
+from guardcal.storage.events import Event
+from guardcal.storage.published import Serving
+from guardcal.storage.scores.timeline import tags_between
+from guardcal.web.dashboard.advice import Advice, advise
+from guardcal.web.dashboard.distribution import distribution
+from guardcal.web.dashboard.past import SAMPLE_SIZE, Past, read_past, scores_of
+from guardcal.web.dashboard.plot import Plot
+from guardcal.web.dashboard.strata import Breakdown, breakdowns
+
+_LOG_LENGTH = 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The current scores against the baseline."""
+
+    plot: Plot | None
+    baseline_size: int
+    current_size: int
+    baseline_threshold_fpr: Rate
+
+
+@dataclass(frozen=True)
+class StreamView:
+    record: Threshold
+    summary: Summary
+    policy: Policy
+    layers: list[Overrides]
+    """The service's, the detector's and the stream's own."""
+    last_score_at: datetime | None
+    firing: list[Advice]
+    comparison: Comparison
+    past: Past | None
+    breakdowns: list[Breakdown]
+    recent_size: int
+    """How many scores the breakdowns cover."""
+    alerts: list[Alert]
+    events: list[Event]
+
+
+def read_stream(service: Service, name: StreamName, span: int | None, now: datetime) -> StreamView:
+    found, settings = serving(service, name), service.settings
+    published, url = found.published, settings.audience.base_url
+    this = Selection(source=name.source, detector=name.detector)
+    with service.database.read() as connection:
+        listed = streams.overviews(connection, this, limit=1)
+        firing = alerts.listing(connection, this, url, limit=_LOG_LENGTH, state="firing")
+        # Alerts outlive a deleted stream, whose name this one may have taken.
+        born = listed[0].created_at if listed else now
+        latest = alerts.listing(connection, this, url, limit=_LOG_LENGTH)
+        latest = [alert for alert in latest if alert.started_at >= born]
+        recent = found.reader(connection).last_live(0, found.published.bounds.through, SAMPLE_SIZE)
+        measured = recent[-published.policy.window_size :]
+        kept_since = now - settings.retention.scores
+        return StreamView(
+            # The stored record, unlike the state's, says when recalibration is failing.
+            record=found.snapshot.served or published.record,
+            summary=published.summary,
+            policy=published.policy,
+            layers=policies.stream_layers(connection, found.snapshot.id, name.detector),
+            last_score_at=listed[0].last_score_at if listed else None,
+            firing=advise(firing, settings),
+            comparison=_comparison(connection, found, recent),
+            past=read_past(connection, found, recent, latest, kept_since, span),
+            breakdowns=_breakdowns(connection, found, measured),
+            recent_size=len(measured),
+            alerts=latest,
+            events=events.listing(connection, this, limit=_LOG_LENGTH),
+        )
+
+
+def _comparison(connection: Connection, found: Serving, recent: Scores) -> Comparison:
+    baseline = found.baseline(connection)
+    current = recent[recent.seq > found.state.changed_after][-RECENT_SIZE:]
+    policy, record = found.published.policy, found.published.record
+    plot = distribution(scores_of(baseline, policy.flag), scores_of(current, policy.flag), record)
+    return Comparison(plot, len(baseline), len(current), carried_over(baseline, current, policy))
+
+
+def _breakdowns(connection: Connection, found: Serving, recent: Scores) -> list[Breakdown]:
+    if not len(recent):
+        return []
+    tags = tags_between(connection, found.snapshot.id, int(recent.seq[0]), int(recent.seq[-1]))
+    policy = found.published.policy
+    return breakdowns(Sample(policy.flag, Window(), recent, recent[:0]), tags, policy.budget)

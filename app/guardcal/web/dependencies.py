@@ -1,0 +1,101 @@
+"""What routes ask for: the service, the caller, and a stream that the caller may use.
+
+All are async: FastAPI would send a sync dependency to a thread, at half the throughput.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request, Security
+from fastapi.security import HTTPBearer
+
+from guardcal.domain.access import Caller, Scope, Selection
+from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceName, StreamName
+from guardcal.runtime.service import Service
+from guardcal.web.auth import caller_of
+from guardcal.web.fields import DetectorFilter, SourceFilter
+
+STREAM = "/v1/sources/{source}"
+
+# The gate reads the key. This only declares it in the schema.
+_bearer = HTTPBearer(auto_error=False, description="Needed when GUARDCAL_ADMIN_KEY is set.")
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _caller(request: Request, _: Annotated[object, Security(_bearer)]) -> Caller:
+    return caller_of(request.scope)
+
+
+TheService = Annotated[Service, Depends(_service)]
+AnyCaller = Annotated[Caller, Depends(_caller)]
+
+
+async def _reader(caller: AnyCaller) -> Caller:
+    caller.require("read")
+    return caller
+
+
+async def _admin(caller: AnyCaller) -> Caller:
+    caller.require("admin")
+    return caller
+
+
+async def _operator(caller: AnyCaller) -> Caller:
+    caller.require_operator()
+    return caller
+
+
+Reader = Annotated[Caller, Depends(_reader)]
+Admin = Annotated[Caller, Depends(_admin)]
+Operator = Annotated[Caller, Depends(_operator)]
+
+
+def _stream(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
+    async def stream(
+        caller: AnyCaller,
+        source: Annotated[SourceName, Path(examples=["support-chat"])],
+        detector: Annotated[
+            DetectorName, Query(description="What scored the traffic, with its version.")
+        ] = DEFAULT_DETECTOR,
+    ) -> StreamName:
+        caller.require(scope, source)
+        return StreamName(source, detector)
+
+    return stream
+
+
+ReadStream = Annotated[StreamName, Depends(_stream("read"))]
+WriteStream = Annotated[StreamName, Depends(_stream("write"))]
+AdminStream = Annotated[StreamName, Depends(_stream("admin"))]
+
+
+async def _selection(
+    caller: Reader, source: SourceFilter = None, detector: DetectorFilter = None
+) -> Selection:
+    return Selection(caller.sources, source, detector)
+
+
+Selected = Annotated[Selection, Depends(_selection)]
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """Ignoring a misspelt `?detecter=` would send its scores to the default detector's stream."""
+    if not request.scope["query_string"]:
+        return
+    path = request.app.openapi()["paths"].get(request.scope["route"].path_format, {})
+    if (operation := path.get(request.method.lower())) is None:
+        return
+    known = [p["name"] for p in operation.get("parameters", ()) if p["in"] == "query"]
+    for name in request.query_params:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise InvalidInputError(
+                f"{name[:60]}: is not a query parameter here. It takes: {takes}."
+            )
+        if len(request.query_params.getlist(name)) > 1:
+            raise InvalidInputError(f"{name}: must be given only once.")
