@@ -41,14 +41,14 @@ def test_negative_zero_is_zero_on_both_databases(stream):
 
 def test_the_same_75_ids_twice_count_once(stream):
     body = {"scores": [{"score": i / 100, "id": f"r{i}"} for i in range(75)]}
-    assert stream.call("POST", "/scores", body) == {"accepted": 75, "duplicates": 0}
+    assert stream.call("POST", "/scores", body) == {"accepted": 75, "duplicates": 0, "late": 0}
     again = stream.call("POST", "/scores", body, wait=True)
     assert (again["accepted"], again["duplicates"], again["threshold"]["n"]) == (0, 75, 75)
 
 
 def test_an_id_repeated_in_one_request_keeps_its_first_score(stream):
     body = {"scores": [{"score": 1, "id": "a"}, {"score": 2, "id": "a"}, 3, {"score": 3}]}
-    assert stream.call("POST", "/scores", body) == {"accepted": 3, "duplicates": 1}
+    assert stream.call("POST", "/scores", body) == {"accepted": 3, "duplicates": 1, "late": 0}
     assert sorted(item["score"] for item in stream.scores()) == [1, 3, 3]
 
 
@@ -58,7 +58,7 @@ def test_an_idempotency_key_replays_its_receipt_quoted_or_bare(stream):
         return stream.request("POST", "/scores", json={"scores": scores}, headers=headers)
 
     first, again = post("k1", [1, 2]), post('"k1"', [1, 2])
-    assert first.json() == again.json() == {"accepted": 2, "duplicates": 0}
+    assert first.json() == again.json() == {"accepted": 2, "duplicates": 0, "late": 0}
     assert "different body" in refused(post("k1", [1, 3]))
     assert len(stream.scores()) == 2
 
@@ -72,7 +72,7 @@ def test_a_stream_in_memory_takes_and_refuses_what_a_new_one_does(keyed_server, 
         refused(guardrail.post(path, json={"scores": [1], "label": "attack"}), 403)
         for _ in range(2):
             reply = guardrail.post(path, json={"scores": [1]}, headers={"Idempotency-Key": "k"})
-            assert reply.json() == {"accepted": 1, "duplicates": 0}
+            assert reply.json() == {"accepted": 1, "duplicates": 0, "late": 0}
     with keyed_server.client(keyed_server.new_key(["read"])["key"]) as reader:
         refused(reader.post(path, json={"scores": [1]}), 403)
     assert len(keyed_server.stream(source).scores()) == 2
@@ -138,7 +138,7 @@ def test_the_largest_request_allowed_is_stored_whole(stream):
     reply = stream.request(
         "POST", "/scores", content=body, headers={"Content-Type": "application/json; charset=utf-8"}
     )
-    assert reply.json() == {"accepted": 100_000, "duplicates": 0}
+    assert reply.json() == {"accepted": 100_000, "duplicates": 0, "late": 0}
 
 
 def test_a_removed_score_no_longer_makes_others_late(server, stream, source):

@@ -1,5 +1,6 @@
 """Commands that change a running service: `accept`, `pin`, `policy` and `remove`."""
 
+import json
 import math
 from contextlib import suppress
 from typing import Annotated, Any
@@ -65,6 +66,8 @@ def policy(
     on_drift: Annotated[str | None, _setting("What drift may do.", "follow|tighten")] = None,
     min_recall: Annotated[str | None, _setting("Of the stored attacks; or null.")] = None,
     loosest_threshold: Annotated[str | None, _setting("Never serve past this; or null.")] = None,
+    strictest_threshold: Annotated[str | None, _setting("Never go stricter; or null.")] = None,
+    set_aside_groups: Annotated[str | None, _setting("Leave out abusers.", "true|false")] = None,
     stale_after_seconds: Annotated[str | None, _setting("Silence that alerts; or null.")] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to inheriting.")] = False,
     as_json: AsJson = False,
@@ -79,6 +82,8 @@ def policy(
         "on_drift": on_drift,
         "min_recall": min_recall,
         "loosest_threshold": loosest_threshold,
+        "strictest_threshold": strictest_threshold,
+        "set_aside_groups": set_aside_groups,
         "stale_after_seconds": stale_after_seconds,
     }
     changes = {field: _value(field, text) for field, text in typed.items() if text is not None}
@@ -94,7 +99,7 @@ def policy(
     rows = (
         (
             field,
-            _NULL if value is None else value,
+            value if isinstance(value, str) else json.dumps(value),
             "set here" if field in overrides else "inherited",
         )
         for field, value in reply.items()
@@ -114,6 +119,8 @@ def _value(field: str, text: str) -> object:
     """As the JSON value that was meant. The service judges whether it is allowed."""
     if field in ("flag", "on_drift"):
         return text
+    if field == "set_aside_groups":
+        return {"true": True, "false": False}.get(text.lower(), text)
     if text.lower() in (_NULL, "none"):
         return None
     with suppress(ValueError):

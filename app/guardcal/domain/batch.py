@@ -44,6 +44,8 @@ class Batch:
 class Receipt:
     accepted: int
     duplicates: int
+    late: int
+    """Of those accepted, how many were backfill."""
     replayed: bool = False
 
 

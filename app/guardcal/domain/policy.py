@@ -29,6 +29,8 @@ class Policy:
     min_recall: float | None = None
     loosest_threshold: float | None = None
     stale_after_seconds: int | None = 3 * 86_400
+    strictest_threshold: float | None = None
+    set_aside_groups: bool = True
 
     def oldest_allowed(self, now: datetime) -> datetime | None:
         if self.max_age_seconds is None:
@@ -57,6 +59,12 @@ def inherit(*layers: Overrides) -> Policy:
 
 
 def check_certifiable(policy: Policy, whose: str) -> None:
+    strictest, loosest, flag = policy.strictest_threshold, policy.loosest_threshold, policy.flag
+    if strictest is not None and loosest is not None and mirror(strictest - loosest, flag) > 0:
+        raise InvalidInputError(
+            f"With flag: {flag}, a strictest_threshold of {strictest!r} is looser than the "
+            f"loosest_threshold of {loosest!r} for {whose}, so nothing could be served."
+        )
     needed = scores_required(policy.budget, policy.confidence)
     if policy.window_size >= needed:
         return

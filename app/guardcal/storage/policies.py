@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Flag, Overrides, inherit
+from guardcal.domain.policy import Flag, Overrides, Policy, inherit
 from guardcal.storage.codecs import PIN
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.tables import SERVICE_WIDE, policies, stream_state, streams
@@ -22,6 +23,19 @@ def lock(connection: Connection) -> None:
 def inherited(detector: sa.ColumnElement[str] | str) -> sa.ScalarSelect[str]:
     query = sa.select(policies.c.overrides).where(policies.c.detector == detector)
     return query.scalar_subquery()
+
+
+INHERITED = (
+    inherited(SERVICE_WIDE).label("service_overrides"),
+    inherited(streams.c.detector).label("detector_overrides"),
+)
+"""Columns for a query on `streams` and `stream_state`, so that its policy costs no second one."""
+
+
+def in_force(connection: Connection, row: sa.Row[Any]) -> Policy:
+    """A stream's policy, from its row with the INHERITED columns."""
+    texts = (row.service_overrides, row.detector_overrides, row.overrides)
+    return inherit(*(json.loads(text) for text in texts if text))
 
 
 def layers(connection: Connection, detector: str | None) -> list[Overrides]:

@@ -11,11 +11,10 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import State, Stream, Tuning
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides, Pin, inherit
-from guardcal.storage import codecs
+from guardcal.domain.policy import Overrides, Pin
+from guardcal.storage import codecs, policies
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.tables import SERVICE_WIDE, stream_state, streams
-from guardcal.storage.policies import inherited
+from guardcal.storage.db.tables import stream_state, streams
 
 _c = stream_state.c
 
@@ -23,8 +22,7 @@ _LOAD = (
     sa.select(
         streams,
         *(column for column in _c if column is not _c.summary),
-        inherited(SERVICE_WIDE).label("service_overrides"),
-        inherited(streams.c.detector).label("detector_overrides"),
+        *policies.INHERITED,
     )
     .join(stream_state)
     .where(streams.c.id == sa.bindparam("id"))
@@ -78,10 +76,9 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
     row = connection.execute(_LOAD, {"id": stream_id}).first()
     if row is None:
         raise NotFoundError("The stream has been deleted.")
-    layers = (row.service_overrides, row.detector_overrides, row.overrides)
     stream = Stream(
         name=StreamName(row.source, row.detector),
-        policy=inherit(*(json.loads(layer) for layer in layers if layer)),
+        policy=policies.in_force(connection, row),
         silent_since=row.last_score_at or row.created_at,
         pin=row.pin and codecs.PIN.validate_json(row.pin),
         tuning=tuning,

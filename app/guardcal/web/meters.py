@@ -36,6 +36,9 @@ class Meters:
         self._duplicates = Counter(
             "guardcal_scores_duplicate", "Scores with an id seen before.", registry=self._registry
         )
+        self._late = Counter(
+            "guardcal_scores_late", "Scores stored as backfill.", registry=self._registry
+        )
 
     def count_request(self, scope: Scope, status: int, seconds: float) -> None:
         # Templates and known methods only, so that callers cannot add series.
@@ -46,6 +49,7 @@ class Meters:
     def count_scores(self, receipt: Receipt) -> None:
         self._accepted.inc(receipt.accepted)
         self._duplicates.inc(receipt.duplicates)
+        self._late.inc(receipt.late)
 
     def collect(self) -> Iterator[Metric]:
         """With several workers, the sum of them all."""

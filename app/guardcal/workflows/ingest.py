@@ -65,11 +65,12 @@ def _store(
         if earlier := receipts.get(key):
             outcomes.append(_replay(batch, heads[batch.stream], *earlier))
             continue
-        keep = _first_seen(batch, taken[batch.stream])
+        keep, late = _first_seen(batch, taken[batch.stream]), 0
         if len(keep):
             heads[batch.stream], rows = append(heads[batch.stream], batch, keep, now)
             written.append(rows)
-        receipt = Receipt(len(keep), len(batch.score) - len(keep))
+            late = int(np.count_nonzero(rows.late))
+        receipt = Receipt(len(keep), len(batch.score) - len(keep), late)
         if batch.idempotency_key:
             receipts[key] = new_receipts[key] = (batch.digest, receipt)
         outcomes.append(Stored(receipt, key[0], heads[batch.stream].last_seq))

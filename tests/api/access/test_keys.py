@@ -100,7 +100,7 @@ def test_a_key_that_only_writes_cannot_read_the_threshold_by_waiting(service, so
         key, path = service.new_key(scopes)["key"], f"/v1/sources/{source}/scores"
         return ask(service, key, "POST", path, {"scores": [0.1]}, wait=True).json()
 
-    assert post("write") == {"accepted": 1, "duplicates": 0, "threshold": None}
+    assert post("write") == {"accepted": 1, "duplicates": 0, "late": 0, "threshold": None}
     assert post("read", "write")["threshold"]["n"] == 2
 
 

@@ -140,5 +140,5 @@ def test_one_tenants_ids_and_idempotency_keys_cannot_swallow_anothers_scores(ten
             json={"scores": [{"score": 0.001, "id": "same"}]},
             headers={"Idempotency-Key": "same"},
         )
-        assert reply.json() == {"accepted": 1, "duplicates": 0}
+        assert reply.json() == {"accepted": 1, "duplicates": 0, "late": 0}
         assert "Idempotent-Replayed" not in reply.headers

@@ -90,6 +90,9 @@ stream_state = sa.Table(
     sa.Column("record", sa.Text),
     sa.Column("summary", sa.Text),
     sa.Column("state", sa.Text),
+    sa.Column("decisions", sa.Text),
+    sa.Column("monitors", sa.Text),
+    sa.Column("published", sa.Text),
 )
 
 # The large tables have no foreign key: checking one slows ingest, and a cascade would make
@@ -126,6 +129,7 @@ receipts = sa.Table(
     _required("accepted", sa.BigInteger),
     _required("duplicates", sa.BigInteger),
     _required("created_at", Instant),
+    sa.Column("late", sa.BigInteger, nullable=False, server_default="0"),
     sa.Index(None, "created_at"),
 )
 

@@ -36,7 +36,10 @@ _NO_DETAILS = Details(None, None, None)
 def find_receipts(connection: Connection, keys: Collection[ReceiptKey]) -> Receipts:
     rows = connection.execute(_RECEIPTS, {"keys": list(keys)}) if keys else ()
     return {
-        (row.stream_id, row.idempotency_key): (row.digest, Receipt(row.accepted, row.duplicates))
+        (row.stream_id, row.idempotency_key): (
+            row.digest,
+            Receipt(row.accepted, row.duplicates, row.late),
+        )
         for row in rows
     }
 
@@ -49,6 +52,7 @@ def add_receipts(connection: Connection, new: Receipts, now: datetime) -> None:
             "digest": digest,
             "accepted": receipt.accepted,
             "duplicates": receipt.duplicates,
+            "late": receipt.late,
             "created_at": now,
         }
         for (stream_id, key), (digest, receipt) in new.items()

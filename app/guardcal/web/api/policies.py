@@ -44,6 +44,8 @@ class PolicyChanges(TypedDict, total=False):
     min_recall: Annotated[float, Field(strict=True, ge=0, le=1, allow_inf_nan=False)] | None
     loosest_threshold: StrictFinite | None
     stale_after_seconds: _Seconds | None
+    strictest_threshold: StrictFinite | None
+    set_aside_groups: Annotated[bool, Strict()]
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,11 @@ _SCORES_BODY = {
 
 @dataclass(frozen=True)
 class Posted:
+    """`late` of the `accepted` trail the stream's newest score by over an hour."""
+
     accepted: int
     duplicates: int
+    late: int
     threshold: Threshold | None = None
 
 
@@ -54,7 +57,7 @@ async def post_scores(
     receipt = stored.receipt
     if not receipt.replayed:
         request.app.state.meters.count_scores(receipt)
-    reply = f'"accepted":{receipt.accepted},"duplicates":{receipt.duplicates}'
+    reply = f'"accepted":{receipt.accepted},"duplicates":{receipt.duplicates},"late":{receipt.late}'
     if wait:
         record = "null"
         # The scores are stored, so an error here would only invite sending them twice.
