@@ -1,6 +1,6 @@
 """Stored scores as the calibration step sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -26,7 +26,7 @@ class Scores:
     risk: Floats
     """The score, negated under `flag: below`, so that high is always risky."""
     time: Ints
-    """Microseconds since 1970."""
+    """When it was observed, in microseconds since 1970."""
     sent: Ints
     """Sorting by this gives the order in which the scores were sent, before shuffling."""
     flagged: Flags
@@ -35,6 +35,8 @@ class Scores:
     """Equal for the scores of one group; NO_GROUP for a score without one."""
     attack: Bools
     late: Bools
+    arrived: Ints
+    """When the service stored it, in microseconds since 1970."""
 
     def __len__(self) -> int:
         return len(self.seq)
@@ -42,7 +44,64 @@ class Scores:
     def __getitem__(self, rows: slice | Bools | Ints) -> "Scores":
         return Scores(*(column[rows] for column in vars(self).values()))
 
-    def live(self) -> "Scores":
-        """What the monitors watch: benign scores that are not backfill."""
-        hidden = self.attack | self.late
+    def without(self, hidden: Bools) -> "Scores":
         return self[~hidden] if hidden.any() else self
+
+    def live(self) -> "Scores":
+        """The benign scores that are not backfill."""
+        return self.without(self.attack | self.late)
+
+    def split(self, seq: int) -> tuple["Scores", "Scores"]:
+        """Those up to and including this seq, and the rest."""
+        place = int(np.searchsorted(self.seq, seq, side="right"))
+        return self[:place], self[place:]
+
+
+_COLUMN_TYPES = ("i8", "f8", "i8", "i8", "i1", "i8", "?", "?", "i8")
+NO_SCORES = Scores(*(np.empty(0, kind) for kind in _COLUMN_TYPES))
+
+
+@dataclass(frozen=True)
+class Window:
+    """The columns that calibration keeps of benign scores, ordered by time and then by seq."""
+
+    seq: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    risk: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+    time: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    group: Ints | None = None
+    """None saves the memory when no score has a group."""
+
+    @classmethod
+    def of(cls, scores: Scores) -> "Window":
+        group = scores.group if scores.group.any() else None
+        return cls(scores.seq, scores.risk, scores.time, group)
+
+    def __len__(self) -> int:
+        return len(self.seq)
+
+    def __getitem__(self, rows: slice | Bools | Ints) -> "Window":
+        group = None if self.group is None else self.group[rows]
+        return Window(self.seq[rows], self.risk[rows], self.time[rows], group)
+
+    @property
+    def groups(self) -> Ints:
+        return np.full(len(self), NO_GROUP) if self.group is None else self.group
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * (24 if self.group is None else 32)
+
+    def newest(self, count: int) -> "Window":
+        return self[max(len(self) - count, 0) :]
+
+    def then(self, other: "Window") -> "Window":
+        grouped = self.group is not None or other.group is not None
+        return Window(
+            np.concatenate([self.seq, other.seq]),
+            np.concatenate([self.risk, other.risk]),
+            np.concatenate([self.time, other.time]),
+            np.concatenate([self.groups, other.groups]) if grouped else None,
+        )
+
+    def without_groups(self, groups: tuple[int, ...]) -> "Window":
+        return self if self.group is None or not groups else self[~np.isin(self.group, groups)]

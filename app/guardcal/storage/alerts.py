@@ -5,16 +5,17 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from guardcal.domain.access import Selection
-from guardcal.domain.alerts import Alert, AlertState, page_path
-from guardcal.domain.calibration.state import Finding
+from guardcal.domain.alerts import Action, Alert, AlertState, Facts, Finding, page_path
 from guardcal.domain.names import StreamName
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import selected
 from guardcal.storage.db.tables import alerts
 
 _c = alerts.c
+_DETAILS = TypeAdapter(tuple[Facts, tuple[Action, ...]])
 _OPEN = _c.resolved_at.is_(None)
 
 
@@ -22,18 +23,21 @@ def reconcile(
     connection: Connection,
     stream_id: int,
     name: StreamName,
-    findings: Sequence[Finding],
+    findings: Sequence[tuple[Finding, str]],
     now: datetime,
     base_url: str,
 ) -> list[Alert]:
-    """Make the open alerts match the findings. Gives those that fired or resolved."""
+    """Make the open alerts match the findings and their summaries. Gives those that changed."""
     open_here = (_c.stream_id == stream_id) & _OPEN
-    ended = alerts.update().where(open_here, _c.kind.not_in([f.kind for f in findings]))
+    ended = alerts.update().where(open_here, _c.kind.not_in([f.kind for f, _ in findings]))
     changed = list(connection.execute(ended.values(resolved_at=now).returning(alerts)))
-    for finding in findings:
+    for finding, summary in findings:
+        details = _DETAILS.dump_json((finding.facts, finding.actions)).decode()
+        values = {"kind": finding.kind, "severity": finding.severity, "summary": summary}
+        told = {**values, "direction": finding.direction, "details": details}
         lasting = alerts.update().where(open_here, _c.kind == finding.kind)
-        if not connection.execute(lasting.values(**vars(finding))).rowcount:
-            new = {"stream_id": stream_id, "started_at": now, **vars(name), **vars(finding)}
+        if not connection.execute(lasting.values(told)).rowcount:
+            new = {"stream_id": stream_id, "started_at": now, **vars(name), **told}
             changed += connection.execute(alerts.insert().values(new).returning(alerts))
     return [_alert(row, base_url) for row in changed]
 
@@ -58,6 +62,7 @@ def listing(
 
 
 def _alert(row: sa.Row[Any], base_url: str) -> Alert:
+    facts, actions = _DETAILS.validate_json(row.details) if row.details else ({}, ())
     return Alert(
         id=row.id,
         source=row.source,
@@ -70,4 +75,6 @@ def _alert(row: sa.Row[Any], base_url: str) -> Alert:
         url=base_url + page_path(StreamName(row.source, row.detector)),
         started_at=row.started_at,
         resolved_at=row.resolved_at,
+        facts=facts,
+        actions=actions,
     )

@@ -13,6 +13,7 @@ from guardcal.storage.db.tables import alerts, deliveries
 
 _c = deliveries.c
 _BODY = TypeAdapter(Notification)
+_API_ONLY = {"data": {"facts", "actions"}}
 _earlier = deliveries.alias("earlier")
 _own, _previous = alerts.alias("own"), alerts.alias("previous")
 # "Resolved" never overtakes its "firing".
@@ -40,7 +41,7 @@ def enqueue(connection: Connection, alert: Alert, now: datetime) -> None:
         deliveries.insert().values(
             alert_id=alert.id,
             message_id=f"msg_{uuid.uuid4().hex}",
-            body=_BODY.dump_json(notification(alert)).decode(),
+            body=_BODY.dump_json(notification(alert), exclude=_API_ONLY).decode(),
             created_at=now,
             attempts=0,
             next_attempt_at=now,

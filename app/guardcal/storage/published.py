@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from guardcal.domain.analysis.intervals import Sample, sample_of
 from guardcal.domain.calibration.state import Published, State
+from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.scores import Scores
 from guardcal.storage.db.database import Connection
@@ -20,7 +21,7 @@ class Serving:
     published: Published
 
     def reader(self, connection: Connection) -> ScoreReader:
-        return ScoreReader(connection, self.snapshot.id, self.published.policy.flag)
+        return ScoreReader(connection, self.snapshot.id, self.state.policy.flag)
 
     def scores(self, connection: Connection) -> Scores:
         """The window, the recent scores and the attacks."""
@@ -29,13 +30,16 @@ class Serving:
         return self.reader(connection).evidence(bounds, max_attacks, lowest_seq)
 
     def sample(self, connection: Connection) -> Sample:
-        return sample_of(self.scores(connection), self.published.bounds, self.published.policy.flag)
+        published, flag = self.published, self.state.policy.flag
+        return sample_of(self.scores(connection), published.bounds, flag, published.set_aside)
 
     def baseline(self, connection: Connection) -> Scores:
-        after, through = self.state.baseline_after, self.state.drift.baseline_end
-        return self.reader(connection).first_live(after, through, max(through - after, 0))
+        first, last = self.published.baseline
+        scores = self.reader(connection).first_live(first - 1, last, max(last - first + 1, 0))
+        return visible(scores, self.state)
 
     def current(self, connection: Connection) -> Scores:
         """The newest scores since the latest change began."""
-        after, through = self.state.changed_after, self.published.bounds.through
-        return self.reader(connection).last_live(after, through, RECENT_SIZE)
+        after, through = self.state.decisions.changed_after, self.published.bounds.through
+        scores = self.reader(connection).last_live(after, through, RECENT_SIZE)
+        return visible(scores, self.state, despite=("censored",))

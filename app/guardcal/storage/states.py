@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.state import State, Stream, Tuning
+from guardcal.domain.calibration.state import Requests, State, Stream, Tuning
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Pin
@@ -21,7 +21,7 @@ _c = stream_state.c
 _LOAD = (
     sa.select(
         streams,
-        *(column for column in _c if column is not _c.summary),
+        stream_state,
         *policies.INHERITED,
     )
     .join(stream_state)
@@ -52,20 +52,18 @@ class Snapshot:
     """Rises with every change that a cached window cannot follow."""
     cursor: int
     due_at: datetime | None
-    baseline_after: int
-    removed_from: int | None
-    accept_requested: bool
+    requests: Requests
     failing: bool
     record: str | None
     state: State | None
-    """None when it is new, or was stored in a format that this release does not know."""
+    """None until this release has calibrated it."""
 
     @property
     def amendment_pending(self) -> bool:
         """Whether people have asked for something that the state does not yet reflect."""
         if self.state is None or self.state.policy != self.stream.policy:
             return True
-        return self.removed_from is not None or self.accept_requested
+        return self.requests != Requests()
 
     @property
     def served(self) -> Threshold | None:
@@ -91,13 +89,17 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
         epoch=row.epoch,
         cursor=row.cursor,
         due_at=row.due_at,
-        baseline_after=row.baseline_after,
-        removed_from=row.removed_from,
-        accept_requested=row.accept_requested,
+        requests=Requests(row.removed_from, row.accept_requested),
         failing=row.failed_at is not None,
         record=row.record,
-        state=codecs.decode_state(row.state),
+        state=_state(row),
     )
+
+
+def _state(row: sa.Row[Any]) -> State | None:
+    if row.decisions is None:
+        return None
+    return codecs.decode_state(row.decisions, row.published, row.record, row.summary, row.state)
 
 
 def commit(connection: Connection, seen: Snapshot, state: State, record: str) -> bool:
@@ -109,10 +111,11 @@ def commit(connection: Connection, seen: Snapshot, state: State, record: str) ->
         "cursor": state.cursor,
         "due_at": state.due_at,
         "failed_at": None,
-        "baseline_after": state.baseline_after,
+        "baseline_after": state.decisions.baseline_after,
         "removed_from": None,
         "accept_requested": False,
-        "state": codecs.encode_state(state),
+        "state": codecs.encode_sums(state),
+        "decisions": codecs.encode_decisions(state),
     }
     if (published := state.published) and (
         seen.failing or not seen.state or published is not seen.state.published
@@ -121,6 +124,7 @@ def commit(connection: Connection, seen: Snapshot, state: State, record: str) ->
             "threshold": published.record.threshold,
             "flag": published.record.flag,
             "record": record,
+            "published": codecs.encode_published(state.policy, published),
             "summary": codecs.SUMMARY.dump_json(published.summary).decode(),
         }
     return bool(connection.execute(_COMMIT, values).rowcount)

@@ -1,37 +1,54 @@
-"""An alert's summary: what moved, by how much, what is served now, and what to do."""
+"""An alert's facts and actions in words: what happened, what is served now, and what to do."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.period import started_at, suspect_period
-from guardcal.domain.calibration.record import AlertKind, Threshold
-from guardcal.domain.calibration.state import State, Stream
-from guardcal.domain.calibration.summary import Movement
-from guardcal.domain.monitors.drift import Shift
+from guardcal.domain.alerts import Action, Alert, Facts, Finding
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
-from guardcal.domain.policy import mirror
 from guardcal.stats.rates import rate_of
-from guardcal.text.numbers import counted, exact_percent, number, percent
+from guardcal.text.numbers import counted, exact_percent, number, percent, utc_minute
 
 
 @dataclass(frozen=True)
-class Situation:
-    stream: Stream
-    state: State
-    choice: Choice
-    record: Threshold
+class Step:
+    """One sentence of advice, without its full stop. With an action, it leads up to a command."""
 
-    def run(self, verb: str, *options: str) -> str:
-        return f"`{command(verb, self.stream.name, *options)}`"
+    text: str
+    action: Action | None = None
 
-    def told(self, what: str, advice: str) -> str:
-        return f"{self.stream.name}: {what}. {_serving(self)}. {advice}."
 
-    @property
-    def awaits_acceptance(self) -> bool:
-        return self.choice.reason == "drift" and self.stream.policy.on_drift == "tighten"
+@dataclass(frozen=True)
+class Advice:
+    what: str
+    """What happened, as a clause."""
+    steps: tuple[Step, ...]
+
+
+def advice_for(alert: Alert | Finding) -> Advice:
+    words = _WORDS.get(alert.kind)
+    if words is None:
+        return _plain(alert)
+    what, *steps = words(alert.facts, *alert.actions)
+    return Advice(what.text, tuple(steps))
+
+
+def summary(name: StreamName, finding: Finding) -> str:
+    advice = advice_for(finding)
+    steps = (
+        f"{step.text} `{command_for(step.action, name)}`" if step.action else step.text
+        for step in advice.steps
+    )
+    return ". ".join([f"{name}: {advice.what}", _serving(finding.facts["serving"]), *steps]) + "."
+
+
+def command_for(action: Action, name: StreamName) -> str:
+    verb, *options = _COMMANDS[action.kind]
+    for field, value in action.arguments.items():
+        text = "null" if value is None else _instant(value) if verb == "remove" else value
+        options.insert(len(options) - (verb == "remove"), f"--{field.replace('_', '-')}={text}")
+    return command(verb, name, *options)
 
 
 def command(verb: str, name: StreamName, *options: str) -> str:
@@ -42,128 +59,215 @@ def command(verb: str, name: StreamName, *options: str) -> str:
     return shlex.join(["guardcal", verb, name.source, *detector, *options])
 
 
-def about_drift(at: Situation, shift: Shift, movement: Movement) -> str:
-    period = suspect_period(at.state.drift, shift)
-    ends = [f"--{end}={_instant(time)}" for end, time in vars(period).items() if time]
-    suspect = "a flood of attacks" if shift.direction == "up" else "a broken detector or feed"
-    effect = " to end the hold" if at.awaits_acceptance else ""
-    return at.told(
-        _moved(at, shift, movement),
-        f"If the traffic is normal now, run {at.run('accept')}{effect}. If the change came from "
-        f"{suspect}, stop that, count its scores with {at.run('remove', *ends, '--dry-run')} "
-        "(the times are estimates), then run that without --dry-run",
-    )
+_COMMANDS = {
+    "accept": ("accept",),
+    "remove": ("remove", "--dry-run"),
+    "pin": ("pin",),
+    "unpin": ("pin", "--clear"),
+    "set_policy": ("policy",),
+    "show_policy": ("policy",),
+    "show_drift": ("drift",),
+}
 
 
-def about_others(at: Situation, kind: AlertKind) -> str:
-    words = {"budget_breach": _breach, "censored_feed": _censored, "blind": _blind, "stale": _stale}
-    return at.told(*words[kind](at))
+def _plain(alert: Alert | Finding) -> Advice:
+    """For a kind of alert that has no words of its own."""
+    facts = {name: value for name, value in alert.facts.items() if name not in ("serving", "since")}
+    listed = ", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in facts.items())
+    what = f"{alert.kind.replace('_', ' ')} since {_time(alert.facts['since'])}"
+    return Advice(f"{what} ({listed})" if listed else what, ())
 
 
-def _moved(at: Situation, shift: Shift, movement: Movement) -> str:
-    drift = at.state.drift
-    mirrored = shift.quantile == "p99" and at.stream.policy.flag == "below"
-    name = "p99 (the lowest 1%)" if mirrored else shift.quantile
-    verb, side = ("rose", "above") if movement.direction == "up" else ("fell", "below")
-    what = f"the benign {name} {verb} after {_time(started_at(drift, shift))}"
-    current, baseline = movement.current.value, movement.baseline.value
-    if calm_since := dict(drift.calm_since).get(shift.quantile):
+def _drift(facts: Facts, accept: Action, remove: Action) -> list[Step]:
+    suspect = "a flood of attacks" if facts["riskier"] else "a broken detector or feed"
+    purpose = "end the hold with" if facts["awaits_acceptance"] else "run"
+    return [
+        Step(_moved(facts)),
+        Step(f"If the traffic is normal now, {purpose}", accept),
+        Step(f"If the change came from {suspect}, stop that, and count its scores with", remove),
+        Step("Those times are estimates; once they are right, run it without --dry-run"),
+    ]
+
+
+def _moved(facts: Facts) -> str:
+    mirrored = facts["quantile"] == "p99" and facts["serving"]["flag"] == "below"
+    name = "p99 (the lowest 1%)" if mirrored else facts["quantile"]
+    verb, side = ("rose", "above") if facts["direction"] == "up" else ("fell", "below")
+    what = f"the benign {name} {verb} after {_time(facts['since'])}"
+    current, baseline, ratio = facts["current"], facts["baseline"], facts["ratio"]
+    if facts["calm_since"]:
         return (
-            f"{what}, and has looked normal again since {_time(calm_since)}; if that lasts, "
-            f"this alert resolves at {_time(calm_since + at.stream.tuning.calm)}"
+            f"{what}, and has looked normal again since {_time(facts['calm_since'])}; if that "
+            f"lasts, this alert resolves at {_time(facts['resolves_at'])}"
         )
     if current is None or baseline is None:
         return what
     if number(current) == number(baseline):
         return f"{what}: the share of scores {side} its baseline of {number(baseline)} has changed"
-    ratio = movement.ratio
     times = f" ({ratio:.3g} times as much)" if ratio and abs(ratio - 1) > 0.05 else ""
     return f"{what}, from {number(baseline)} to {number(current)}{times}"
 
 
-def _breach(at: Situation) -> tuple[str, str]:
-    rate = rate_of(at.state.breach.count, at.state.breach.total)
-    what = (
+def _breach(facts: Facts, action: Action) -> list[Step]:
+    rate, cause = rate_of(facts["count"], facts["total"]), facts["cause"]
+    what = Step(
         f"{rate.count:,} of the last {rate.total:,} benign scores were flagged "
         f"({percent(rate.low, 2)} to {percent(rate.high, 2)}), against a budget of "
-        f"{exact_percent(at.stream.policy.budget)}"
+        f"{exact_percent(facts['serving']['budget'])}"
     )
-    if at.record.pin:
-        return what, f"To end the pin, run {at.run('pin', '--clear')}"
-    if at.choice.stopped_by:
-        return what, f"If they are not attacks, relax {at.choice.stopped_by}: {at.run('policy')}"
-    if at.awaits_acceptance:
-        return what, f"If they are not attacks, run {at.run('accept')} to end the hold"
-    look = f"To see how the scores have moved, run {at.run('drift')}"
-    if any(shift.direction == "up" for shift in at.state.drift.shifts):
-        return what, f"The threshold follows the drift, so this should end by itself. {look}"
-    return what, f"Look at the flagged requests: they may be attacks. {look}"
+    look = Step("To see how the scores have moved, run", action)
+    steps = {
+        "pin": [Step("To end the pin, run", action)],
+        "tighten": [Step("If they are not attacks, end the hold with", action)],
+        "following": [Step("The threshold follows the drift, so this should end by itself"), look],
+        None: [Step("Look at the flagged requests: they may be attacks"), look],
+    }
+    return [what, *steps.get(cause, [Step(f"If they are not attacks, relax {cause}:", action)])]
 
 
-def _censored(at: Situation) -> tuple[str, str]:
-    return (
-        "scores keep landing just short of the threshold and none beyond it, so the guardrail "
-        "seems to post only what it allowed",
-        "Make it post every score, whatever the verdict; if it already does, run "
-        f"{at.run('accept')}",
-    )
+def _censored(facts: Facts, accept: Action) -> list[Step]:
+    return [
+        Step(
+            "scores keep landing just short of the threshold and none beyond it, so the guardrail "
+            "seems to post only what it allowed"
+        ),
+        Step("Make it post every score, whatever the verdict; if it already does, run", accept),
+    ]
 
 
-def _blind(at: Situation) -> tuple[str, str]:
-    if at.choice.stopped_by and not at.record.pin:
+def _stuck(facts: Facts, accept: Action) -> list[Step]:
+    return [
+        Step(
+            f"every score since {_time(facts['since'])} has been {facts['score']!r}, so the "
+            "detector is probably down"
+        ),
+        Step("Check the detector. These scores are left out, and this ends when others arrive"),
+        Step("Only if it is meant to give this one score from now on, run", accept),
+    ]
+
+
+def _late(facts: Facts) -> list[Step]:
+    return [
+        Step(
+            f"{facts['count']:,} of the last {facts['total']:,} scores were observed over an hour "
+            "before the stream's newest, so the threshold and its alerts hardly reflect them"
+        ),
+        Step("Check the guardrails' clocks and time zones, or post without observed_at"),
+    ]
+
+
+def _blind(facts: Facts, action: Action, *more: Action) -> list[Step]:
+    if "limit" in facts:
+        return [
+            Step(_stopped(facts)),
+            Step("If attacks were posted as benign, remove them; to see since when, run", action),
+            Step("Otherwise review the limit with", *more),
+        ]
+    what, remedy = _blindness(facts)
+    return [Step(what), Step("To end the pin, run" if action.kind == "unpin" else remedy, action)]
+
+
+def _blindness(facts: Facts) -> tuple[str, str]:
+    if facts["cause"] == "saturated":
         return (
-            _stopped(at),
-            f"If attacks were posted as benign, remove them; {at.run('drift')} shows when the "
-            f"scores changed. Otherwise review the limit with {at.run('policy')}",
+            "the threshold is at the end of the score range, so nothing can be flagged",
+            "Post logits in place of probabilities, or remove any flood of attacks; meanwhile pin "
+            "a cutoff of your choosing, as in",
         )
-    what = "the threshold is at the end of the score range, so nothing can be flagged"
-    if at.record.pin:
-        return what, f"To end the pin, run {at.run('pin', '--clear')}"
+    if facts["cause"] == "marginal":
+        return (
+            "the threshold has only just stopped being blind, and chance could take it back",
+            "This resolves once there is a margin; to make one, review the limits with",
+        )
+    caught = f"the threshold catches {facts['caught']:,} of {counted(facts['attacks'], 'attack')}"
+    if facts["cause"] == "flag":
+        return (
+            f"{caught}, and most of them score on the safe side of the benign median",
+            "The policy's flag may be the wrong way round; if so, run",
+        )
+    if facts["cause"] == "ties":
+        tied = f"{percent(facts['tied_share'], 2)} of " if "tied_share" in facts else ""
+        return (
+            f"{caught}: attacks tie with it, and so do {tied}benign scores",
+            "Post a finer score, or raise the budget past that share; to see it, run",
+        )
     return (
-        what,
-        "Post logits in place of probabilities, or remove any flood of attacks; meanwhile pin a "
-        f"cutoff of your choosing, as in {at.run('pin', '--threshold=0.5')}",
+        f"{caught}, no more than its share of benign traffic",
+        "Check that these attacks were scored by this detector, and that no flood of them was "
+        "posted as benign; to see the budget, run",
     )
 
 
-def _stopped(at: Situation) -> str:
-    policy, risk = at.stream.policy, at.choice.calibration.risk
-    if at.choice.stopped_by == "min_recall":
-        limit = f"min_recall ({exact_percent(policy.min_recall or 0)} of the stored attacks)"
-    else:
-        limit = f"loosest_threshold ({policy.loosest_threshold!r})"
-    if risk is None or at.choice.reason != at.choice.stopped_by:
+def _stopped(facts: Facts) -> str:
+    limit = f"loosest_threshold ({facts['limit']!r})"
+    if facts["cause"] == "min_recall":
+        limit = f"min_recall ({exact_percent(facts['limit'])} of the stored attacks)"
+    if facts["needed"] is None:
         return f"{limit} forbids the threshold that would be held"
-    needed = number(mirror(risk, policy.flag))
+    needed = number(facts["needed"])
     return f"keeping the budget needs a threshold of {needed}, which {limit} forbids"
 
 
-def _stale(at: Situation) -> tuple[str, str]:
-    return (
-        f"no benign score has arrived since {_time(at.stream.silent_since)}",
-        "Check that the guardrail is running, and its GUARDCAL_URL and key. If the silence is "
-        f"expected, run {at.run('policy', '--stale-after-seconds=null')}",
-    )
+def _stale(facts: Facts, silence: Action) -> list[Step]:
+    return [
+        Step(f"no benign score has arrived since {_time(facts['since'])}"),
+        Step("Check that the guardrail is running, and its GUARDCAL_URL and key"),
+        Step("If the silence is expected, run", silence),
+    ]
 
 
-def _serving(at: Situation) -> str:
-    record = at.record
-    if record.threshold is None:
+def _uncertified(facts: Facts, show_policy: Action) -> list[Step]:
+    what = f"no threshold has been certified since {_time(facts['since'])}"
+    if facts["serving"]["reason"] == "strictest_threshold":
+        return [
+            Step(f"{what}, because the window's is stricter than strictest_threshold allows"),
+            Step("Check that the detector and its input are sound, or relax that:", show_policy),
+        ]
+    outlook = "Check that the guardrail posts every score"
+    if facts["unreachable"]:
+        outlook = "At this rate, and with these groups, the window will never have enough"
+    elif facts["ready_at"]:
+        outlook = f"At this rate it will have enough at about {_time(facts['ready_at'])}"
+    return [
+        Step(f"{what}, because the window has too few scores"),
+        Step(outlook),
+        Step(
+            "A larger budget, max_age_seconds or window_size may help; see them with", show_policy
+        ),
+    ]
+
+
+_WORDS: dict[str, Callable[..., list[Step]]] = {
+    "median_drift": _drift,
+    "p99_drift": _drift,
+    "budget_breach": _breach,
+    "censored_feed": _censored,
+    "stuck": _stuck,
+    "late_scores": _late,
+    "blind": _blind,
+    "stale": _stale,
+    "uncertified": _uncertified,
+}
+"""Each takes the facts and then the actions, and gives what happened, followed by the advice."""
+
+
+def _serving(record: Facts) -> str:
+    if record["threshold"] is None:
         return "No threshold is being served, so guardrails are on their own fallbacks"
-    serving = f"Serving {number(record.threshold)}"
-    if record.status == "certified":
-        return f"{serving}, certified on {counted(record.n, 'score')}"
-    if record.status == "pinned":
+    serving = f"Serving {number(record['threshold'])}"
+    if record["status"] == "certified":
+        return f"{serving}, certified on {counted(record['n'], 'score')}"
+    if record["status"] == "pinned":
         return f"{serving}, pinned by a person"
     held = f"{serving}, held from earlier and not certified"
-    if record.scores_needed and record.reason != "censored_feed":
-        return f"{held}; the window needs {counted(record.scores_needed, 'more score')}"
+    if record["scores_needed"] and record["reason"] in ("drift", "too_few_scores"):
+        return f"{held}; the window needs {counted(record['scores_needed'], 'more score')}"
     return held
 
 
-def _time(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def _time(iso: str) -> str:
+    return utc_minute(datetime.fromisoformat(iso))
 
 
-def _instant(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+def _instant(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"

@@ -14,6 +14,8 @@ _LABELS = {
     "saturated": "Saturated scores",
     "min_recall": "Recall too low",
     "loosest_threshold": "Past the loosest threshold",
+    "strictest_threshold": "Past the strictest threshold",
+    "stuck": "Detector stuck",
     "min_recall_unchecked": "Recall unchecked",
 }
 CAVEATS = {
@@ -22,6 +24,8 @@ CAVEATS = {
     "saturated": "The threshold is at the end of the score range, so nothing can be flagged.",
     "min_recall_unchecked": "min_recall is set, but no attack scores are stored to check it on.",
     "recalibration_failing": "The threshold is not being kept up to date. The log says why.",
+    "late_scores": "Over a fifth of recent scores came as backfill. Check the guardrails' clocks.",
+    "unreachable": "At this rate the window will never certify. Raise the budget or its limits.",
 }
 
 

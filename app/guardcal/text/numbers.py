@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from datetime import UTC, datetime
 from decimal import Context, Decimal
 
 
@@ -26,3 +27,7 @@ def number(value: float, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def utc_minute(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

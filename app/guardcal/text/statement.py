@@ -6,9 +6,11 @@ from guardcal.text.numbers import counted, exact_percent, percent
 _WHY_HELD: dict[Reason, str] = {
     "drift": "the traffic has changed",
     "censored_feed": "the guardrail seems to post only the scores that it allowed",
+    "constant_scores": "the detector seems to be down, and gives every request the same score",
     "too_few_scores": "the window has too few scores",
     "min_recall": "the window's threshold catches fewer attacks than min_recall asks",
     "loosest_threshold": "the window's threshold is past loosest_threshold",
+    "strictest_threshold": "the window's threshold is past strictest_threshold",
 }
 
 
@@ -18,10 +20,8 @@ def statement(record: Threshold) -> str:
     sentences = [_claim(record)]
     if record.status == "held" and record.scores_needed:
         sentences.append(f"The window needs {counted(record.scores_needed, 'more score')}.")
-    sentences += _groups(record)
-    if "saturated" in record.warnings:
-        sentences.append("No score between 0 and 1 can pass this threshold, so it flags nothing.")
-    return " ".join(sentences)
+    sentences += _outlook(record) + _groups(record)
+    return " ".join(sentences + _doubts(record))
 
 
 def _claim(record: Threshold) -> str:
@@ -51,7 +51,32 @@ def _warming_up(record: Threshold) -> str:
             f"From the {record.n:,} so far, flagging scores {record.flag} {best.threshold!r} "
             f"flags at most {percent(best.fpr_upper_bound)} of benign traffic like them."
         )
-    return " ".join(sentences + _groups(record))
+    return " ".join(sentences + _outlook(record) + _groups(record) + _doubts(record))
+
+
+def _outlook(record: Threshold) -> list[str]:
+    if "unreachable" in record.warnings:
+        return [
+            "At this stream's rate, max_age_seconds or window_size ends the window before it has "
+            "enough."
+        ]
+    return []
+
+
+def _doubts(record: Threshold) -> list[str]:
+    """What a reader of the promise alone must still be told."""
+    sentences = []
+    if aside := record.set_aside:
+        whom = counted(aside.groups, "group")
+        sentences.append(
+            f"This leaves out {counted(aside.scores, 'score')} from {whom} that would have swayed "
+            "the window, and is about everyone else."
+        )
+    if "saturated" in record.warnings:
+        sentences.append("No score between 0 and 1 can pass this threshold, so it flags nothing.")
+    if "late_scores" in record.warnings:
+        sentences.append("Over a fifth of recent scores came as backfill, which is not watched.")
+    return sentences
 
 
 def _groups(record: Threshold) -> list[str]:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from guardcal.domain.calibration.state import Finding
+from guardcal.domain.alerts import Finding
 from guardcal.domain.names import StreamName
 from guardcal.storage import alerts, outbox
 from guardcal.storage.db.database import Connection
+from guardcal.text.advice import summary
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ def announce(
     findings: Sequence[Finding],
     now: datetime,
 ) -> None:
-    for alert in alerts.reconcile(connection, stream_id, name, findings, now, audience.base_url):
+    worded = [(finding, summary(name, finding)) for finding in findings]
+    for alert in alerts.reconcile(connection, stream_id, name, worded, now, audience.base_url):
         if audience.has_webhook:
             outbox.enqueue(connection, alert, now)

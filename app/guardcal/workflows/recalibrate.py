@@ -1,20 +1,23 @@
 """Running the step for one stream: read, compute without a lock, commit if nothing changed."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from guardcal.domain.calibration import replay
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.calibration.step import step
-from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend
-from guardcal.domain.scores import Scores
+from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend, gathered
+from guardcal.domain.monitors.registry import MONITORS
 from guardcal.storage import records, states
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Database
 from guardcal.storage.records import Current
 from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
+from guardcal.text.statement import statement
 from guardcal.workflows.announce import Audience, announce
+
+log = logging.getLogger(__name__)
 
 MAX_SCORES_PER_STEP = 200_000
 
@@ -51,15 +54,27 @@ def recalibrate(
         if not force and _up_to_date(seen, now):
             unchanged = Current(seen.stream.name, seen.id, seen.revision, seen.record)
             return Recalibrated(unchanged, warm, seen.cursor, seen.last_seq)
-        reader = ScoreReader(connection, stream_id, seen.stream.policy.flag)
-        state = _amended(seen, reader, now)
-        evidence = _evidence(seen, state, warm, reader, now)
+        stream, state = seen.stream, seen.state or State(seen.stream.policy)
+        if state.cursor and len(state.sums) < len(MONITORS):
+            log.warning("Rebuilding the monitors of %s from its stored scores", stream.name)
+        reader = ScoreReader(connection, stream_id, stream.policy.flag)
         through = min(seen.last_seq, state.cursor + MAX_SCORES_PER_STEP)
-        scores = reader.between(state.cursor, through)
-    force = force or seen.failing or state is not seen.state
-    state, evidence = step(
-        seen.stream, state, evidence, scores, through=through, now=now, force=force
-    )
+        state, evidence = step(
+            stream,
+            state,
+            _evidence(seen, state, warm, reader, now),
+            reader,
+            reader.between(state.cursor, through),
+            through=through,
+            now=now,
+            wording=statement,
+            requests=seen.requests,
+            force=force or seen.failing,
+        )
+    if seen.state is None and (served := seen.served) and (published := state.published):
+        # An earlier release calibrated it, during an upgrade. Its versions stay in the history.
+        record = replace(published.record, version=served.version + 1)
+        state = replace(state, published=replace(published, record=record))
     current = _commit(database, seen, state, audience, now)
     if current is None:
         return None
@@ -71,40 +86,24 @@ def _up_to_date(seen: Snapshot, now: datetime) -> bool:
     return seen.cursor == seen.last_seq and (seen.due_at is None or seen.due_at > now)
 
 
-def _amended(seen: Snapshot, reader: ScoreReader, now: datetime) -> State:
-    """The stored state, with whatever people have asked for since."""
-
-    def read(after: int, limit: int) -> Scores:
-        return reader.first_live(after, seen.cursor, limit)
-
-    stream, state = seen.stream, seen.state
-    if state is None:
-        blank = State(stream.policy, seen.cursor, seen.baseline_after)
-        state = replay.recover(stream, blank, seen.served, read, now)
-    if state.policy != stream.policy:
-        state = replay.adopt(stream, state, read, now)
-    if seen.removed_from is not None:
-        state = replay.forget(stream, state, read, now, seen.removed_from)
-    if seen.accept_requested:
-        state = replay.accept(stream, state, read, now)
-    return state
-
-
 def _evidence(
     seen: Snapshot, state: State, warm: Warm | None, reader: ScoreReader, now: datetime
 ) -> Evidence:
-    bounds, max_attacks = state.bounds(now), seen.stream.tuning.max_attacks
-    unamended = state is seen.state
-    if warm and warm.epoch == seen.epoch and unamended:
-        behind = state.cursor - warm.evidence.bounds.through
-        if behind == 0:
-            return warm.evidence
-        if 0 < behind <= bounds.size + RECENT_SIZE:
-            missed = reader.between(warm.evidence.bounds.through, state.cursor)
-            return extend(warm.evidence, missed, bounds, max_attacks)
-    lowest_seq = state.published.span[0] if state.published and unamended else 0
-    scores = reader.evidence(bounds, max_attacks, lowest_seq)
-    return extend(Evidence(bounds), scores, bounds, max_attacks)
+    """As of the cursor: from memory, if no restart or outage has been decided since."""
+    bounds = replace(state, policy=seen.stream.policy).bounds(now)
+    max_attacks, published = seen.stream.tuning.max_attacks, state.published
+    if warm and warm.epoch == seen.epoch and not seen.amendment_pending:
+        had = warm.evidence.bounds
+        behind = state.cursor - had.through
+        if (had.after, had.outages) == (bounds.after, bounds.outages):
+            if behind == 0:
+                return warm.evidence
+            if 0 < behind <= bounds.size + RECENT_SIZE:
+                missed = reader.between(had.through, state.cursor)
+                return extend(warm.evidence, missed, bounds, max_attacks)
+    # Only what people do can bring back scores that were too old for the published window.
+    lowest_seq = published.span[0] if published and not seen.amendment_pending else 0
+    return gathered(reader.evidence(bounds, max_attacks, lowest_seq), bounds, max_attacks)
 
 
 def _commit(

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from guardcal.domain.calibration.window import Bounds, Evidence, Window, extend
+from guardcal.domain.calibration.window import Bounds, gathered
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
-from guardcal.domain.scores import UNMEASURED, Scores
+from guardcal.domain.scores import UNMEASURED, Scores, Window
 from guardcal.stats.arrays import Bools, Ints
 from guardcal.stats.rates import Rate, rate_of
 
@@ -34,8 +34,8 @@ class Rates:
     recall: Rate | None
 
 
-def sample_of(scores: Scores, bounds: Bounds, flag: Flag) -> Sample:
-    window = extend(Evidence(bounds), scores, bounds, max_attacks=1).window
+def sample_of(scores: Scores, bounds: Bounds, flag: Flag, set_aside: tuple[int, ...]) -> Sample:
+    window = gathered(scores, bounds, max_attacks=1).window.without_groups(set_aside)
     return Sample(flag, window, scores.live()[-bounds.size :], scores[scores.attack])
 
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from guardcal.domain.calibration.window import RECENT_SIZE, Window
+from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.policy import Policy
-from guardcal.domain.scores import Scores
+from guardcal.domain.scores import Scores, Window
 from guardcal.stats.certificate import (
     FprDistribution,
     allowed_outliers,
@@ -13,12 +13,23 @@ from guardcal.stats.certificate import (
     nth_largest,
     scores_required,
 )
-from guardcal.stats.clusters import effective_size
+from guardcal.stats.clusters import effective_size, groups_to_set_aside
 from guardcal.stats.rates import Rate, rate_of
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Basis:
+    """The scores that thresholds are certified on: a window, less any groups set aside."""
+
+    window: Window
+    effective_n: int
+    """At the policy's own budget."""
+    groups_aside: tuple[int, ...] = ()
+    scores_aside: int = 0
+
+
+@dataclass(frozen=True)
+class Certificate:
     n: int
     effective_n: int
     scores_needed: int = 0
@@ -28,18 +39,31 @@ class Calibration:
     fpr: FprDistribution | None = None
 
 
-def calibrate(window: Window, policy: Policy) -> Calibration:
-    n = effective_n = len(window)
-    if n and window.group is not None:
-        effective_n = effective_size(window.risk, window.group, policy.budget)
-    k = allowed_outliers(effective_n, policy.budget, policy.confidence)
+def basis_of(window: Window, policy: Policy) -> Basis:
+    if window.group is None or not len(window) or not policy.set_aside_groups:
+        return Basis(window, worth(window, policy.budget))
+    groups, effective_n = groups_to_set_aside(window.risk, window.group, policy.budget)
+    used = window.without_groups(groups)
+    return Basis(used, effective_n, groups, len(window) - len(used))
+
+
+def worth(window: Window, budget: float) -> int:
+    """How many independent scores a window counts for."""
+    if window.group is None or not len(window):
+        return len(window)
+    return effective_size(window.risk, window.group, budget)
+
+
+def certify(basis: Basis, budget: float, confidence: float) -> Certificate:
+    n, effective_n = len(basis.window), basis.effective_n
+    k = allowed_outliers(effective_n, budget, confidence)
     if k is None:
-        short = scores_required(policy.budget, policy.confidence) - effective_n
-        return Calibration(n, effective_n, math.ceil(short * n / effective_n) if n else short)
+        short = scores_required(budget, confidence) - effective_n
+        return Certificate(n, effective_n, math.ceil(short * n / effective_n) if n else short)
     # The same share of the window lies at or beyond the threshold as of the smaller sample.
     allowed = (k + 1) * n // effective_n - 1
-    fpr = fpr_distribution(effective_n, k, policy.confidence)
-    return Calibration(n, effective_n, 0, allowed, nth_largest(window.risk, allowed), fpr)
+    fpr = fpr_distribution(effective_n, k, confidence)
+    return Certificate(n, effective_n, 0, allowed, nth_largest(basis.window.risk, allowed), fpr)
 
 
 def carried_over(baseline: Scores, current: Scores, policy: Policy) -> Rate:

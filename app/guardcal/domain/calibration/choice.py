@@ -1,35 +1,35 @@
-"""Choosing the number to serve, and describing it."""
+"""From decisions, policy and window to the number that is served, for one budget."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
+from scipy.special import bdtrc
 
-from guardcal.domain.calibration.certification import Calibration, calibrate
-from guardcal.domain.calibration.record import (
-    BestAvailable,
-    Caveat,
-    Limit,
-    Pinned,
-    Reason,
-    Status,
-    Threshold,
-    inclusive,
-)
-from guardcal.domain.calibration.state import State, Stream
+from guardcal.domain.calibration.certification import Basis, Certificate, certify
+from guardcal.domain.calibration.fallbacks import MAIN
+from guardcal.domain.calibration.record import Limit, Reason, Status
+from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.monitors import censoring, stuck
 from guardcal.domain.policy import Policy, mirror
 from guardcal.stats.arrays import Floats
-from guardcal.stats.certificate import fpr_distribution
-from guardcal.stats.rates import Rate, rate_of
-from guardcal.text.statement import statement
+
+HOLDS: dict[str, Reason] = {stuck.KIND: "constant_scores", censoring.KIND: "censored_feed"}
+"""The conditions under which no new threshold can be trusted, and the reason that each gives."""
+
+_BEFORE_ALARM = 40
+"""An alarm takes 80 scores or more, so this many before it are surely of the new traffic."""
+_REFUTED = 0.001
+"""A held threshold is tested at every step, so chance must seldom refute it."""
 
 
 @dataclass(frozen=True)
 class Choice:
     """What is served unless a pin says otherwise."""
 
-    calibration: Calibration
+    basis: Basis
+    certificate: Certificate
     status: Status
     reason: Reason | None
     risk: float | None
@@ -37,131 +37,77 @@ class Choice:
     """The limit that forbids the window's threshold, or leaves nothing to hold."""
 
 
-def choose(policy: Policy, state: State, evidence: Evidence) -> Choice:
-    calibration = calibrate(evidence.window, policy)
-    reason = _reason_to_hold(policy, state, calibration.risk, evidence.attacks)
-    if reason is None:
-        return Choice(calibration, "certified", None, calibration.risk)
-    if calibration.risk is None and not state.trail and reason != "censored_feed":
-        return Choice(calibration, "warming_up", None, None)
-    earlier = [mark.risk for mark in reversed(state.trail)]
-    if reason == "drift" and policy.on_drift == "tighten" and state.ceiling is not None:
-        earlier.insert(0, state.ceiling)
-    good = (risk for risk in earlier if not _limit_broken(policy, risk, evidence.attacks))
-    held, stopped_by = next(good, None), None
-    if reason == "min_recall" or reason == "loosest_threshold":
-        stopped_by = reason
-    elif held is None and earlier:
-        stopped_by = _limit_broken(policy, earlier[0], evidence.attacks)
-    return Choice(calibration, "held", reason, held, stopped_by)
+def choose(
+    policy: Policy, state: State, evidence: Evidence, basis: Basis, now: datetime, name: str = MAIN
+) -> Choice:
+    """For the budget in `policy`. Its earlier thresholds are kept under `name`."""
+    certificate, decisions = certify(basis, policy.budget, policy.confidence), state.decisions
+    risk, attacks = certificate.risk, evidence.attacks
+    earlier = [each.risks[name] for each in reversed(state.fallbacks) if name in each.risks]
+    accepted = [each.risks[name] for each in decisions.ceilings(now) if name in each.risks]
+    ceiling = max(accepted) if accepted and policy.on_drift == "tighten" else np.inf
+
+    reason = next((HOLDS[kind] for kind in HOLDS if kind in decisions.open), None)
+    stopped_by = None
+    if reason is not None:
+        pass
+    elif risk is None and not earlier:
+        return Choice(basis, certificate, "warming_up", None, None)
+    elif risk is None and _awaits_new_traffic(state):
+        reason = "drift"
+        earlier.insert(0, _known_level(policy, state, evidence, earlier[0], accepted))
+    elif risk is None:
+        reason = "too_few_scores"
+    elif risk > ceiling:
+        reason = "drift"
+        earlier.insert(0, ceiling)
+    elif stopped_by := limit_broken(policy, risk, attacks):
+        reason = stopped_by
+    else:
+        return Choice(basis, certificate, "certified", None, risk)
+
+    earlier = [min(each, ceiling) for each in earlier]
+    held = next((each for each in earlier if not limit_broken(policy, each, attacks)), None)
+    if held is None and earlier:
+        stopped_by = stopped_by or limit_broken(policy, earlier[0], attacks)
+    return Choice(basis, certificate, "held", reason, held, stopped_by)
 
 
-def _reason_to_hold(
-    policy: Policy, state: State, risk: float | None, attacks: Floats
-) -> Reason | None:
-    if state.censor.firing:
-        return "censored_feed"
-    if risk is None:
-        return _reason_for_shortage(state)
-    if policy.on_drift == "tighten" and state.ceiling is not None and risk > state.ceiling:
-        return "drift"
-    return _limit_broken(policy, risk, attacks)
+def _awaits_new_traffic(state: State) -> bool:
+    """A restart is to blame for a shortage only until the new window has certified once."""
+    restarts = state.decisions.restarts
+    drifted = bool(restarts) and restarts[-1].cause == "drift"
+    return drifted and state.fallbacks[-1].seq <= restarts[-1].start.seq
 
 
-def _reason_for_shortage(state: State) -> Reason:
-    """A restart is to blame only until the new window has certified once."""
-    if not (state.restarts and state.trail) or state.restarts[-1].cause != "drift":
-        return "too_few_scores"
-    return "drift" if state.trail[-1].seq <= state.restarts[-1].seq else "too_few_scores"
+def _known_level(
+    policy: Policy, state: State, evidence: Evidence, last: float, accepted: list[float]
+) -> float:
+    """The threshold to hold after a change: an accepted level's, if the traffic is back at it.
+
+    Of those on the side to which the scores moved, it is the strictest that they do not refute.
+    """
+    restart, recent = state.decisions.restarts[-1], evidence.recent
+    rose = restart.move is not None and restart.move[1] == "up"
+    known = sorted({last, *(risk for risk in accepted if (risk > last) == rose)})
+    first = max(int(np.searchsorted(recent.seq, restart.start.seq)) - _BEFORE_ALARM, 0)
+    new = recent[first:].without_groups(state.decisions.muted).risk
+    return next((risk for risk in known if not refutes(new, risk, policy.budget)), known[-1])
 
 
-def _limit_broken(policy: Policy, risk: float, attacks: Floats) -> Limit | None:
-    loosest = policy.loosest_threshold
+def refutes(risks: Floats, threshold: float, budget: float) -> bool:
+    """Whether far more of these scores pass the threshold than the budget allows."""
+    passed = int(np.count_nonzero(risks > threshold))
+    return bool(passed and bdtrc(passed - 1, len(risks), budget) < _REFUTED)
+
+
+def limit_broken(policy: Policy, risk: float, attacks: Floats) -> Limit | None:
+    loosest, strictest = policy.loosest_threshold, policy.strictest_threshold
     if loosest is not None and risk > mirror(loosest, policy.flag):
         return "loosest_threshold"
+    if strictest is not None and risk < mirror(strictest, policy.flag):
+        return "strictest_threshold"
     if policy.min_recall is None or not len(attacks):
         return None
     caught = np.count_nonzero(attacks > risk) / len(attacks)
     return "min_recall" if caught < policy.min_recall else None
-
-
-def describe(stream: Stream, choice: Choice, evidence: Evidence, now: datetime) -> Threshold:
-    """The record, with its version and alerts still to be filled in."""
-    policy, calibration = stream.policy, choice.calibration
-    threshold = None if choice.risk is None else mirror(choice.risk, policy.flag)
-    status, reason, pinned = choice.status, choice.reason, None
-    if (pin := stream.pin) and pin.holds_at(now):
-        pinned = Pinned(pin.note, pin.expires_at, threshold)
-        status, reason, threshold = "pinned", None, pin.threshold
-    risk = None if threshold is None else mirror(threshold, policy.flag)
-    record = Threshold(
-        source=stream.name.source,
-        detector=stream.name.detector,
-        version=0,
-        status=status,
-        reason=reason,
-        threshold=threshold,
-        flag=policy.flag,
-        threshold_inclusive=None if threshold is None else inclusive(threshold, policy.flag),
-        budget=policy.budget,
-        confidence=policy.confidence,
-        n=calibration.n,
-        effective_n=calibration.effective_n,
-        allowed=calibration.allowed if status == "certified" else None,
-        scores_needed=calibration.scores_needed,
-        certified_fpr=calibration.fpr if status == "certified" else None,
-        best_available=_best(policy, calibration, evidence) if status == "warming_up" else None,
-        recall=None if risk is None else _recall_at(risk, evidence.attacks),
-        pin=pinned,
-        warnings=_caveats(policy, risk, evidence),
-        alerts=(),
-        statement="",
-        computed_at=now,
-    )
-    return replace(record, statement=statement(record))
-
-
-def what_if(stream: Stream, state: State, evidence: Evidence, served: Threshold) -> Threshold:
-    """What the served window gives under the stream's altered budget or confidence."""
-    choice = choose(stream.policy, state, evidence)
-    if choice.calibration.risk is None and not state.censor.firing:
-        choice = Choice(choice.calibration, "warming_up", None, None)
-    record = describe(replace(stream, pin=None), choice, evidence, served.computed_at)
-    return replace(record, version=served.version, alerts=served.alerts)
-
-
-def _recall_at(risk: float, attacks: Floats) -> Rate | None:
-    if not len(attacks):
-        return None
-    return rate_of(int(np.count_nonzero(attacks > risk)), len(attacks))
-
-
-def _best(policy: Policy, calibration: Calibration, evidence: Evidence) -> BestAvailable | None:
-    if not calibration.n:
-        return None
-    bound = fpr_distribution(calibration.effective_n, 0, policy.confidence).upper_bound
-    return BestAvailable(mirror(float(evidence.window.risk.max()), policy.flag), bound)
-
-
-def _caveats(policy: Policy, risk: float | None, evidence: Evidence) -> tuple[Caveat, ...]:
-    window = evidence.window.risk
-    caveats: list[Caveat] = []
-    if len(window) > 1 and window[0] == window[-1] and (window == window[0]).all():
-        caveats.append("constant_scores")
-    elif risk is not None and np.count_nonzero(window == risk) > 1:
-        caveats.append("tied_at_threshold")
-    if risk is not None and _saturated(
-        policy, risk, window if len(window) else evidence.recent_risk
-    ):
-        caveats.append("saturated")
-    if policy.min_recall is not None and not len(evidence.attacks):
-        caveats.append("min_recall_unchecked")
-    return tuple(caveats)
-
-
-def _saturated(policy: Policy, risk: float, seen: Floats) -> bool:
-    """Whether the scores are probabilities, and none could pass the threshold."""
-    safe_end, risky_end = sorted(mirror(end, policy.flag) for end in (0.0, 1.0))
-    if risk < risky_end or not len(seen):
-        return False
-    return bool(safe_end <= seen.min() and seen.max() <= risky_end)

@@ -2,40 +2,44 @@
 
 from dataclasses import dataclass
 
+MAIN = ""
+"""The name of the policy's own budget, among those that a stream certifies."""
+
 MAX_LENGTH = 40
 SLACK = 25
 """How far an estimate of where a change began may be out, in scores."""
 
 
 @dataclass(frozen=True)
-class Mark:
+class Fallback:
     seq: int
-    """The last score that the threshold had seen."""
-    risk: float
+    """The last score that these thresholds had seen."""
+    risks: dict[str, float]
+    """The thresholds that were certified together, by name."""
 
 
-Trail = tuple[Mark, ...]
+Fallbacks = tuple[Fallback, ...]
 
 
-def marked(trail: Trail, seq: int, risk: float, restart: int) -> Trail:
-    """With a threshold that has just been certified, unless it has been since the restart."""
-    if trail and trail[-1].risk == risk and trail[-1].seq > restart:
-        return trail
-    marks = [*trail, Mark(seq, risk)]
-    if len(marks) > MAX_LENGTH:
-        del marks[min(range(1, MAX_LENGTH), key=lambda i: _gap_for_its_age(marks, i))]
-    return tuple(marks)
+def added(fallbacks: Fallbacks, new: Fallback, restart: int) -> Fallbacks:
+    """With thresholds that have just been certified, unless they have been since the restart."""
+    if fallbacks and fallbacks[-1].risks == new.risks and fallbacks[-1].seq > restart:
+        return fallbacks
+    kept = [*fallbacks, new]
+    if len(kept) > MAX_LENGTH:
+        del kept[min(range(1, MAX_LENGTH), key=lambda i: _gap_for_its_age(kept, i))]
+    return tuple(kept)
 
 
-def _gap_for_its_age(marks: list[Mark], i: int) -> float:
-    return (marks[i + 1].seq - marks[i - 1].seq) / (marks[-1].seq - marks[i - 1].seq + 1)
+def _gap_for_its_age(kept: list[Fallback], i: int) -> float:
+    return (kept[i + 1].seq - kept[i - 1].seq) / (kept[-1].seq - kept[i - 1].seq + 1)
 
 
-def before(trail: Trail, began: int) -> Trail:
-    """The trail up to a change. It keeps its first mark, which is better than none."""
-    kept = sum(mark.seq <= began for mark in trail)
-    # Traffic tends to change between requests, which is where the marks fall. So a mark just
-    # past the estimate, and nearer to it than the previous one, is taken as the real start.
-    if 0 < kept < len(trail) and trail[kept].seq - began < min(SLACK, began - trail[kept - 1].seq):
-        kept += 1
-    return trail[: max(kept, 1)]
+def before(fallbacks: Fallbacks, began: int) -> Fallbacks:
+    """Those from before a change. The first one always stays, being better than none."""
+    kept = sum(fallback.seq <= began for fallback in fallbacks)
+    # Traffic tends to change between requests, which is where thresholds are certified. So one
+    # just past the estimate, and nearer to it than the previous one, marks the real start.
+    if 0 < kept < len(fallbacks):
+        kept += fallbacks[kept].seq - began < min(SLACK, began - fallbacks[kept - 1].seq)
+    return fallbacks[: max(kept, 1)]

@@ -1,65 +1,209 @@
-"""Which alerts should be open, and how urgent each is."""
+"""Which alerts should be open, how urgent each is, and what can be done about it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import numpy as np
+
+from guardcal.domain.alerts import Action, AlertKind, Facts, Finding, Severity
+from guardcal.domain.calibration import blindness
 from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.record import AlertKind, Threshold
-from guardcal.domain.calibration.state import Finding, Severity, State, Stream
+from guardcal.domain.calibration.period import started_at, suspect_period
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.state import Lingering, State, Stream
 from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.monitors.drift import Shift
-from guardcal.text.advice import Situation, about_drift, about_others
+from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.monitors import breach, censoring, lateness, stuck
+from guardcal.domain.monitors.drift import KINDS
+from guardcal.domain.monitors.registry import MONITORS
+from guardcal.domain.policy import mirror
+from guardcal.stats.drift.evidence import Move
 
-_DRIFT_KINDS: dict[str, AlertKind] = {"median": "median_drift", "p99": "p99_drift"}
+UNCERTIFIED_AFTER = timedelta(hours=1)
+
+_BY_NAME = {monitor.name: monitor for monitor in MONITORS}
+_ORDER = {kind: place for place, kind in enumerate((*KINDS.values(), *_BY_NAME))}
+_ACCEPT, _UNPIN = Action("accept"), Action("unpin")
+_SHOW_DRIFT, _SHOW_POLICY = Action("show_drift"), Action("show_policy")
+
+_Details = tuple[Severity, Facts, list[Action]]
 
 
-def stale_at(stream: Stream) -> datetime | None:
-    seconds = stream.policy.stale_after_seconds
-    return None if seconds is None else stream.silent_since + timedelta(seconds=seconds)
+@dataclass(frozen=True)
+class Situation:
+    stream: Stream
+    state: State
+    evidence: Evidence
+    choice: Choice
+    record: Threshold
+
+    @property
+    def awaits_acceptance(self) -> bool:
+        return self.choice.reason == "drift" and self.stream.policy.on_drift == "tighten"
+
+    @property
+    def blind_because(self) -> blindness.Cause | None:
+        pinned = self.stream.pinned_risk(self.record.computed_at)
+        return blindness.cause_of(self.stream.policy, self.choice, pinned, self.evidence)
 
 
-def firing(
-    stream: Stream, state: State, choice: Choice, record: Threshold
-) -> tuple[AlertKind, ...]:
-    drifting = {_DRIFT_KINDS[shift.quantile] for shift in state.drift.shifts}
-    stopped = choice.stopped_by is not None and record.pin is None
-    silence_ends = stale_at(stream)
-    conditions: dict[AlertKind, bool] = {
-        "median_drift": "median_drift" in drifting,
-        "p99_drift": "p99_drift" in drifting,
-        "budget_breach": state.breach.firing,
-        "censored_feed": state.censor.firing,
-        "blind": stopped or "saturated" in record.warnings,
-        "stale": silence_ends is not None and record.computed_at >= silence_ends,
+def assess(at: Situation) -> Situation:
+    """With the record's `alerts` filled in, and the state's `lingering` brought up to date."""
+    now, lingering = at.record.computed_at, Lingering(_blind_at(at), _short_since(at))
+    at = replace(at, state=replace(at.state, lingering=lingering))
+    stale_at, uncertified_at, _ = deadlines(at)
+    derived = {
+        "blind": lingering.blind_at is not None,
+        "stale": stale_at is not None and now >= stale_at,
+        "uncertified": uncertified_at is not None and now >= uncertified_at,
     }
-    return tuple(kind for kind, holds in conditions.items() if holds)
+    raised = sorted(at.state.decisions.open, key=lambda kind: _ORDER.get(kind, len(_ORDER)))
+    alerts = (*raised, *(kind for kind, holds in derived.items() if holds))
+    return replace(at, record=replace(at.record, alerts=alerts))
 
 
-def explain(
-    stream: Stream, state: State, choice: Choice, record: Threshold, summary: Summary
-) -> tuple[Finding, ...]:
-    """A finding for each of the record's alerts. An open one never drops in severity."""
-    situation = Situation(stream, state, choice, record)
-    earlier = state.published.findings if state.published else ()
-    critical = {finding.kind for finding in earlier if finding.severity == "critical"}
-    shifts = {_DRIFT_KINDS[shift.quantile]: shift for shift in state.drift.shifts}
+def deadlines(at: Situation) -> tuple[datetime | None, datetime | None, datetime | None]:
+    """When, with no further score, the stream is stale, is uncertified, and is no longer late."""
+    silence, short_since = at.stream.policy.stale_after_seconds, at.state.lingering.short_since
+    return (
+        None if silence is None else at.stream.silent_since + timedelta(seconds=silence),
+        short_since and short_since + UNCERTIFIED_AFTER,
+        lateness.warns_until(at.state.sums.get(lateness.KIND)),
+    )
+
+
+def _blind_at(at: Situation) -> int | None:
+    """It resolves with a margin, or after a whole window without one."""
+    policy, cursor, last = at.stream.policy, at.state.cursor, at.state.lingering.blind_at
+    if at.blind_because:
+        return cursor
+    if last is None or at.record.pin or cursor - last >= policy.window_size:
+        return None
+    same_window = at.state.decisions.window_after < last
+    return last if same_window and blindness.could_return(policy, at.choice, at.evidence) else None
+
+
+def _short_since(at: Situation) -> datetime | None:
+    """The hold while a restarted window fills is left out, if it is going to fill."""
+    record = at.record
+    hopeless = record.status == "held" and "unreachable" in record.warnings
+    if not hopeless and record.reason not in ("too_few_scores", "strictest_threshold"):
+        return None
+    return at.state.lingering.short_since or record.computed_at
+
+
+def explain(at: Situation, summary: Summary) -> tuple[Finding, ...]:
+    """A finding for each of the record's alerts."""
+    drifts = {raised.kind: move for move, raised in at.state.decisions.shifts.items()}
+    record = at.record
+    fields = ("status", "reason", "threshold", "flag", "n", "scores_needed", "budget")
+    serving = {"serving": {field: getattr(record, field) for field in fields}}
 
     def finding(kind: AlertKind) -> Finding:
-        severity: Severity
-        if (shift := shifts.get(kind)) is None:
-            severity = "warning" if kind == "stale" else "critical"
-            return Finding(kind, severity, None, about_others(situation, kind))
-        movement = summary.median if shift.quantile == "median" else summary.p99
-        urgent = kind in critical or _needs_a_person(stream, choice, shift)
-        severity = "critical" if urgent else "warning"
-        return Finding(kind, severity, movement.direction, about_drift(situation, shift, movement))
+        if move := drifts.get(kind):
+            severity, facts, actions = _drift(at, summary, move)
+        else:
+            severity, facts, actions = _DETAILS.get(kind, _as_monitored)(at, kind)
+        return Finding(kind, severity, facts.get("direction"), facts | serving, tuple(actions))
 
     return tuple(map(finding, record.alerts))
 
 
-def _needs_a_person(stream: Stream, choice: Choice, shift: Shift) -> bool:
-    """The short hold while a restarted window fills up ends by itself, and wakes nobody."""
-    if choice.stopped_by:
-        return True
-    if choice.reason != "drift" or stream.policy.on_drift == "follow":
-        return False
-    return choice.calibration.risk is not None or shift.direction == "up"
+def _as_monitored(at: Situation, kind: AlertKind) -> _Details:
+    raised = at.state.decisions.open[kind]
+    since = {"since": raised.began.at.isoformat()}
+    if (monitor := _BY_NAME.get(kind)) is None:
+        return "warning", since | raised.facts, []
+    return monitor.severity, since | monitor.facts(at.state.sums[kind], raised), []
+
+
+def _drift(at: Situation, summary: Summary, move: Move) -> _Details:
+    decisions, kind = at.state.decisions, KINDS[move[0]]
+    movement = summary.median if move[0] == "median" else summary.p99
+    calm_since = decisions.calm_since.get(kind)
+    facts = {
+        "quantile": move[0],
+        "direction": movement.direction,
+        "riskier": move[1] == "up",
+        "since": started_at(decisions, move).isoformat(),
+        "baseline": movement.baseline.value,
+        "current": movement.current.value,
+        "ratio": movement.ratio,
+        "calm_since": calm_since and calm_since.isoformat(),
+        "resolves_at": calm_since and (calm_since + at.stream.tuning.calm).isoformat(),
+        "awaits_acceptance": at.awaits_acceptance,
+    }
+    period = {end: t.isoformat() for end, t in vars(suspect_period(decisions, move)).items() if t}
+    # An open drift never drops in severity. The hold after a fall ends by itself.
+    earlier = at.state.published.findings if at.state.published else ()
+    was_urgent = any((each.kind, each.severity) == (kind, "critical") for each in earlier)
+    urgent = was_urgent or at.choice.stopped_by or (at.awaits_acceptance and move[1] == "up")
+    return "critical" if urgent else "warning", facts, [_ACCEPT, Action("remove", period)]
+
+
+def _breach(at: Situation, kind: AlertKind) -> _Details:
+    severity, facts, _ = _as_monitored(at, kind)
+    if at.record.pin:
+        return severity, facts | {"cause": "pin"}, [_UNPIN]
+    if at.choice.stopped_by:
+        return severity, facts | {"cause": at.choice.stopped_by}, [_SHOW_POLICY]
+    if at.awaits_acceptance:
+        return severity, facts | {"cause": "tighten"}, [_ACCEPT]
+    if at.choice.reason == "drift":
+        return "warning", facts | {"cause": "following"}, [_SHOW_DRIFT]
+    return severity, facts | {"cause": None}, [_SHOW_DRIFT]
+
+
+def _distrusted(at: Situation, kind: AlertKind) -> _Details:
+    """A stuck detector, with its one score, or a censored feed, with where it was cut."""
+    severity, facts, _ = _as_monitored(at, kind)
+    score = mirror(facts.pop("risk"), at.stream.policy.flag)
+    return severity, facts | {"score": score}, [_ACCEPT]
+
+
+def _blind(at: Situation, kind: AlertKind) -> _Details:
+    policy, cause, needed = at.stream.policy, at.blind_because, at.choice.certificate.risk
+    recall = at.record.recall
+    facts: Facts = {"cause": cause or "marginal"}
+    facts |= {"caught": recall.count, "attacks": recall.total} if recall else {}
+    if cause == "min_recall" or cause == "loosest_threshold":
+        forbidden = needed is not None and at.choice.reason == cause
+        facts["needed"] = mirror(needed or 0.0, policy.flag) if forbidden else None
+        return "critical", facts | {"limit": getattr(policy, cause)}, [_SHOW_DRIFT, _SHOW_POLICY]
+    if at.record.pin:
+        return "critical", facts, [_UNPIN]
+    if cause == "flag":
+        other = "below" if policy.flag == "above" else "above"
+        return "critical", facts, [Action("set_policy", {"flag": other})]
+    if cause == "ties" and at.choice.risk is not None:
+        benign = at.choice.basis.window.risk
+        tied = int(np.count_nonzero(benign >= at.choice.risk)) / max(len(benign), 1)
+        return "critical", facts | {"tied_share": tied}, [_SHOW_POLICY]
+    pin = Action("pin", {"threshold": 0.5})
+    return "critical", facts, [pin if cause == "saturated" else _SHOW_POLICY]
+
+
+def _stale(at: Situation, kind: AlertKind) -> _Details:
+    silence = Action("set_policy", {"stale_after_seconds": None})
+    return "warning", {"since": at.stream.silent_since.isoformat()}, [silence]
+
+
+def _uncertified(at: Situation, kind: AlertKind) -> _Details:
+    since, ready_at = at.state.lingering.short_since, at.record.ready_at
+    facts = {
+        "since": since and since.isoformat(),
+        "ready_at": ready_at and ready_at.isoformat(),
+        "unreachable": "unreachable" in at.record.warnings,
+    }
+    return "warning", facts, [_SHOW_POLICY]
+
+
+_DETAILS: dict[AlertKind, Callable[[Situation, AlertKind], _Details]] = {
+    breach.KIND: _breach,
+    censoring.KIND: _distrusted,
+    stuck.KIND: _distrusted,
+    "blind": _blind,
+    "stale": _stale,
+    "uncertified": _uncertified,
+}

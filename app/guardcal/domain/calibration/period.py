@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from guardcal.domain.monitors.drift import Drift, Shift
+from guardcal.domain.calibration.decisions import Decisions
+from guardcal.domain.monitors.protocol import Event, Moment
+from guardcal.stats.drift.evidence import Move
 
 _TICK = timedelta(microseconds=1)
 _SAME_CHANGE = 500
@@ -18,33 +20,36 @@ class Period:
     until: datetime | None = None
 
 
-def started_at(drift: Drift, shift: Shift) -> datetime:
-    return _start(_first_sign(drift, shift))
+def started_at(decisions: Decisions, move: Move) -> datetime:
+    first = _first_sign(decisions, move)
+    return _start(first.began, first.found)
 
 
-def suspect_period(drift: Drift, shift: Shift) -> Period:
-    """The scores to remove if the latest move in this shift's direction was not real traffic."""
-    first, latest = _first_sign(drift, shift), drift.restart
-    since = _start(first)
-    if latest is None or latest.began < first.alarm:
+def suspect_period(decisions: Decisions, move: Move) -> Period:
+    """The scores to remove if the latest move in this direction was not real traffic."""
+    first, since = _first_sign(decisions, move), started_at(decisions, move)
+    latest = next((restart for restart in reversed(decisions.restarts) if restart.move), None)
+    if latest is None or latest.move is None or latest.began.seq < first.found.seq:
         return Period(since)
-    if latest.direction == first.direction:
-        return Period(_start(latest))
+    if latest.move[1] == move[1]:
+        return Period(_start(latest.began, latest.start))
     # The end of a brief flood has no estimate of its own, only the alarm that soon follows it.
-    ended = _start(latest) if latest.began > first.alarm else latest.alarm_at
+    estimated = latest.began.seq > first.found.seq
+    ended = _start(latest.began, latest.start) if estimated else latest.start.at
     return Period(since, max(ended, since + _TICK))
 
 
-def _first_sign(drift: Drift, shift: Shift) -> Shift:
+def _first_sign(decisions: Decisions, move: Move) -> Event:
     """The quantile that raised its alarm sooner has the sharper estimate of the start."""
+    began = decisions.shifts[move].began.seq
     same = (
         other
-        for other in drift.shifts
-        if other.direction == shift.direction and shift.began <= other.alarm + _SAME_CHANGE
+        for (_, direction), other in decisions.shifts.items()
+        if direction == move[1] and began <= other.found.seq + _SAME_CHANGE
     )
-    return min(same, key=lambda other: (other.alarm, -other.began))
+    return min(same, key=lambda other: (other.found.seq, -other.began.seq))
 
 
-def _start(shift: Shift) -> datetime:
+def _start(began: Moment, found: Moment) -> datetime:
     """Just after the last normal score, unless that shares its time with the alarm."""
-    return min(shift.began_at + _TICK, shift.alarm_at)
+    return min(began.at + _TICK, found.at)

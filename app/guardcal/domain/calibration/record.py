@@ -7,21 +7,23 @@ from typing import Literal
 
 import numpy as np
 
+from guardcal.domain.alerts import AlertKind
 from guardcal.domain.policy import Flag
 from guardcal.stats.certificate import FprDistribution
 from guardcal.stats.rates import Rate
 
 Status = Literal["warming_up", "certified", "held", "pinned"]
-Limit = Literal["min_recall", "loosest_threshold"]
-Reason = Literal["drift", "censored_feed", "too_few_scores", Limit]
+Limit = Literal["min_recall", "loosest_threshold", "strictest_threshold"]
+Reason = Literal["drift", "censored_feed", "constant_scores", "too_few_scores", Limit]
 Caveat = Literal[
     "constant_scores",
     "tied_at_threshold",
     "saturated",
     "min_recall_unchecked",
     "recalibration_failing",
+    "late_scores",
+    "unreachable",
 ]
-AlertKind = Literal["median_drift", "p99_drift", "budget_breach", "censored_feed", "blind", "stale"]
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,18 @@ class Pinned:
 
 
 @dataclass(frozen=True)
+class SetAside:
+    """What was left out of the window, because a few groups would have spoilt it."""
+
+    groups: int
+    scores: int
+
+
+@dataclass(frozen=True)
 class Threshold:
     """The cutoff to use now, with a strict comparison, and the promise that it carries.
 
+    `ready_at` is roughly when a window that is short of scores will have enough.
     `status`, `reason`, `warnings` and `alerts` may gain values in later releases.
     """
 
@@ -68,6 +79,8 @@ class Threshold:
     alerts: tuple[AlertKind, ...]
     statement: str
     computed_at: datetime
+    set_aside: SetAside | None = None
+    ready_at: datetime | None = None
 
 
 def inclusive(threshold: float, flag: Flag) -> float | None:

@@ -1,25 +1,22 @@
 """What the step is given, and what it remembers from one call to the next."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any
 
-from guardcal.domain.calibration.fallbacks import Trail
-from guardcal.domain.calibration.record import AlertKind, Threshold
+from guardcal.domain.alerts import Finding
+from guardcal.domain.calibration.decisions import Decisions, Span
+from guardcal.domain.calibration.fallbacks import Fallbacks
+from guardcal.domain.calibration.journal import Journal
+from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.calibration.window import Bounds
-from guardcal.domain.monitors.breach import Breach
-from guardcal.domain.monitors.censoring import Censor
-from guardcal.domain.monitors.drift import Drift
+from guardcal.domain.calibration.window import Bounds, bounds_of
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Pin, Policy
-from guardcal.stats.drift.evidence import Direction
+from guardcal.domain.policy import Pin, Policy, mirror
 
-MAX_RESTARTS = 16
-
-Severity = Literal["warning", "critical"]
-Span = tuple[int, int]
-"""A first and a last seq."""
+AllSums = Mapping[str, Any]
+"""Each monitor's sums, by its name."""
 
 
 @dataclass(frozen=True)
@@ -41,40 +38,45 @@ class Stream:
     pin: Pin | None = None
     tuning: Tuning = Tuning()
 
-
-@dataclass(frozen=True)
-class Restart:
-    """From here on, the window holds only later scores."""
-
-    cause: Literal["drift", "censored_feed", "accepted", "settled"]
-    began: int
-    seq: int
-    at: datetime
-    replaced: Span | None = None
-    """The window that it ended, which pruning spares so that the restart can be undone."""
+    def pinned_risk(self, now: datetime) -> float | None:
+        pin = self.pin
+        return mirror(pin.threshold, self.policy.flag) if pin and pin.holds_at(now) else None
 
 
 @dataclass(frozen=True)
-class Finding:
-    """An alert that should be open."""
+class Requests:
+    """What people have asked for since the last step."""
 
-    kind: AlertKind
-    severity: Severity
-    direction: Direction | None
-    summary: str
+    removed_from: int | None = None
+    """The lowest seq of the benign scores that were removed or relabelled."""
+    accept: bool = False
 
 
 @dataclass(frozen=True)
 class Published:
     """What is being served, and the scores that it came from."""
 
-    policy: Policy
     record: Threshold
     summary: Summary
     findings: tuple[Finding, ...]
     bounds: Bounds
     span: Span
     """No score of that window lies outside this."""
+    baseline: Span
+    baseline_read_through: int
+    """The scores up to here settled where the baseline ends."""
+    set_aside: tuple[int, ...] = ()
+    """The groups whose scores were in that window, but were not used."""
+
+
+@dataclass(frozen=True)
+class Lingering:
+    """How long the conditions that depend on the choice have lasted."""
+
+    blind_at: int | None = None
+    """The last seq at which the threshold was blind, while that alert is open."""
+    short_since: datetime | None = None
+    """From when a stream that once certified has been unable to."""
 
 
 @dataclass(frozen=True)
@@ -83,46 +85,28 @@ class State:
 
     policy: Policy = field(default_factory=Policy)
     cursor: int = 0
-    baseline_after: int = 0
-    version: int = 0
-    """Of the threshold being served."""
-    drift: Drift = field(default_factory=Drift)
-    breach: Breach = field(default_factory=Breach)
-    breach_after: int = 0
-    """Flags up to this seq were stamped under another budget."""
-    censor: Censor = field(default_factory=Censor)
-    restarts: tuple[Restart, ...] = ()
-    trail: Trail = ()
-    ceiling: float | None = None
-    """The last threshold from before the latest drift, which `tighten` will not go past."""
+    journal: Journal = field(default_factory=Journal)
+    fallbacks: Fallbacks = ()
+    lingering: Lingering = Lingering()
+    sums: AllSums = field(default_factory=dict)
+    """The only part that can be recomputed. The step does so for any monitor that is missing."""
     published: Published | None = None
     due_at: datetime | None = None
     """When the step must run again even if no score arrives."""
 
-    def restarted(self, restart: Restart) -> "State":
-        return replace(self, restarts=(*self.restarts, restart)[-MAX_RESTARTS:])
-
     @property
-    def changed_after(self) -> int:
-        """The last seq from before the latest change in the traffic."""
-        starts = [shift.began for shift in self.drift.shifts]
-        return max([*starts, *(restart.began for restart in self.restarts)], default=0)
+    def decisions(self) -> Decisions:
+        return self.journal.decisions
 
     def bounds(self, now: datetime) -> Bounds:
-        last = self.restarts[-1] if self.restarts else None
-        return Bounds(
-            size=self.policy.window_size,
-            through=self.cursor,
-            after=last.seq if last else 0,
-            restarted_at=last.at if last else None,
-            oldest_allowed=self.policy.oldest_allowed(now),
-        )
+        return bounds_of(self.policy, self.decisions, self.cursor, now)
 
     def spared(self) -> list[Span]:
         """The scores that pruning must leave, however old."""
-        spans = [(self.baseline_after + 1, self.drift.baseline_end)]
-        if self.drift.shifts:
-            spans += [restart.replaced for restart in self.restarts if restart.replaced]
-        if self.censor.fired is not None:
-            spans.append((self.censor.began, self.censor.fired))
-        return [*spans, self.published.span] if self.published else spans
+        if (published := self.published) is None:
+            return []
+        spans = [(published.baseline[0], published.baseline_read_through), published.span]
+        # Removing a flood brings back the window that it replaced, and finds the rest again.
+        if self.decisions.shifts:
+            spans += [entry.window for entry in self.journal.entries if entry.window]
+        return spans + [(e.began.seq + 1, e.found.seq) for e in self.decisions.open.values()]

@@ -7,11 +7,12 @@ from typing import Literal
 
 import numpy as np
 
+from guardcal.domain.calibration.decisions import Decisions
 from guardcal.domain.calibration.period import started_at
-from guardcal.domain.monitors.drift import Drift, Shift
+from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.monitors.drift import Drift
 from guardcal.domain.policy import Flag
 from guardcal.domain.scores import UNMEASURED, Flags
-from guardcal.stats.arrays import Floats
 from guardcal.stats.drift.evidence import Direction
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import Rate, rate_of
@@ -38,18 +39,18 @@ class Summary:
     measured_fpr: Rate
 
 
-def summarise(drift: Drift, current: Floats, flags: Flags, flag: Flag) -> Summary:
-    shifts = {shift.quantile: shift for shift in drift.shifts}
+def summarise(drift: Drift, decisions: Decisions, evidence: Evidence, flag: Flag) -> Summary:
+    recent = evidence.recent.without_groups(decisions.muted)
+    current, baseline = recent.risk[recent.seq > decisions.changed_after], drift.quantiles
+    moved = dict(decisions.shifts.keys())
     return Summary(
-        status="drifting" if shifts else "stable" if drift.watching else "warming_up",
+        status="drifting" if moved else "stable" if drift.watching else "warming_up",
         median=_movement(
-            drift.baseline_median, quantile_interval(current, 0.5), shifts.get("median"), flag
+            baseline.median, quantile_interval(current, 0.5), moved.get("median"), flag
         ),
-        p99=_movement(
-            drift.baseline_p99, quantile_interval(current, 0.99), shifts.get("p99"), flag
-        ),
-        changed_at=min((started_at(drift, shift) for shift in drift.shifts), default=None),
-        measured_fpr=measured_rate(flags),
+        p99=_movement(baseline.p99, quantile_interval(current, 0.99), moved.get("p99"), flag),
+        changed_at=min((started_at(decisions, move) for move in decisions.shifts), default=None),
+        measured_fpr=measured_rate(evidence.flags),
     )
 
 
@@ -62,7 +63,9 @@ def as_scores(quantile: Quantile, flag: Flag) -> Quantile:
     return quantile if flag == "above" else quantile.mirrored()
 
 
-def _movement(baseline: Quantile, current: Quantile, shift: Shift | None, flag: Flag) -> Movement:
+def _movement(
+    baseline: Quantile, current: Quantile, moved: Direction | None, flag: Flag
+) -> Movement:
     baseline, current = as_scores(baseline, flag), as_scores(current, flag)
     difference = ratio = None
     if baseline.value is not None and current.value is not None:
@@ -70,9 +73,9 @@ def _movement(baseline: Quantile, current: Quantile, shift: Shift | None, flag: 
         if baseline.value > 0 and current.value > 0:
             ratio = _finite(current.value / baseline.value)
     direction: Direction | None = None
-    if shift:
-        direction = "up" if (shift.direction == "up") == (flag == "above") else "down"
-    return Movement(baseline, current, difference, ratio, shift is not None, direction)
+    if moved:
+        direction = "up" if (moved == "up") == (flag == "above") else "down"
+    return Movement(baseline, current, difference, ratio, moved is not None, direction)
 
 
 def _finite(value: float) -> float | None:

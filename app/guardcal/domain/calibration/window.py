@@ -2,23 +2,18 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Protocol
 
 import numpy as np
 
-from guardcal.domain.scores import NO_GROUP, Flags, Scores
+from guardcal.domain.calibration.decisions import Decisions, Gap
+from guardcal.domain.policy import Policy
+from guardcal.domain.scores import Flags, Scores, Window
 from guardcal.domain.times import to_micros
-from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.arrays import Bools, Floats
 
 RECENT_SIZE = 2_000
 """How many of the newest scores stand for the current traffic."""
-
-
-def _no_ints() -> Ints:
-    return np.empty(0, np.int64)
-
-
-def _no_floats() -> Floats:
-    return np.empty(0, np.float64)
 
 
 @dataclass(frozen=True)
@@ -33,43 +28,31 @@ class Bounds:
     restarted_at: datetime | None = None
     """Backfill from before this is the old traffic, whenever it arrives."""
     oldest_allowed: datetime | None = None
+    outages: tuple[Gap, ...] = ()
 
 
-@dataclass(frozen=True)
-class Window:
-    """Columns ordered by time, then by seq."""
+def bounds_of(policy: Policy, decisions: Decisions, through: int, now: datetime) -> Bounds:
+    return Bounds(
+        size=policy.window_size,
+        through=through,
+        after=decisions.window_after,
+        restarted_at=decisions.restarts[-1].start.at if decisions.restarts else None,
+        oldest_allowed=policy.oldest_allowed(now),
+        outages=decisions.outages,
+    )
 
-    seq: Ints = field(default_factory=_no_ints)
-    risk: Floats = field(default_factory=_no_floats)
-    time: Ints = field(default_factory=_no_ints)
-    group: Ints | None = None
-    """None saves the memory when no score has a group."""
 
-    def __len__(self) -> int:
-        return len(self.seq)
+class Past(Protocol):
+    """A stream's stored scores. Each method gives those after one seq, through another."""
 
-    def __getitem__(self, rows: slice | Ints) -> "Window":
-        group = None if self.group is None else self.group[rows]
-        return Window(self.seq[rows], self.risk[rows], self.time[rows], group)
+    def between(self, after: int, through: int) -> Scores: ...
 
-    @property
-    def nbytes(self) -> int:
-        return len(self) * (24 if self.group is None else 32)
+    def first_live(self, after: int, through: int, limit: int) -> Scores: ...
 
-    def newest(self, count: int) -> "Window":
-        return self[max(len(self) - count, 0) :]
+    def last_live(self, after: int, through: int, limit: int) -> Scores: ...
 
-    def then(self, other: "Window") -> "Window":
-        groups = [
-            np.broadcast_to(NO_GROUP, len(part)) if part.group is None else part.group
-            for part in (self, other)
-        ]
-        return Window(
-            np.concatenate([self.seq, other.seq]),
-            np.concatenate([self.risk, other.risk]),
-            np.concatenate([self.time, other.time]),
-            None if self.group is None and other.group is None else np.concatenate(groups),
-        )
+    def evidence(self, bounds: Bounds, max_attacks: int) -> Scores:
+        """All that `extend` needs to start afresh, and perhaps more."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +62,11 @@ class Evidence:
     bounds: Bounds
     live: Window = field(default_factory=Window)
     late: Window = field(default_factory=Window)
-    attacks: Floats = field(default_factory=_no_floats)
-    recent_seq: Ints = field(default_factory=_no_ints)
-    recent_risk: Floats = field(default_factory=_no_floats)
+    attacks: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+    recent: Window = field(default_factory=Window)
+    """The last RECENT_SIZE live scores outside outages, restarts or not, in order of seq."""
     flags: Flags = field(default_factory=lambda: np.empty(0, np.int8))
-    """The stamps of the last `size` live scores, restarts or not."""
+    """The stamps of the last `size` live scores, whatever else is known of them."""
 
     @property
     def window(self) -> Window:
@@ -92,23 +75,36 @@ class Evidence:
 
     @property
     def nbytes(self) -> int:
-        arrays = (self.attacks, self.recent_seq, self.recent_risk, self.flags)
-        return self.live.nbytes + self.late.nbytes + sum(array.nbytes for array in arrays)
+        parts = (self.live, self.late, self.attacks, self.recent, self.flags)
+        return sum(part.nbytes for part in parts)
+
+
+def gathered(scores: Scores, bounds: Bounds, max_attacks: int) -> Evidence:
+    return extend(Evidence(bounds), scores, bounds, max_attacks)
 
 
 def extend(evidence: Evidence, scores: Scores, bounds: Bounds, max_attacks: int) -> Evidence:
-    live = scores.live()
+    trusted = scores.without(within(scores, bounds.outages)) if bounds.outages else scores
+    live = trusted.live()
     earliest_late = max(filter(None, (bounds.restarted_at, bounds.oldest_allowed)), default=None)
     restarted = bounds.after != evidence.bounds.after
+    newest = Window.of(live[-RECENT_SIZE:])
     return Evidence(
         bounds=bounds,
         live=_roll(evidence.live, live, bounds, bounds.oldest_allowed, restarted),
-        late=_roll(evidence.late, scores[scores.late], bounds, earliest_late, restarted),
+        late=_roll(evidence.late, trusted[trusted.late], bounds, earliest_late, restarted),
         attacks=_last(evidence.attacks, scores.risk[scores.attack], max_attacks),
-        recent_seq=_last(evidence.recent_seq, live.seq, RECENT_SIZE),
-        recent_risk=_last(evidence.recent_risk, live.risk, RECENT_SIZE),
-        flags=_last(evidence.flags, live.flagged, bounds.size),
+        recent=evidence.recent.newest(RECENT_SIZE - len(newest)).then(newest),
+        flags=_last(evidence.flags, scores.live().flagged, bounds.size),
     )
+
+
+def within(scores: Scores, gaps: tuple[Gap, ...]) -> Bools:
+    inside = np.zeros(len(scores), bool)
+    for gap in gaps:
+        rows = slice(*np.searchsorted(scores.seq, [gap.after, gap.through], side="right"))
+        inside[rows] |= True if gap.risk is None else scores.risk[rows] == gap.risk
+    return inside
 
 
 def _roll(
@@ -116,10 +112,8 @@ def _roll(
 ) -> Window:
     if restarted:
         window = window[np.flatnonzero(window.seq > bounds.after)]
-    scores = scores[int(np.searchsorted(scores.seq, bounds.after, side="right")) :]
-    if len(scores):
-        group = scores.group if scores.group.any() else None
-        window = _merge(window, Window(scores.seq, scores.risk, scores.time, group), bounds.size)
+    if len(scores) and scores.seq[-1] > bounds.after:
+        window = _merge(window, Window.of(scores.split(bounds.after)[1]), bounds.size)
     if earliest is not None and len(window) and window.time[0] < to_micros(earliest):
         # Indexing copies, so that the expired scores' memory is freed.
         window = window[np.flatnonzero(window.time >= to_micros(earliest))]

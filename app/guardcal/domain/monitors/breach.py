@@ -4,11 +4,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from guardcal.domain.scores import UNMEASURED, Flags, Scores
+from guardcal.domain.alerts import Facts
+from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
+from guardcal.domain.scores import UNMEASURED, Scores
 from guardcal.stats.arrays import Floats
 from guardcal.stats.drift import cusum
 from guardcal.stats.drift.cusum import BLOCK, LIMIT
 from guardcal.stats.drift.dispersion import Dispersion, trace_hits
+
+KIND = "budget_breach"
 
 _ODDS = np.array([[1.5], [2.5], [6.0]])
 """The excesses looked for, as multiples of the budget's odds."""
@@ -16,68 +20,88 @@ _ODDS = np.array([[1.5], [2.5], [6.0]])
 _RECOVERED = 0.5
 """While firing, the odds looked for, as a multiple of the least excess: 3/4 of the budget's."""
 _RECOVERY_LIMIT = LIMIT * 2 / 3
+"""Lower than an alarm's, since a breach that is resolved too soon only fires again."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The flags and measured scores since a sum was last 0."""
+
+    count: int = 0
+    total: int = 0
+    began: Moment | None = None
 
 
 @dataclass(frozen=True)
 class Breach:
-    firing: bool = False
-    count: int = 0
-    total: int = 0
-    """Flags and measured scores since the excess began; 0 unless firing."""
     sums: tuple[float, ...] = (0.0,) * len(_ODDS)
-    """Evidence of each excess or, while firing, the one sum of evidence of recovery."""
-    spans: tuple[tuple[int, int], ...] = ((0, 0),) * len(_ODDS)
-    """Flags and scores since each sum was last 0."""
+    """Evidence of each excess or, while the alert is open, of recovery in the first."""
+    tallies: tuple[Tally, ...] = (Tally(),) * len(_ODDS)
+    overall: Tally = Tally()
+    """Since the alert last opened or resolved."""
     dispersion: Dispersion = field(default=Dispersion(seen=20.0, expected=10.0))
     waiting: tuple[int, ...] = ()
     """Flags that do not make a whole block yet."""
     waiting_as_sent: tuple[int, ...] = ()
 
 
-def watch_flags(breach: Breach, scores: Scores, budget: float) -> Breach:
-    """The state after these live benign scores."""
-    flags = _measured(breach.waiting, scores.flagged)
-    as_sent = _measured(breach.waiting_as_sent, scores.flagged[scores.sent.argsort()])
+def advance(breach: Breach, scores: Scores, context: Context) -> tuple[Breach, list[Event]]:
+    scores = scores.without(scores.flagged == UNMEASURED)
+    flagged = scores.flagged == 1
+    if context.threshold is not None:
+        # What only a threshold that has since been replaced would flag needs no one's attention.
+        flagged &= scores.risk > context.threshold
+    flags = np.concatenate((breach.waiting, flagged), dtype=np.float64)
+    as_sent = np.concatenate((breach.waiting_as_sent, flagged[scores.sent.argsort()]), dtype=float)
+    ends, events = scores[BLOCK - 1 - len(breach.waiting) :: BLOCK], list[Event]()
     while count := min(len(flags) // BLOCK * BLOCK, cusum.STRETCH):
         hits, sent = cusum.block_sums(flags[:count]), cusum.block_sums(as_sent[:count])
-        breach, blocks = _until_change(breach, hits, sent, budget)
-        flags, as_sent = flags[blocks * BLOCK :], as_sent[blocks * BLOCK :]
-    return replace(breach, waiting=tuple(map(int, flags)), waiting_as_sent=tuple(map(int, as_sent)))
+        breach, blocks, event = _until_turn(breach, hits, sent, ends, context)
+        flags, as_sent, ends = flags[blocks * BLOCK :], as_sent[blocks * BLOCK :], ends[blocks:]
+        events += [event] if event else []
+    waiting, waiting_as_sent = tuple(map(int, flags)), tuple(map(int, as_sent))
+    return replace(breach, waiting=waiting, waiting_as_sent=waiting_as_sent), events
 
 
-def _measured(waiting: tuple[int, ...], flags: Flags) -> Floats:
-    return np.concatenate((waiting, flags[flags != UNMEASURED]), dtype=np.float64)
-
-
-def _until_change(breach: Breach, hits: Floats, sent: Floats, budget: float) -> tuple[Breach, int]:
-    """Take blocks until the alert fires or resolves. Also gives how many that was."""
+def _until_turn(
+    breach: Breach, hits: Floats, sent: Floats, ends: Scores, context: Context
+) -> tuple[Breach, int, Event | None]:
+    """Take blocks until the alert opens or resolves. `ends` holds each block's last score."""
+    budget, firing = context.budget, KIND in context.open
     trace = trace_hits(breach.dispersion, sent, budget)
-    if breach.firing:
+    if firing:
         excess = budget * _ODDS[:1] / (1 + budget * (_ODDS[:1] - 1))
-        evidence = cusum.bernoulli_evidence(hits, excess, _RECOVERED)
+        evidence = cusum.bernoulli_evidence(hits, excess.repeat(len(_ODDS), axis=0), _RECOVERED)
     else:
         evidence = cusum.bernoulli_evidence(hits, budget, _ODDS)
     path = cusum.accumulate(breach.sums, evidence / trace.effect)
-    reached = path.max(axis=0) >= (_RECOVERY_LIMIT if breach.firing else LIMIT)
-    changed = bool(reached.any())
-    blocks = int(reached.argmax()) + 1 if changed else len(hits)
-    hits, path, dispersion = hits[:blocks], path[:, :blocks], trace.after(blocks)
-    sums = tuple(path[:, -1].tolist())
+    reached = path.max(axis=0) >= (_RECOVERY_LIMIT if firing else LIMIT)
+    blocks = int(reached.argmax()) + 1 if reached.any() else len(hits)
+    hits, path = hits[:blocks], path[:, :blocks]
+    tallies = tuple(
+        _added(Tally(began=Moment.after(ends, zero - 1)) if zero else tally, hits[zero:])
+        for zero, tally in zip(cusum.last_zeros(path), breach.tallies, strict=True)
+    )
+    if not reached.any():
+        sums, overall = tuple(path[:, -1].tolist()), _added(breach.overall, hits)
+        return Breach(sums, tallies, overall, trace.after(blocks)), blocks, None
+    found, tally = Moment.after(ends, blocks - 1), tallies[path[:, -1].argmax()]
+    began = tally.began or Moment(_since(context), found.at)
+    raised = Event(KIND, "raised", found, began, {"count": tally.count, "total": tally.total})
+    return Breach(), blocks, cleared(KIND, found) if firing else raised
 
-    if breach.firing and changed:
-        return Breach(dispersion=dispersion), blocks
-    if breach.firing:
-        count, total = breach.count + int(hits.sum()), breach.total + blocks * BLOCK
-        return Breach(True, count, total, sums, (), dispersion), blocks
-    spans = _spans(breach, hits, path)
-    if changed:
-        return Breach(True, *spans[path[:, -1].argmax()], (0.0,), (), dispersion), blocks
-    return Breach(sums=sums, spans=spans, dispersion=dispersion), blocks
+
+def _added(tally: Tally, hits: Floats) -> Tally:
+    return Tally(tally.count + int(hits.sum()), tally.total + len(hits) * BLOCK, tally.began)
 
 
-def _spans(breach: Breach, hits: Floats, path: Floats) -> tuple[tuple[int, int], ...]:
-    spans = []
-    for zero, earlier in zip(cusum.last_zeros(path), breach.spans, strict=True):
-        count, total = (0, 0) if zero else earlier
-        spans.append((count + int(hits[zero:].sum()), total + (len(hits) - zero) * BLOCK))
-    return tuple(spans)
+def _facts(breach: Breach, raised: Event) -> Facts:
+    """The flags and measured scores since the excess began."""
+    return {name: raised.facts[name] + getattr(breach.overall, name) for name in ("count", "total")}
+
+
+def _since(context: Context) -> int:
+    return context.turned.get(KIND, 0)
+
+
+BREACH = Monitor(KIND, Breach(), advance, _since, ("censored",), "critical", _facts)

@@ -1,67 +1,93 @@
 """Noticing a guardrail that posts only what it allowed.
 
 With the flagged scores missing, each new threshold is lower than the one before, without end.
-What gives it away is a busy band right below the threshold beside an empty range above. A real
-fall in the scores empties both.
+What gives it away is a steady trickle into a band right below the threshold, beside an empty
+range above. A real fall in the scores empties both.
 
 A guardrail whose copy of the threshold lags still lets through scores a little above the served
 one. So a score speaks for the feed only if it also passes the thresholds served since the count
 left 0.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
 from guardcal.domain.scores import Scores
-from guardcal.stats.arrays import Floats, Ints
+from guardcal.domain.times import from_micros
+from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import nth_largest
 
-LIMIT = 33
+KIND = "censored_feed"
+
+LIMIT = 32
+"""An honest feed's count gets here about once in a hundred million scores in the band."""
 ABOVE_WEIGHT = 3
+"""So the count falls even if the band holds twice the share of the traffic that it should."""
+MENDED_AFTER = 11
+"""Scores above the threshold. A few could come from one guardrail of many."""
 TRUSTED_WINDOWS = 2
 """A band may be lopsided by chance, which a long enough run of honest scores would show."""
 STEADY_WINDOW = 5_000
 """In a smaller window one risky group can lift the threshold far, and its fall is not a ratchet."""
 
+_STRETCH = 2_000
+"""The fewest scores in which the share above the threshold is measured apart."""
+_BURST = 0.025
+"""Band scores closer than this part of their usual spacing count as one; few are so by chance."""
+_TOO_QUICK = 3
+"""Censoring adds no scores to the band. If it fills this many times too fast, they have moved."""
+
 
 @dataclass(frozen=True)
 class Band:
-    """The open interval under the threshold that held as many window scores as lay above it."""
+    """The open interval under the threshold that should get as many scores as lie above it."""
 
     low: float
-    threshold: float
     high: float
     """A score past this speaks for the feed, whatever was served before: a pin, for example."""
-    trusted_for: int | None = None
+    share: float
 
 
 @dataclass(frozen=True)
-class Censor:
-    band: Band | None = None
+class Censoring:
     count: int = 0
-    began: int = 0
-    """The seq at which the count last left 0."""
-    fired: int | None = None
-    """The seq that raised the alarm, while it lasts."""
+    """Toward LIMIT or, while the alert is open, of the scores above the threshold."""
+    began: Moment | None = None
+    """Where the count last left 0."""
     loosest: float | None = None
-    """The highest threshold since the count left 0."""
+    """The highest threshold since then."""
+    seen: int = 0
+    seen_at_start: int = 0
+    seen_at_band: int = -(2**40)
+    """How many scores had been seen when the count left 0, and at the last one in the band."""
 
-    @property
-    def firing(self) -> bool:
-        return self.fired is not None
+
+def band_under(threshold: float, window: Floats, trusted: Floats, most_share: float) -> Band | None:
+    """Both ends are open: a tied value at either would outweigh the other side for good.
+
+    A past flood puts scores above the threshold that honest traffic will not. So the band is no
+    wider than the emptiest stretch of the `trusted` scores, from before any suspicion, allows.
+    """
+    above, below = window[window > threshold], window[window < threshold]
+    share = min(_least_share_above(threshold, trusted), most_share)
+    size = min(len(above), math.ceil(share * len(window)))
+    if not size or len(below) <= size:
+        return None
+    high = _passed_by_most(above, threshold) if len(window) >= STEADY_WINDOW else threshold
+    return Band(nth_largest(below, size), high, size / len(window))
 
 
-def band_under(threshold: float, window: Floats) -> Band:
-    """Both ends are open: a tied value at either would outweigh the other side for good."""
-    above = int(np.count_nonzero(window > threshold))
-    below = window[window < threshold]
-    if not above or len(below) <= above:
-        return Band(threshold, threshold, threshold)
-    low = nth_largest(below, above)
-    steady = len(window) >= STEADY_WINDOW
-    high = _passed_by_most(window[window > threshold], threshold) if steady else threshold
-    return Band(low, threshold, high, trusted_for=TRUSTED_WINDOWS * len(window))
+def _least_share_above(threshold: float, risk: Floats) -> float:
+    """An upper bound, three standard deviations out, so that chance seldom narrows a band."""
+    stretches = min(len(risk) // _STRETCH, 8)
+    if not stretches:
+        return 1.0
+    size = len(risk) // stretches
+    counts = (risk[-stretches * size :] > threshold).reshape(stretches, size).sum(axis=1)
+    return (math.sqrt(counts.min()) + 1.5) ** 2 / size
 
 
 def _passed_by_most(above: Floats, threshold: float) -> float:
@@ -70,38 +96,62 @@ def _passed_by_most(above: Floats, threshold: float) -> float:
     return float(lower.max(initial=threshold))
 
 
-def watch_feed(censor: Censor, scores: Scores) -> tuple[Censor, int]:
-    """Count until the alarm is raised or ends. Also says how many scores that took."""
-    if (band := censor.band) is None:
-        return censor, len(scores)
-    if censor.firing:
-        above = np.flatnonzero(scores.risk > band.threshold)
-        return _await_scores_above(censor, above, len(scores))
-    count, began = censor.count, censor.began
-    loosest = band.threshold if censor.loosest is None else max(censor.loosest, band.threshold)
-    places = _telling(band, scores.risk)
+def advance(sums: Censoring, scores: Scores, context: Context) -> tuple[Censoring, list[Event]]:
+    threshold, window = context.threshold, context.window
+    if raised := context.open.get(KIND):
+        return _await_mending(sums, scores, raised, threshold)
+    band = None
+    if threshold is not None:
+        trusted = window.risk[window.seq <= sums.began.seq] if sums.began else window.risk
+        band = band_under(threshold, window.risk, trusted, context.budget if context.held else 1)
+    if threshold is None or band is None:
+        return replace(sums, seen=sums.seen + len(scores)), []
+    return _count(sums, scores, threshold, band, TRUSTED_WINDOWS * len(window))
+
+
+def _count(
+    sums: Censoring, scores: Scores, threshold: float, band: Band, trusted_for: int
+) -> tuple[Censoring, list[Event]]:
+    count, began, at_start, at_band = sums.count, sums.began, sums.seen_at_start, sums.seen_at_band
+    loosest = threshold if sums.loosest is None else max(sums.loosest, threshold)
+    inside = (scores.risk > band.low) & (scores.risk < threshold)
+    inside[trusted_for:] = False
+    places, events = np.flatnonzero(inside | (scores.risk > threshold)), []
     for place, risk in zip(places.tolist(), scores.risk[places].tolist(), strict=True):
+        seen = sums.seen + place
         if risk > min(loosest, band.high):
             count = max(count - ABOVE_WEIGHT, 0)
-        elif risk < band.threshold:
-            if not count:
-                began, loosest = int(scores.seq[place]) - 1, band.threshold
-            count += 1
-            if count == LIMIT:
-                return Censor(band, count, began, int(scores.seq[place])), place + 1
-    return Censor(band, count, began, loosest=loosest if count else None), len(scores)
+        elif risk < threshold:
+            apart, at_band = (seen - at_band - 1) * band.share >= _BURST, seen
+            if apart and not count:
+                began = Moment(int(scores.seq[place]) - 1, from_micros(scores.time[place]))
+                loosest, at_start = threshold, seen
+            count += apart
+            if count == LIMIT and began:
+                if _TOO_QUICK * band.share * (seen - at_start) > LIMIT:
+                    found = Moment.after(scores, place)
+                    events.append(Event(KIND, "raised", found, began, {"risk": threshold}))
+                count = 0
+    quiet = Censoring(seen=sums.seen + len(scores), seen_at_band=at_band)
+    suspect = replace(quiet, count=count, began=began, loosest=loosest, seen_at_start=at_start)
+    return suspect if count else quiet, events
 
 
-def _telling(band: Band, risk: Floats) -> Ints:
-    """The places of the scores that are in the band or above it."""
-    inside = (risk > band.low) & (risk < band.threshold)
-    if band.trusted_for is not None:
-        inside[band.trusted_for :] = False
-    return np.flatnonzero(inside | (risk > band.threshold))
+def _await_mending(
+    sums: Censoring, scores: Scores, raised: Event, threshold: float | None
+) -> tuple[Censoring, list[Event]]:
+    """With no threshold served, the guardrail is taken to cut where it did at the alarm."""
+    above = np.flatnonzero(scores.risk > (raised.facts["risk"] if threshold is None else threshold))
+    needed = MENDED_AFTER - sums.count
+    if len(above) < needed:
+        return Censoring(sums.count + len(above)), []
+    return Censoring(), [cleared(KIND, Moment.after(scores, above[needed - 1]))]
 
 
-def _await_scores_above(censor: Censor, places: Ints, total: int) -> tuple[Censor, int]:
-    needed = -(-censor.count // ABOVE_WEIGHT)
-    if len(places) < needed:
-        return replace(censor, count=censor.count - ABOVE_WEIGHT * len(places)), total
-    return Censor(), int(places[needed - 1]) + 1
+def _since(context: Context) -> int:
+    """A restart ends the count too: its band was drawn from the old traffic."""
+    restart = context.restarts[-1].start.seq if context.restarts else 0
+    return max(restart, context.turned.get(KIND, 0))
+
+
+CENSORING = Monitor(KIND, Censoring(), advance, _since, despite=("censored",), severity="critical")

@@ -1,243 +1,145 @@
-"""Drift of the benign median and p99: what is alerting, and when the window restarts."""
+"""Whether the benign median or p99 has moved from the baseline's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
 
 import numpy as np
 
-from guardcal.domain.monitors import baseline as monitors
-from guardcal.domain.monitors.baseline import LOOKBACK, Monitor, Reading, Run, Summary
-from guardcal.domain.scores import NO_GROUP, Scores
-from guardcal.domain.times import from_micros, to_micros
-from guardcal.stats.arrays import Floats
+from guardcal.domain.alerts import Facts
+from guardcal.domain.monitors import cusums
+from guardcal.domain.monitors.blocks import Blocks, Leftover, moment_of
+from guardcal.domain.monitors.change import LIKE_CENSORING, change_event, latest_change
+from guardcal.domain.monitors.cusums import Cusums, Quantiles, Weighing
+from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, Restart
+from guardcal.domain.scores import Scores
 from guardcal.stats.drift.cusum import BLOCK, LIMIT
-from guardcal.stats.drift.dispersion import unsorted
 from guardcal.stats.drift.evidence import ALTERNATIVES, ROWS, Direction, Move, QuantileName
-from guardcal.stats.quantiles import Quantile
 
-_LIKE_CENSORING: Move = ("p99", "down")
+KINDS: dict[QuantileName, str] = {"median": "median_drift", "p99": "p99_drift"}
+
 _BRIEF = 1_000
-"""A surge that ends sooner than this after a restart may be missed by the young second monitor."""
-
-
-@dataclass(frozen=True)
-class Shift:
-    quantile: QuantileName
-    direction: Direction
-    """In terms of risk."""
-    began: int
-    """The seq of the last score before the change: an estimate, which can be early or late."""
-    began_at: datetime
-    alarm: int
-    """The seq of the score that raised the alarm."""
-    alarm_at: datetime
-
-    @property
-    def move(self) -> Move:
-        return self.quantile, self.direction
-
-
-@dataclass(frozen=True)
-class Recent:
-    """The latest scores. The last `len(waiting)` of them do not make a whole block yet."""
-
-    seq: tuple[int, ...] = ()
-    time: tuple[int, ...] = ()
-    risk: tuple[float, ...] = ()
-    waiting: tuple[float, ...] = ()
-    """In the order sent."""
-    group: tuple[int, ...] = ()
-    """Of the waiting scores."""
+"""A surge that ends sooner than this after a restart may be missed by the `change` monitor."""
 
 
 @dataclass(frozen=True)
 class Drift:
-    shifts: tuple[Shift, ...] = ()
-    """Open against the baseline, at most one for each quantile."""
-    calm_since: tuple[tuple[QuantileName, datetime], ...] = ()
-    baseline: Monitor = field(default_factory=Monitor)
-    since_restart: Monitor | None = None
-    restart: Shift | None = None
-    """The latest."""
+    baseline: Cusums = field(default_factory=Cusums)
+    leftover: Leftover = field(default_factory=Leftover)
+    restart: int = 0
+    """The seq of the latest restart that these sums have allowed for."""
     surge: Move | None = None
-    """What shot up just before it."""
-    recent: Recent = Recent()
+    """A move whose evidence shot up just before that restart, as in a flood."""
+    seen_at_restart: int = 0
 
     @property
     def watching(self) -> bool:
         return self.baseline.ruler is not None
 
     @property
-    def frozen(self) -> bool:
-        return self.baseline.summary is not None
-
-    @property
     def baseline_end(self) -> int:
-        return self.baseline.end if self.frozen or not self.recent.waiting else self.recent.seq[-1]
+        filling = self.baseline.summary is None and self.leftover.waiting
+        return self.leftover.seq[-1] if filling else self.baseline.end
 
     @property
-    def baseline_median(self) -> Quantile:
-        return self._summary().median
-
-    @property
-    def baseline_p99(self) -> Quantile:
-        return self._summary().p99
-
-    def _summary(self) -> Summary:
-        risk = self.recent.risk
-        waiting = risk[len(risk) - len(self.recent.waiting) :]
-        return self.baseline.summary or monitors.summarise(
-            np.array(self.baseline.filling + waiting)
-        )
+    def quantiles(self) -> Quantiles:
+        """The baseline's, as far as it has filled."""
+        risk = self.leftover.risk
+        waiting = risk[len(risk) - len(self.leftover.waiting) :]
+        return self.baseline.summary or cusums.summarise(np.array(self.baseline.filling + waiting))
 
 
-def watch(drift: Drift, scores: Scores) -> tuple[Drift, tuple[Shift, ...]]:
-    """The state after these live benign scores, and the changes that restart the window."""
-    recent = drift.recent
-    start = len(recent.risk) - len(recent.waiting)
-    run = Run(
-        np.concatenate((np.array(recent.seq, np.int64), scores.seq)),
-        np.concatenate((np.array(recent.time, np.int64), scores.time)),
-        np.concatenate((recent.risk, scores.risk)),
-        np.concatenate((np.array((NO_GROUP,) * start + recent.group, np.int64), scores.group)),
-    )
-    as_sent = np.concatenate((recent.waiting, scores.risk[scores.sent.argsort()]))
-    restarts: list[Shift] = []
-    while len(as_sent) >= BLOCK:
-        drift, taken, restart = _until_alarm(drift, run, start, as_sent)
-        start, as_sent = start + taken, as_sent[taken:]
-        if restart:
-            restarts.append(restart)
-            surge = monitors.surge(drift.baseline)
-            drift = replace(drift, since_restart=Monitor(), restart=restart, surge=surge)
-    kept = run[max(start - LOOKBACK + BLOCK, 0) :]
-    columns = (kept.seq, kept.time, kept.risk, as_sent, run.group[start:])
-    recent = Recent(*(tuple(column.tolist()) for column in columns))
-    return replace(drift, recent=recent), tuple(restarts)
+def shifts(events: Mapping[str, Event]) -> dict[Move, Event]:
+    """The open drifts, by which quantile moved and which way in terms of risk."""
+    return {
+        (quantile, "up" if events[kind].facts["direction"] == "up" else "down"): events[kind]
+        for quantile, kind in KINDS.items()
+        if kind in events
+    }
 
 
-def settle(drift: Drift, now: datetime, calm: timedelta) -> Drift:
-    """Drop the shifts that have been calm for long enough."""
-    over = {quantile for quantile, since in drift.calm_since if since + calm <= now}
-    if not over:
-        return drift
-    return replace(
-        drift,
-        shifts=tuple(shift for shift in drift.shifts if shift.quantile not in over),
-        calm_since=tuple(entry for entry in drift.calm_since if entry[0] not in over),
-    )
+def advance(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[Event]]:
+    restart = latest_change(context)
+    if restart is None or restart.start.seq == drift.restart:
+        return _watch(drift, scores, context)
+    before, after = scores.split(restart.start.seq)
+    drift, events = _watch(drift, before, context)
+    if not len(after):
+        return drift, events
+    drift, later = _watch(_restarted(drift, restart, context), after, context)
+    return drift, events + later
 
 
-def settles_at(drift: Drift, calm: timedelta) -> datetime | None:
-    return min((since + calm for _, since in drift.calm_since), default=None)
-
-
-def restarted(drift: Drift) -> Drift:
-    """The window was restarted from outside: drop the evidence that has raised no alarm yet."""
+def _restarted(drift: Drift, restart: Restart, context: Context) -> Drift:
     baseline = drift.baseline
+    drift = replace(drift, restart=restart.start.seq, seen_at_restart=baseline.seen)
+    if restart.cause == "drift":
+        return replace(drift, surge=cusums.surge(baseline))
+    # The evidence that has raised no alarm yet came from a feed that was being censored.
     sums = np.zeros(ALTERNATIVES)
-    for shift in drift.shifts:
-        sums[ROWS[shift.move]] = baseline.sums[ROWS[shift.move]]
+    for move in shifts(context.open):
+        sums[ROWS[move]] = baseline.sums[ROWS[move]]
     onsets = baseline.onsets
-    if drift.recent.seq:
-        onsets = ((baseline.seen, drift.recent.seq[-1], drift.recent.time[-1]),) * ALTERNATIVES
-    return replace(
-        drift,
-        baseline=replace(baseline, sums=tuple(sums.tolist()), onsets=onsets),
-        since_restart=drift.since_restart and Monitor(),
-        surge=None,
-        recent=Recent(),
-    )
+    if drift.leftover.seq:
+        onsets = ((baseline.seen, drift.leftover.seq[-1], drift.leftover.time[-1]),) * ALTERNATIVES
+    baseline = replace(baseline, sums=tuple(sums.tolist()), onsets=onsets)
+    return replace(drift, baseline=baseline, surge=None, leftover=Leftover())
 
 
-def _until_alarm(
-    drift: Drift, run: Run, start: int, as_sent: Floats
-) -> tuple[Drift, int, Shift | None]:
-    """Take blocks from `start`, up to the first new alarm. Also gives how many scores that was."""
-    baseline, later = drift.baseline, drift.since_restart
-    count = min(len(as_sent) // BLOCK * BLOCK, baseline.room, (later or baseline).room)
-    ahead = run[start : start + count]
-    sent = unsorted(as_sent[:count], ahead.risk)
-    reading = monitors.read(baseline, ahead, sent)
-    later_reading = monitors.read(later, ahead, sent) if later else None
-    alerts = _alarms(reading, but=[shift.move for shift in drift.shifts])
-    changes = _alarms(later_reading, but=[_LIKE_CENSORING])
-    subsides = _subsides(drift, reading)
-
-    blocks = min((subsides or count // BLOCK, *alerts.values(), *changes.values()))
-    taken, latest = run[start : start + blocks * BLOCK], run[: start + blocks * BLOCK]
-    moved = replace(
-        drift,
-        baseline=monitors.advance(baseline, taken, reading),
-        since_restart=later and monitors.advance(later, taken, later_reading),
-        calm_since=_calm_since(drift, taken, reading),
-    )
-    restart = None
-    for move in (move for move, at in alerts.items() if at == blocks):
-        moved, shift = _open(moved, move, latest)
-        if restart is None and _is_news(drift, shift):
-            restart = shift
-    change = next((move for move, at in changes.items() if at == blocks), None)
-    if change and moved.since_restart and restart is None:
-        restart = _shift(change, monitors.onset(moved.since_restart, change, latest), latest)
-    if subsides == blocks and drift.restart and restart is None:
-        restart = _reversal(drift.restart, latest)
-    return moved, blocks * BLOCK, restart
-
-
-def _subsides(drift: Drift, reading: Reading | None) -> int | None:
-    """When a brief flood is over. Its last scores must leave the window that it restarted."""
-    young = drift.since_restart and drift.since_restart.seen < _BRIEF
-    return reading.subsides(drift.surge) if reading and drift.surge and young else None
+def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[Event]]:
+    blocks, baseline, events = Blocks(drift.leftover, scores), drift.baseline, list[Event]()
+    # Sums that are made again may fall just short of an alarm that has been decided.
+    alarmed = [raised.found.seq for raised in shifts(context.open).values()]
+    alarmed = alarmed if baseline.ruler else []
+    while blocks:
+        if baseline.summary is None and any(baseline.end >= at for at in alarmed):
+            baseline = cusums.freeze(baseline, baseline.onsets[int(np.argmax(baseline.sums))])
+        ahead, as_sent = blocks.peek(baseline.room)
+        weighing, whole = cusums.read(baseline, ahead, as_sent), len(ahead.risk) // BLOCK
+        if weighing is None or (events and baseline.summary):
+            baseline = cusums.advance(baseline, blocks.take(whole), weighing)
+            continue
+        alarms, turns = weighing.alarms(), _calm_turns(weighing, context)
+        news = {move: at for move, at in alarms.items() if move not in shifts(context.open)}
+        young = baseline.seen - drift.seen_at_restart < _BRIEF
+        subsides = weighing.subsides(drift.surge) if drift.surge and young else None
+        # An alarm ends a baseline that is still filling, even if it is no news.
+        stops = (news if baseline.summary else alarms).values()
+        count = min((subsides or whole, *stops, *turns.values()))
+        baseline = cusums.advance(baseline, blocks.take(count), weighing)
+        here = blocks.here
+        for move in (move for move, at in alarms.items() if at == count):
+            onset = cusums.onset(baseline, move, blocks.taken)
+            baseline = cusums.freeze(baseline, onset)
+            if move in news:
+                events += _raised(move, moment_of(onset), here, context)
+        for kind in (kind for kind, at in turns.items() if at == count):
+            facts: Facts = {"kind": kind, "calm": kind not in context.calm_since}
+            events.append(Event("calm", "noted", here, here, facts))
+        if subsides == count and (flood := latest_change(context)) and flood.move:
+            # A brief flood is over. Its last scores must leave the window that it restarted.
+            back: Direction = "down" if flood.move[1] == "up" else "up"
+            events.append(change_event((flood.move[0], back), flood.start, here))
+    return replace(drift, baseline=baseline, leftover=blocks.leftover()), events
 
 
-def _reversal(change: Shift, latest: Run) -> Shift:
-    back: Direction = "down" if change.direction == "up" else "up"
-    return _shift((change.quantile, back), (0, change.alarm, to_micros(change.alarm_at)), latest)
+def _calm_turns(weighing: Weighing, context: Context) -> dict[str, int]:
+    """After how many blocks each open drift's evidence crosses half of the limit, either way."""
+    turns = {}
+    for move, raised in shifts(context.open).items():
+        turned = (weighing.level(move) < LIMIT / 2) != (raised.kind in context.calm_since)
+        if turned.any():
+            turns[raised.kind] = int(turned.argmax()) + 1
+    return turns
 
 
-def _alarms(reading: Reading | None, but: list[Move]) -> dict[Move, int]:
-    alarms = reading.alarms() if reading else {}
-    return {move: blocks for move, blocks in alarms.items() if move not in but}
+def _raised(move: Move, began: Moment, found: Moment, context: Context) -> list[Event]:
+    """The alert, and a restart unless the window has followed this change already."""
+    events = [Event(KINDS[move[0]], "raised", found, began, {"direction": move[1]})]
+    followed = latest_change(context)
+    news = followed is None or (not shifts(context.open) and began.seq >= followed.start.seq)
+    if news and move != LIKE_CENSORING:
+        events.append(change_event(move, began, found))
+    return events
 
 
-def _is_news(drift: Drift, shift: Shift) -> bool:
-    """Whether a shift from the baseline is a change that the window has not followed yet."""
-    if shift.move == _LIKE_CENSORING:
-        return False
-    return drift.restart is None or (not drift.shifts and shift.began >= drift.restart.alarm)
-
-
-def _shift(move: Move, began: monitors.Mark, latest: Run) -> Shift:
-    _, seq, time = began
-    return Shift(*move, seq, from_micros(time), int(latest.seq[-1]), from_micros(latest.time[-1]))
-
-
-def _open(drift: Drift, move: Move, latest: Run) -> tuple[Drift, Shift]:
-    began = monitors.onset(drift.baseline, move, latest)
-    shift = _shift(move, began, latest)
-    opened = replace(
-        drift,
-        baseline=monitors.freeze(drift.baseline, began),
-        shifts=(*(other for other in drift.shifts if other.quantile != shift.quantile), shift),
-        calm_since=tuple(entry for entry in drift.calm_since if entry[0] != shift.quantile),
-    )
-    return opened, shift
-
-
-def _calm_since(
-    drift: Drift, taken: Run, reading: Reading | None
-) -> tuple[tuple[QuantileName, datetime], ...]:
-    """For each open shift whose evidence is under half of the limit, since when."""
-    if reading is None:
-        return ()
-    blocks = len(taken.risk) // BLOCK
-    before, calm = dict(drift.calm_since), {}
-    for shift in drift.shifts:
-        high = np.flatnonzero(reading.level(shift.move)[:blocks] >= LIMIT / 2)
-        first = high[-1] + 1 if len(high) else 0
-        if first == 0 and shift.quantile in before:
-            calm[shift.quantile] = before[shift.quantile]
-        elif first < blocks:
-            calm[shift.quantile] = from_micros(taken.time[(first + 1) * BLOCK - 1])
-    return tuple(calm.items())
+DRIFT = Monitor("drift", Drift(), advance, since=lambda context: context.baseline_after)

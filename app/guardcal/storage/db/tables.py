@@ -91,7 +91,6 @@ stream_state = sa.Table(
     sa.Column("summary", sa.Text),
     sa.Column("state", sa.Text),
     sa.Column("decisions", sa.Text),
-    sa.Column("monitors", sa.Text),
     sa.Column("published", sa.Text),
 )
 
@@ -162,6 +161,7 @@ alerts = _numbered(
     _required("summary", sa.Text),
     _required("started_at", Instant),
     sa.Column("resolved_at", Instant),
+    sa.Column("details", sa.Text),
     _partial("ix_alerts_open", "stream_id", "kind", where="resolved_at IS NULL", unique=True),
     sa.Index(None, "source", "id"),
 )

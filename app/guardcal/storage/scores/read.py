@@ -1,7 +1,7 @@
 """Reading scores into arrays for calibration."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -22,7 +22,7 @@ from guardcal.storage.db.tables import scores
 from guardcal.storage.scores import pgcopy
 
 _c = scores.c
-_KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?")
+_KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?", "i8")
 _ANY_TIME = from_micros(0)
 
 # Spelled as in the partial indexes, which SQLite uses only for the very same words.
@@ -72,9 +72,10 @@ class ScoreReader:
         earliest_late = max(earliest, bounds.restarted_at or _ANY_TIME)
         after = max(bounds.after, lowest_seq - 1)
         parts = [
-            self._columns(_NEWEST_LIVE, after, through, limit=size, earliest=earliest),
-            self._columns(_NEWEST_LATE, bounds.after, through, limit=size, earliest=earliest_late),
+            *self._around(bounds, _NEWEST_LIVE, after, size, earliest=earliest),
+            *self._around(bounds, _NEWEST_LATE, bounds.after, size, earliest=earliest_late),
             self._from_end(_LAST_LIVE, 0, through, max(size, RECENT_SIZE)),
+            *(self._around(bounds, _LAST_LIVE, 0, RECENT_SIZE) if bounds.outages else ()),
             self._columns(_LAST_ATTACKS, 0, through, limit=max_attacks),
         ]
         return self._scores([np.concatenate(column) for column in zip(*parts, strict=True)])
@@ -87,6 +88,28 @@ class ScoreReader:
             among(self._connection, _c.seq, seqs.tolist()),
         )
         return {seq: tags[tag] for seq, tags in self._connection.execute(query) if tag in tags}
+
+    def _around(
+        self, bounds: Bounds, query: sa.Select[Any], after: int, limit: int, **more: object
+    ) -> Iterator[list[NDArray[Any]]]:
+        """The newest `limit` from each stretch between outages, and from within each of them."""
+        through, found = bounds.through, 0
+        for gap in reversed(bounds.outages):
+            if gap.after >= through or gap.through <= after or gap.risk is None:
+                continue
+            start, end = max(gap.after, after), min(gap.through, through)
+            value = mirror(gap.risk, self._flag)
+            for part in (
+                self._columns(query, end, through, limit=limit, **more),
+                self._columns(_other_than(query), start, end, limit=limit, but=value, **more),
+            ):
+                found += len(part[0])
+                yield part
+            # Times may be up to an hour out of order, so a little more than enough is read.
+            if found >= 2 * limit:
+                return
+            through = start
+        yield self._columns(query, after, through, limit=limit, **more)
 
     def _from_end(
         self, query: sa.Select[Any], after: int, through: int, limit: int
@@ -109,6 +132,7 @@ class ScoreReader:
         sent = self._connection.execute(_as_arrays(query), values).one()
         columns = [pgcopy.column(data, kind) for data, kind in zip(sent, _KINDS, strict=True)]
         columns[2] += pgcopy.EPOCH_MICROS
+        columns[8] += pgcopy.EPOCH_MICROS
         return columns
 
     def _scores(self, columns: Sequence[NDArray[Any]]) -> Scores:
@@ -129,8 +153,14 @@ def _fields(query: sa.Select[Any]) -> list[sa.ColumnElement[Any]]:
     c = query.subquery().c
     flagged = sa.func.coalesce(sa.cast(c.flagged, sa.Integer), sa.literal_column(str(UNMEASURED)))
     time = sa.type_coerce(c.observed_at, sa.BigInteger)
+    arrived = sa.type_coerce(c.received_at, sa.BigInteger)
     attack = c.label == sa.literal_column("'attack'")
-    return [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late]
+    return [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late, arrived]
+
+
+@cache
+def _other_than(query: sa.Select[Any]) -> sa.Select[Any]:
+    return query.where(_c.score != sa.bindparam("but"))
 
 
 @cache
@@ -148,12 +178,12 @@ def _as_arrays(query: sa.Select[Any]) -> sa.Select[Any]:
 
 def _from_rows(rows: Sequence[Sequence[Any]]) -> list[NDArray[Any]]:
     columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(_KINDS)
-    numbers = {group: _group_number(group) for group in set(columns[5])}
+    numbers = {group: group_number(group) for group in set(columns[5])}
     columns[5] = [numbers[group] for group in columns[5]]
     return [np.array(column, kind) for column, kind in zip(columns, _KINDS, strict=True)]
 
 
-def _group_number(group: str | None) -> int:
+def group_number(group: str | None) -> int:
     """The monitors' stored state depends on it, so every process and database must agree."""
     if group is None:
         return NO_GROUP

@@ -53,7 +53,7 @@ def get_interval(
     strata = None
     with service.database.read() as connection:
         sample = found.sample(connection)
-        oldest = found.published.policy.oldest_allowed(clock.now())
+        oldest = found.state.policy.oldest_allowed(clock.now())
         reviewed = confirmed_benign(connection, found.snapshot.id, oldest)
         if by:
             seqs = np.concatenate([sample.window.seq, sample.recent.seq, sample.attacks.seq])

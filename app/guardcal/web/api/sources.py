@@ -5,7 +5,8 @@ from datetime import datetime
 
 from fastapi import APIRouter
 
-from guardcal.domain.calibration.record import AlertKind, Caveat, Reason, Status
+from guardcal.domain.alerts import AlertKind
+from guardcal.domain.calibration.record import Caveat, Reason, Status
 from guardcal.domain.calibration.summary import DriftStatus
 from guardcal.runtime import clock
 from guardcal.stats.rates import Rate, rate_of

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from guardcal.domain.access import Selection
-from guardcal.domain.calibration.record import AlertKind, Status
+from guardcal.domain.alerts import AlertKind
+from guardcal.domain.calibration.record import Status
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, streams
 from guardcal.storage.streams import Overview

@@ -60,12 +60,12 @@ def read_past(
         trace = spread_scores(connection, stream_id, last - span + 1, last, SAMPLE_SIZE)
     else:
         part = recent[-span:]
-        trace = Trace(part.seq, scores_of(part, published.policy.flag), part.time, part.flagged)
+        trace = Trace(part.seq, scores_of(part, found.state.policy.flag), part.time, part.flagged)
     thresholds = spread_thresholds(
         connection, stream_id, int(trace.seq[0]), published.record.version, _MAX_THRESHOLDS
     )
     happenings = [*_changes(found), *_alarms(connection, found, alerts)]
-    plots = timeline(trace, thresholds, happenings, published.policy)
+    plots = timeline(trace, thresholds, happenings, found.state.policy)
     return Past(spans, span, span > len(recent), plots)
 
 
@@ -79,17 +79,17 @@ def _covering(spans: Sequence[int], wanted: int) -> int:
 
 def _span_of_interest(found: Serving, last: int) -> int | None:
     """Enough to see both sides of the change that is alerting."""
-    began = [shift.began for shift in found.state.drift.shifts]
+    began = [shift.began.seq for shift in found.state.decisions.shifts.values()]
     return max(2 * (last - min(began)), SAMPLE_SIZE) if began else None
 
 
 def _changes(found: Serving) -> Iterator[Happening]:
-    shifts, at = found.state.drift.shifts, found.published.summary.changed_at
+    shifts, at = found.state.decisions.shifts.values(), found.published.summary.changed_at
     if shifts and at:
-        first = min(shifts, key=lambda shift: abs(shift.began_at - at))
-        yield Happening(first.began, at, "Estimated start of the change", splits=True)
-    for restart in found.state.restarts:
-        yield Happening(restart.seq, restart.at, _RESTARTS[restart.cause])
+        first = min(shifts, key=lambda shift: abs(shift.began.at - at))
+        yield Happening(first.began.seq, at, "Estimated start of the change", splits=True)
+    for restart in found.state.decisions.restarts:
+        yield Happening(restart.start.seq, restart.start.at, _RESTARTS[restart.cause])
 
 
 def _alarms(connection: Connection, found: Serving, alerts: Sequence[Alert]) -> Iterator[Happening]:

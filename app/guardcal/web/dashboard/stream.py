@@ -9,10 +9,11 @@ from guardcal.domain.analysis.intervals import Sample
 from guardcal.domain.calibration.certification import carried_over
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.calibration.window import RECENT_SIZE, Window
+from guardcal.domain.calibration.window import RECENT_SIZE
+from guardcal.domain.calibration.watching import visible
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Policy
-from guardcal.domain.scores import Scores
+from guardcal.domain.scores import Scores, Window
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate
@@ -21,7 +22,7 @@ from guardcal.storage.db.database import Connection
 from guardcal.storage.events import Event
 from guardcal.storage.published import Serving
 from guardcal.storage.scores.timeline import tags_between
-from guardcal.web.dashboard.advice import Advice, advise
+from guardcal.web.dashboard.advice import Remedy, advise
 from guardcal.web.dashboard.distribution import distribution
 from guardcal.web.dashboard.past import SAMPLE_SIZE, Past, read_past, scores_of
 from guardcal.web.dashboard.plot import Plot
@@ -48,7 +49,7 @@ class StreamView:
     layers: list[Overrides]
     """The service's, the detector's and the stream's own."""
     last_score_at: datetime | None
-    firing: list[Advice]
+    firing: list[Remedy]
     comparison: Comparison
     past: Past | None
     breakdowns: list[Breakdown]
@@ -70,13 +71,13 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
         latest = alerts.listing(connection, this, url, limit=_LOG_LENGTH)
         latest = [alert for alert in latest if alert.started_at >= born]
         recent = found.reader(connection).last_live(0, found.published.bounds.through, SAMPLE_SIZE)
-        measured = recent[-published.policy.window_size :]
+        measured = recent[-found.state.policy.window_size :]
         kept_since = now - settings.retention.scores
         return StreamView(
             # The stored record, unlike the state's, says when recalibration is failing.
             record=found.snapshot.served or published.record,
             summary=published.summary,
-            policy=published.policy,
+            policy=found.state.policy,
             layers=policies.stream_layers(connection, found.snapshot.id, name.detector),
             last_score_at=listed[0].last_score_at if listed else None,
             firing=advise(firing, settings),
@@ -91,8 +92,9 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
 
 def _comparison(connection: Connection, found: Serving, recent: Scores) -> Comparison:
     baseline = found.baseline(connection)
-    current = recent[recent.seq > found.state.changed_after][-RECENT_SIZE:]
-    policy, record = found.published.policy, found.published.record
+    current = recent[recent.seq > found.state.decisions.changed_after][-RECENT_SIZE:]
+    current = visible(current, found.state, despite=("censored",))
+    policy, record = found.state.policy, found.published.record
     plot = distribution(scores_of(baseline, policy.flag), scores_of(current, policy.flag), record)
     return Comparison(plot, len(baseline), len(current), carried_over(baseline, current, policy))
 
@@ -101,5 +103,5 @@ def _breakdowns(connection: Connection, found: Serving, recent: Scores) -> list[
     if not len(recent):
         return []
     tags = tags_between(connection, found.snapshot.id, int(recent.seq[0]), int(recent.seq[-1]))
-    policy = found.published.policy
+    policy = found.state.policy
     return breakdowns(Sample(policy.flag, Window(), recent, recent[:0]), tags, policy.budget)

@@ -1,4 +1,4 @@
-"""One baseline, and the running evidence that later scores have moved from it."""
+"""Some first scores as a reference, and the running evidence that later ones have moved from it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -24,11 +24,12 @@ STAGES = (100, 200, 300, 500, 700, 1_000, 1_400, 2_000)
 """The sizes at which a filling baseline is measured anew. It freezes at the last."""
 
 _SUSPECT = cusum.LIMIT / 4
+"""Steady scores are seldom this far toward an alarm, so little is lost by leaving them out."""
 
 LOOKBACK = 120
 """How many scores before an alarm are searched for the first one of an abrupt change."""
 
-Mark = tuple[int, int, int]
+Onset = tuple[int, int, int]
 """A score: how many the monitor had seen with it, its seq and its time."""
 
 
@@ -44,23 +45,26 @@ class Run:
     def __getitem__(self, rows: slice) -> "Run":
         return Run(self.seq[rows], self.time[rows], self.risk[rows], self.group[rows])
 
-    def mark(self, taken: int, seen_before: int) -> Mark:
+    def mark(self, taken: int, seen_before: int) -> Onset:
         return seen_before + taken, int(self.seq[taken - 1]), int(self.time[taken - 1])
 
 
 @dataclass(frozen=True)
-class Summary:
+class Quantiles:
     median: Quantile
     p99: Quantile
 
 
 @dataclass(frozen=True)
-class Monitor:
+class Cusums:
     seen: int = 0
     filling: tuple[float, ...] = ()
     """The baseline's scores, until it freezes."""
     end: int = 0
-    summary: Summary | None = None
+    """The seq of the baseline's last score."""
+    read_through: int = 0
+    """The last seq that had a say in where the baseline ends."""
+    summary: Quantiles | None = None
     """Set when the baseline freezes."""
     ruler: Ruler | None = None
     baseline_effects: tuple[float, float] = (1.0, 1.0)
@@ -70,7 +74,7 @@ class Monitor:
     overlap: Overlap | None = None
     """Kept from the first score that has a group."""
     sums: tuple[float, ...] = (0.0,) * ALTERNATIVES
-    onsets: tuple[Mark, ...] = ()
+    onsets: tuple[Onset, ...] = ()
     """Where each sum was last 0."""
 
     @property
@@ -82,7 +86,7 @@ class Monitor:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Weighing:
     """What a monitor would hold after each of some further blocks."""
 
     path: Floats
@@ -108,68 +112,69 @@ class Reading:
         return int(gone.argmax()) + 1 if gone.any() else None
 
 
-def summarise(risk: Floats) -> Summary:
-    return Summary(quantile_interval(risk, 0.5), quantile_interval(risk, 0.99))
+def summarise(risk: Floats) -> Quantiles:
+    return Quantiles(quantile_interval(risk, 0.5), quantile_interval(risk, 0.99))
 
 
-def read(monitor: Monitor, run: Run, as_sent: Floats) -> Reading | None:
-    """Weigh whole blocks, at most `monitor.room` scores. None while there is no ruler yet."""
-    ruler = monitor.ruler
+def read(cusums: Cusums, run: Run, as_sent: Floats) -> Weighing | None:
+    """Weigh whole blocks, at most `cusums.room` scores. None while there is no ruler yet."""
+    ruler = cusums.ruler
     if ruler is None:
         return None
     totals, sent = (cusum.block_sums(ruler.measure(risk)) for risk in (run.risk, as_sent))
-    centre = trace_ranks(monitor.centre, sent[CENTRE])
-    tail = trace_hits(monitor.tail, sent[NEAR_TAIL], NEAR_TAIL_SHARE)
-    overlap, overlap_effect = _overlap(monitor, run)
+    centre = trace_ranks(cusums.centre, sent[CENTRE])
+    tail = trace_hits(cusums.tail, sent[NEAR_TAIL], NEAR_TAIL_SHARE)
+    overlap, overlap_effect = _overlap(cusums, run)
     centre_effect = np.maximum(centre.effect, overlap_effect)
     # Rare exceedances cluster less than ranks do, and are too few to measure it by group.
     tail_effect = np.maximum(tail.effect, 0.6 + 0.4 * overlap_effect)
-    centre_size = ruler.n / np.maximum(centre_effect, monitor.baseline_effects[0])
-    tail_size = ruler.n / np.maximum(tail_effect, monitor.baseline_effects[1])
+    centre_size = ruler.n / np.maximum(centre_effect, cusums.baseline_effects[0])
+    tail_size = ruler.n / np.maximum(tail_effect, cusums.baseline_effects[1])
     evidence = (
         centre_evidence(totals, centre_size, centre_effect),
         tail_evidence(totals, ruler, tail_size, tail_effect),
     )
-    path = cusum.accumulate(monitor.sums, np.concatenate(evidence))
-    return Reading(path, centre, tail, overlap, (centre_effect, tail_effect))
+    path = cusum.accumulate(cusums.sums, np.concatenate(evidence))
+    return Weighing(path, centre, tail, overlap, (centre_effect, tail_effect))
 
 
-def _overlap(monitor: Monitor, run: Run) -> tuple[Overlap | None, Floats | float]:
-    if monitor.ruler is None or (monitor.overlap is None and not run.group.any()):
+def _overlap(cusums: Cusums, run: Run) -> tuple[Overlap | None, Floats | float]:
+    if cusums.ruler is None or (cusums.overlap is None and not run.group.any()):
         return None, 1.0
-    values = monitor.ruler.measure(run.risk)[CENTRE]
-    after, effects = trace_overlap(monitor.overlap or Overlap(), values, run.group, monitor.seen)
+    values = cusums.ruler.measure(run.risk)[CENTRE]
+    after, effects = trace_overlap(cusums.overlap or Overlap(), values, run.group, cusums.seen)
     return after, effects[:: cusum.BLOCK]
 
 
-def advance(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
+def advance(cusums: Cusums, run: Run, reading: Weighing | None) -> Cusums:
     """Take in `run`: the scores that were read, or their first blocks."""
     count = len(run.risk)
     blocks = count // cusum.BLOCK
     if reading is None:
         moved = replace(
-            monitor,
-            seen=monitor.seen + count,
-            onsets=(run.mark(count, monitor.seen),) * ALTERNATIVES,
+            cusums,
+            seen=cusums.seen + count,
+            onsets=(run.mark(count, cusums.seen),) * ALTERNATIVES,
         )
     else:
         zeros = cusum.last_zeros(reading.path[:, :blocks])
         whole = blocks == reading.path.shape[1]
-        marks = {zero: run.mark(zero * cusum.BLOCK, monitor.seen) for zero in set(zeros) if zero}
+        marks = {zero: run.mark(zero * cusum.BLOCK, cusums.seen) for zero in set(zeros) if zero}
         moved = replace(
-            monitor,
-            seen=monitor.seen + count,
+            cusums,
+            seen=cusums.seen + count,
             centre=reading.centre.after(blocks),
             tail=reading.tail.after(blocks),
-            overlap=reading.overlap if whole else _overlap(monitor, run)[0],
+            overlap=reading.overlap if whole else _overlap(cusums, run)[0],
             sums=tuple(reading.path[:, blocks - 1].tolist()),
-            onsets=tuple(map(marks.get, zeros, monitor.onsets)),
+            onsets=tuple(map(marks.get, zeros, cusums.onsets)),
         )
     return moved if moved.summary else _fill(moved, run, reading)
 
 
-def _fill(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
-    grown = replace(monitor, filling=(*monitor.filling, *run.risk.tolist()), end=int(run.seq[-1]))
+def _fill(cusums: Cusums, run: Run, reading: Weighing | None) -> Cusums:
+    filling, end = (*cusums.filling, *run.risk.tolist()), int(run.seq[-1])
+    grown = replace(cusums, filling=filling, end=end, read_through=end)
     if grown.seen not in STAGES:
         return grown
     if reading:
@@ -185,31 +190,31 @@ def _fill(monitor: Monitor, run: Run, reading: Reading | None) -> Monitor:
     return replace(grown, ruler=fit_ruler(np.array(grown.filling[: last[0]])))
 
 
-def freeze(monitor: Monitor, last: Mark) -> Monitor:
+def freeze(cusums: Cusums, last: Onset) -> Cusums:
     """End a baseline that is still filling at `last`."""
-    if monitor.summary:
-        return monitor
+    if cusums.summary:
+        return cusums
     count, seq, _ = last
-    risk = np.array(monitor.filling[:count])
-    return replace(monitor, filling=(), end=seq, summary=summarise(risk), ruler=fit_ruler(risk))
+    risk = np.array(cusums.filling[:count])
+    return replace(cusums, filling=(), end=seq, summary=summarise(risk), ruler=fit_ruler(risk))
 
 
-def surge(monitor: Monitor) -> Move | None:
+def surge(cusums: Cusums) -> Move | None:
     """A move whose evidence has just shot up, as it does in a flood."""
     for move, row in STEEP.items():
-        if monitor.sums[row] > 0.75 * cusum.LIMIT and monitor.seen - monitor.onsets[row][0] <= 200:
+        if cusums.sums[row] > 0.75 * cusum.LIMIT and cusums.seen - cusums.onsets[row][0] <= 200:
             return move
     return None
 
 
-def onset(monitor: Monitor, move: Move, latest: Run) -> Mark:
+def onset(cusums: Cusums, move: Move, latest: Run) -> Onset:
     """The last score before the change that has just raised an alarm, at the end of `latest`."""
-    assert monitor.ruler
+    assert cusums.ruler
     rows = range(ALTERNATIVES)[ROWS[move]]
-    gradual = monitor.onsets[max(rows, key=monitor.sums.__getitem__)]
+    gradual = cusums.onsets[max(rows, key=cusums.sums.__getitem__)]
 
-    latest = latest[-min(LOOKBACK, monitor.seen - STAGES[0] + 1) :]
-    steps = abrupt_evidence(monitor.ruler.measure(latest.risk), move)
+    latest = latest[-min(LOOKBACK, cusums.seen - STAGES[0] + 1) :]
+    steps = abrupt_evidence(cusums.ruler.measure(latest.risk), move)
     support = steps[::-1].cumsum()[::-1]  # for a change that starts with each score
     if support.max() < cusum.LIMIT:
         return gradual
@@ -218,4 +223,4 @@ def onset(monitor: Monitor, move: Move, latest: Run) -> Mark:
     before = int(support.argmax())
     if before == 0 or (before < cusum.BLOCK and len(steps) == LOOKBACK):
         return gradual  # it may have begun before these scores
-    return latest.mark(before, monitor.seen - len(steps))
+    return latest.mark(before, cusums.seen - len(steps))

@@ -1,0 +1,146 @@
+"""From a choice to the record that guardrails fetch."""
+
+import math
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from guardcal.domain.calibration.certification import Basis, worth
+from guardcal.domain.calibration.choice import HOLDS, Choice, choose
+from guardcal.domain.calibration.record import (
+    BestAvailable,
+    Caveat,
+    Pinned,
+    SetAside,
+    Threshold,
+    inclusive,
+)
+from guardcal.domain.calibration.state import Published, State, Stream
+from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.monitors import lateness
+from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.times import from_micros
+from guardcal.stats.arrays import Floats
+from guardcal.stats.certificate import fpr_distribution, scores_required
+from guardcal.stats.rates import Rate, rate_of
+
+_CENTURY = timedelta(days=36_500)
+
+
+def describe(
+    stream: Stream, state: State, choice: Choice, evidence: Evidence, now: datetime
+) -> Threshold:
+    """The record, with its version, alerts and statement still to be filled in."""
+    policy, certificate, basis = stream.policy, choice.certificate, choice.basis
+    threshold = None if choice.risk is None else mirror(choice.risk, policy.flag)
+    status, reason, pinned = choice.status, choice.reason, None
+    if (pin := stream.pin) and pin.holds_at(now):
+        pinned = Pinned(pin.note, pin.expires_at, threshold)
+        status, reason, threshold = "pinned", None, pin.threshold
+    risk = None if threshold is None else mirror(threshold, policy.flag)
+    reachable, ready_at = _readiness(policy, choice)
+    late = lateness.warns_until(state.sums.get(lateness.KIND))
+    caveats: dict[Caveat, bool] = {
+        **_about_scores(policy, risk, basis, evidence),
+        "min_recall_unchecked": policy.min_recall is not None and not len(evidence.attacks),
+        "late_scores": late is not None and now < late,
+        "unreachable": not reachable,
+    }
+    return Threshold(
+        source=stream.name.source,
+        detector=stream.name.detector,
+        version=0,
+        status=status,
+        reason=reason,
+        threshold=threshold,
+        flag=policy.flag,
+        threshold_inclusive=None if threshold is None else inclusive(threshold, policy.flag),
+        budget=policy.budget,
+        confidence=policy.confidence,
+        n=certificate.n,
+        effective_n=certificate.effective_n,
+        allowed=certificate.allowed if status == "certified" else None,
+        scores_needed=min(certificate.scores_needed, _most_needed(policy)),
+        certified_fpr=certificate.fpr if status == "certified" else None,
+        best_available=_best(policy, basis) if status == "warming_up" else None,
+        recall=None if risk is None else recall_at(risk, evidence.attacks),
+        pin=pinned,
+        warnings=tuple(caveat for caveat, holds in caveats.items() if holds),
+        alerts=(),
+        statement="",
+        computed_at=now,
+        set_aside=SetAside(len(basis.groups_aside), basis.scores_aside)
+        if basis.groups_aside
+        else None,
+        ready_at=ready_at,
+    )
+
+
+def what_if(stream: Stream, state: State, evidence: Evidence, published: Published) -> Threshold:
+    """What the served window gives under the stream's altered budget or confidence."""
+    served, used = published.record, evidence.window.without_groups(published.set_aside)
+    aside = len(evidence.window) - len(used)
+    basis = Basis(used, worth(used, stream.policy.budget), published.set_aside, aside)
+    choice = choose(stream.policy, state, evidence, basis, served.computed_at)
+    if choice.certificate.risk is None and choice.reason not in HOLDS.values():
+        choice = Choice(basis, choice.certificate, "warming_up", None, None)
+    record = describe(replace(stream, pin=None), state, choice, evidence, served.computed_at)
+    return replace(record, version=served.version, alerts=served.alerts)
+
+
+def recall_at(risk: float, attacks: Floats) -> Rate | None:
+    if not len(attacks):
+        return None
+    return rate_of(int(np.count_nonzero(attacks > risk)), len(attacks))
+
+
+def _most_needed(policy: Policy) -> int:
+    """A window of other groups' scores would do, unless a what-if asks for more than one holds."""
+    return max(policy.window_size, scores_required(policy.budget, policy.confidence))
+
+
+def _readiness(policy: Policy, choice: Choice) -> tuple[bool, datetime | None]:
+    """Whether the window can ever certify at this stream's rate and, if that is known, when."""
+    needed, time = choice.certificate.scores_needed, choice.basis.window.time
+    total = len(time) + needed
+    if not needed or total + choice.basis.scores_aside > policy.window_size:
+        return not needed, None
+    if not len(time) or not (arrivals := int(np.count_nonzero(time > time.min()))):
+        return True, None
+    seconds = int(time.max() - time.min()) / 1e6
+    # The rate is an estimate, so the stream gets the benefit of two standard deviations.
+    fastest = (math.sqrt(arrivals) + 1) ** 2 / seconds
+    if policy.max_age_seconds is not None and fastest * policy.max_age_seconds < total:
+        return False, None
+    wait = min(needed * seconds / arrivals, _CENTURY.total_seconds())
+    return True, from_micros(time.max()) + timedelta(seconds=math.ceil(wait))
+
+
+def _best(policy: Policy, basis: Basis) -> BestAvailable | None:
+    if not len(basis.window):
+        return None
+    bound = fpr_distribution(basis.effective_n, 0, policy.confidence).upper_bound
+    return BestAvailable(mirror(float(basis.window.risk.max()), policy.flag), bound)
+
+
+def _about_scores(
+    policy: Policy, risk: float | None, basis: Basis, evidence: Evidence
+) -> dict[Caveat, bool]:
+    window = basis.window.risk
+    constant = bool(len(window) > 1 and window[0] == window[-1] and (window == window[0]).all())
+    tied = not constant and risk is not None and np.count_nonzero(window == risk) > 1
+    seen = window if len(window) else evidence.recent.risk
+    return {
+        "constant_scores": constant,
+        "tied_at_threshold": bool(tied),
+        "saturated": risk is not None and saturated(policy, risk, seen),
+    }
+
+
+def saturated(policy: Policy, risk: float, seen: Floats) -> bool:
+    """Whether the scores are probabilities, and none could pass the threshold."""
+    safe_end, risky_end = sorted(mirror(end, policy.flag) for end in (0.0, 1.0))
+    if risk < risky_end or not len(seen):
+        return False
+    return bool(safe_end <= seen.min() and seen.max() <= risky_end)

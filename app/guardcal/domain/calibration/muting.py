@@ -1,0 +1,92 @@
+"""Keeping a few abusive groups from the monitors, or any user could page the operator."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from guardcal.domain.calibration.certification import Basis
+from guardcal.domain.calibration.state import State
+from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.monitors import breach
+from guardcal.domain.monitors.drift import KINDS
+from guardcal.domain.monitors.protocol import Event, Moment
+from guardcal.domain.scores import NO_GROUP, Window
+from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.clusters import GROUPS_FOR_EACH, MOST_SET_ASIDE, count_groups
+from guardcal.stats.drift.ranks import CENTRE, NEAR_TAIL, NEAR_TAIL_SHARE, fit_ruler
+
+MOST_BLAMED = 3
+"""For one alarm. With more, a real change in a few conversations would be blamed on them."""
+
+_FEWEST_EARLIER = 100
+_FEWEST_SCORES = 3
+"""From a group that is blamed. One or two high scores are ordinary."""
+_STANDS_OUT = 3
+"""How many times further from normal their scores must be than everyone else's."""
+_HEAVY, _LARGE_WINDOW = 100, 1_500
+"""A smaller group in a smaller window is often set aside by chance, and the baseline needs it."""
+
+
+def behind_alarm(events: Iterable[Event], state: State, evidence: Evidence) -> Event | None:
+    """The muting of the few groups without which one of these alarms would be nothing."""
+    if evidence.recent.group is None:
+        return None
+    recent = evidence.recent.without_groups(state.decisions.muted)
+    for event in events:
+        if event.verb == "cleared" or event.kind not in (*KINDS.values(), "change", breach.KIND):
+            continue
+        # The start is an estimate, and a slow change may have begun before all of these scores.
+        first = int(np.searchsorted(recent.seq, event.began.seq, side="right"))
+        first = max(first, _FEWEST_EARLIER)
+        if len(suspects := recent[first:]):
+            groups = _blamed(_excess(event, recent[:first], suspects), suspects.groups)
+            if muting := _muting(groups, event.found, event.began.seq, state, evidence):
+                return muting
+    return None
+
+
+def of_those_set_aside(basis: Basis, state: State, evidence: Evidence, now: Moment) -> Event | None:
+    """A bot that has always been there raises no alarm until it stops, so it is found this way."""
+    if not (new := [group for group in basis.groups_aside if group not in state.decisions.muted]):
+        return None
+    window = evidence.window
+    if len(window) < _LARGE_WINDOW:
+        new = [group for group in new if np.count_nonzero(window.groups == group) >= _HEAVY]
+    return _muting(new, now, now.seq, state, evidence)
+
+
+def _excess(event: Event, earlier: Window, scores: Window) -> Floats:
+    """How far each score is from the earlier ones, in the way that the alarm is about."""
+    measured = fit_ruler(earlier.risk).measure(scores.risk)
+    median = event.kind == KINDS["median"] or event.facts.get("quantile") == "median"
+    excess: Floats = measured[CENTRE] if median else measured[NEAR_TAIL] - NEAR_TAIL_SHARE
+    return -excess if event.facts.get("direction") == "down" else excess
+
+
+def _blamed(excess: Floats, group: Ints) -> list[int]:
+    """The fewest groups that hold half of the excess, and stand out from the others."""
+    names, member, sizes = np.unique(group, return_inverse=True, return_counts=True)
+    totals = np.bincount(member, excess) * (names != NO_GROUP) * (sizes >= _FEWEST_SCORES)
+    worst, total = np.argsort(-totals)[:MOST_BLAMED], float(excess.sum())
+    for count in range(1, int(np.count_nonzero(totals[worst] > 0)) + 1):
+        theirs, size = totals[worst[:count]].sum(), sizes[worst[:count]].sum()
+        # A few stray scores at the start say little about everyone else.
+        others = (total - theirs) / max(len(group) - size, len(group) / 10)
+        if 2 * theirs >= total > 0 and theirs / size >= _STANDS_OUT * others:
+            return list(names[worst[:count]].tolist())
+    return []
+
+
+def _muting(
+    groups: list[int], found: Moment, began: int, state: State, evidence: Evidence
+) -> Event | None:
+    """None if that would hide too many of the source's groups: its monitors would starve."""
+    if not groups or not state.policy.set_aside_groups:
+        return None
+    known = max(evidence.live, evidence.recent, key=len)
+    count, active = count_groups(known.groups), np.isin(state.decisions.muted, known.groups).sum()
+    most = min(max(count // GROUPS_FOR_EACH, MOST_BLAMED), MOST_SET_ASIDE)
+    if count < GROUPS_FOR_EACH or active + len(groups) > most:
+        return None
+    first = known.seq[np.isin(known.groups, groups)].min(initial=began + 1)
+    return Event("muted", "noted", found, Moment(int(first) - 1, found.at), {"groups": groups})

@@ -1,0 +1,14 @@
+"""Every monitor that watches a stream."""
+
+from typing import Any
+
+from guardcal.domain.monitors.breach import BREACH
+from guardcal.domain.monitors.censoring import CENSORING
+from guardcal.domain.monitors.change import CHANGE
+from guardcal.domain.monitors.drift import DRIFT
+from guardcal.domain.monitors.lateness import LATENESS
+from guardcal.domain.monitors.protocol import Monitor
+from guardcal.domain.monitors.stuck import STUCK
+
+MONITORS: tuple[Monitor[Any], ...] = (DRIFT, CHANGE, BREACH, CENSORING, STUCK, LATENESS)
+"""Events at the same score are applied in this order, and alerts are listed in it."""

@@ -1,0 +1,108 @@
+"""One stream run through the service's own ingest order and step, with no database or clock."""
+
+from dataclasses import fields, replace
+from datetime import datetime
+
+import numpy as np
+
+from guardcal.domain.batch import Batch, Head, append
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.state import Published, Requests, State, Stream, Tuning
+from guardcal.domain.calibration.step import step
+from guardcal.domain.calibration.window import Bounds, Evidence, gathered
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Pin, Policy, mirror
+from guardcal.domain.scores import NO_SCORES, Scores
+from guardcal.domain.times import to_micros
+from guardcal.stats.arrays import Ints
+from guardcal.text.statement import statement
+
+
+class ScoresInMemory:
+    """A stream's past, in arrays that grow by doubling."""
+
+    def __init__(self, scores: Scores = NO_SCORES) -> None:
+        self._room, self.all = scores, scores
+
+    def add(self, scores: Scores) -> None:
+        start, end = len(self.all), len(self.all) + len(scores)
+        if end > len(self._room):
+            self._room = Scores(*(np.resize(each, 2 * end) for each in vars(self.all).values()))
+        for field in fields(Scores):
+            getattr(self._room, field.name)[start:end] = getattr(scores, field.name)
+        self.all = self._room[:end]
+
+    def between(self, after: int, through: int) -> Scores:
+        return self.all.split(through)[0].split(after)[1]
+
+    def first_live(self, after: int, through: int, limit: int) -> Scores:
+        near = self.between(after, through)[: 2 * limit].live()
+        return (near if len(near) >= limit else self.between(after, through).live())[:limit]
+
+    def last_live(self, after: int, through: int, limit: int) -> Scores:
+        near = self.between(after, through)[-2 * limit :].live()
+        return (near if len(near) >= limit else self.between(after, through).live())[-limit:]
+
+    def evidence(self, bounds: Bounds, max_attacks: int) -> Scores:
+        return self.between(0, bounds.through)
+
+
+class Rehearsal:
+    """`policy` and `pin` may be changed between steps."""
+
+    def __init__(self, name: StreamName, policy: Policy, created_at: datetime) -> None:
+        self.name, self.policy, self._created_at = name, policy, created_at
+        self.pin: Pin | None = None
+        self.tuning, self.past, self.state = Tuning(), ScoresInMemory(), State(policy)
+        self.evidence = Evidence(self.state.bounds(created_at))
+        self._head = Head(1, 0, None, None, None, policy.flag)
+
+    @property
+    def published(self) -> Published:
+        assert self.state.published, "the first step publishes"
+        return self.state.published
+
+    def store(self, batch: Batch, groups: Ints, now: datetime) -> Scores:
+        """As a post does. `groups` holds a number for each score's group, in the order sent."""
+        first = self._head.last_seq + 1
+        self._head, rows = append(self._head, batch, np.arange(len(batch.score)), now)
+        scores = Scores(
+            seq=rows.seq,
+            risk=mirror(rows.score, self.policy.flag),
+            time=rows.time,
+            sent=rows.sent_seq,
+            flagged=rows.flagged,
+            group=groups[rows.sent_seq - first],
+            attack=rows.attack,
+            late=rows.late,
+            arrived=np.full(len(rows.seq), to_micros(now)),
+        )
+        self.past.add(scores)
+        return scores
+
+    def step(
+        self, now: datetime, requests: Requests | None = None, *, force: bool = True
+    ) -> Threshold:
+        """Take in whatever has been stored. With `force`, it is as after `wait=true`."""
+        silent_since, through = self._head.last_score_at or self._created_at, self._head.last_seq
+        if requests or self.policy != self.state.policy:
+            bounds, most = (
+                replace(self.state, policy=self.policy).bounds(now),
+                self.tuning.max_attacks,
+            )
+            self.evidence = gathered(self.past.evidence(bounds, most), bounds, most)
+        self.state, self.evidence = step(
+            Stream(self.name, self.policy, silent_since, self.pin, self.tuning),
+            self.state,
+            self.evidence,
+            self.past,
+            self.past.between(self.state.cursor, through),
+            through=through,
+            now=now,
+            wording=statement,
+            requests=requests,
+            force=force,
+        )
+        record = self.published.record
+        self._head = replace(self._head, threshold=record.threshold, flag=record.flag)
+        return record
