@@ -1,17 +1,20 @@
 """Store a database of each engine, which every later release must open.
 
 Run from the repository's root when a release changes what is stored:
-python -m scripts.freeze_databases NAME
+python -m scripts.freeze_databases NAME [--incidents] [--app CHECKOUT/app]
 """
 
+import argparse
 import json
 import lzma
-import sys
+import os
 import tempfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 
+from scripts import incident_streams
 from tests.support import released
 from tests.support.postgres import Postgres
 from tests.support.receiver import Receiver
@@ -22,10 +25,9 @@ SERVICE_ROUTES = ("thresholds", "sources", "alerts", "events", "keys", "policy")
 STREAM_ROUTES = ("threshold", "history", "scores", "policy", "interval", "drift")
 
 
-def fill(server):
+def fill_tables(server):
     """Something in every table, and a stream in every status."""
     rng = np.random.default_rng(1)
-    server.call("PATCH", "/v1/policy", {"max_age_seconds": None, "stale_after_seconds": None})
     server.call("PATCH", "/v1/policy", {"flag": "below"}, detector="org/model@v2")
     steady, shifted = server.stream("steady"), server.stream("shifted")
     steady.post_in(200, benign(rng, 600))
@@ -49,21 +51,36 @@ def fill(server):
     return {"key": server.new_key(["read"], ["steady"])["key"], "post": post}
 
 
-def replies(server):
+def replies(server, stream_routes):
     urls = [f"/v1/{route}" for route in SERVICE_ROUTES] + [
         f"/v1/sources/{stream['source']}/{route}?detector={stream['detector']}"
         for stream in server.call("GET", "/v1/sources")["sources"]
-        for route in STREAM_ROUTES
+        for route in stream_routes
     ]
     return {url: server.http.get(url).raise_for_status().json() for url in urls}
 
 
-def freeze(database_url, path):
+def record_tables(server):
+    return fill_tables(server) | {"replies": replies(server, STREAM_ROUTES)}
+
+
+def record_incidents(server):
+    """Of the scores, only which are in each window: whole exports would double the set's size."""
+    incident_streams.fill(server)
+    sources = [stream["source"] for stream in server.call("GET", "/v1/sources")["sources"]]
+    return {
+        "replies": replies(server, [route for route in STREAM_ROUTES if route != "scores"]),
+        "windows": {source: released.window_runs(server.stream(source)) for source in sources},
+    }
+
+
+def freeze(database_url, path, record):
     with (
         Receiver(lambda _: (500, {})) as receiver,
         Server(database_url, **released.SETTINGS, **receiver.settings) as server,
     ):
-        expected = fill(server) | {"replies": replies(server)}
+        server.call("PATCH", "/v1/policy", {"max_age_seconds": None, "stale_after_seconds": None})
+        expected = record(server)
         expected["undelivered"] = eventually(lambda: receiver.received)[0].headers["webhook-id"]
         server.stop()
     released.save(database_url, path.with_suffix(".xz"))
@@ -71,11 +88,21 @@ def freeze(database_url, path):
 
 
 def main():
-    folder = released.FOLDER / sys.argv[1]
+    parser = argparse.ArgumentParser(description="Store a database of each engine.")
+    parser.add_argument("name", help="the new folder in tests/storage/released")
+    parser.add_argument("--incidents", action="store_true", help="store incident_streams.py")
+    parser.add_argument("--app", type=Path, help="run the server from this checkout's app folder")
+    options = parser.parse_args()
+    if options.app:
+        if not (options.app / "guardcal").is_dir():
+            parser.error(f"{options.app} holds no guardcal package")
+        os.environ["PYTHONPATH"] = str(options.app.resolve())
+    record = record_incidents if options.incidents else record_tables
+    folder = released.FOLDER / options.name
     folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:
-        freeze(f"sqlite:///{scratch}/guardcal.db", folder / "sqlite")
-        freeze(postgres.new_database(), folder / "postgres")
+        freeze(f"sqlite:///{scratch}/guardcal.db", folder / "sqlite", record)
+        freeze(postgres.new_database(), folder / "postgres", record)
 
 
 if __name__ == "__main__":

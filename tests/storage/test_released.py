@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import time
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.support.oracle import oracle_threshold
 from tests.support.receiver import Receiver
 from tests.support.server import eventually
 from tests.support.simulate import benign
+from tests.support.stories import FLOOD
 
 
 def trimmed(now, then):
@@ -23,17 +25,26 @@ def trimmed(now, then):
     return pytest.approx(now, rel=1e-12, abs=0) if isinstance(now, float) else now
 
 
+def restore(name, engine, database_url):
+    """Gives what was recorded with the database."""
+    folder = released.FOLDER / name
+    released.restore(folder / f"{engine}.xz", database_url)
+    return json.loads(lzma.decompress((folder / f"{engine}.json.xz").read_bytes()))
+
+
+def assert_same_replies(server, then):
+    for url, reply in then["replies"].items():
+        assert trimmed(server.http.get(url).json(), reply) == reply, url
+
+
 @pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_released_database_opens_whole_and_carries_on(
     release, engine, database_url, start_server
 ):
-    folder = released.FOLDER / release
-    then = json.loads(lzma.decompress((folder / f"{engine}.json.xz").read_bytes()))
-    released.restore(folder / f"{engine}.xz", database_url)
+    then = restore(release, engine, database_url)
     with Receiver() as receiver:
         server = start_server(database_url, **released.SETTINGS, **receiver.settings)
-        for url, reply in then["replies"].items():
-            assert trimmed(server.http.get(url).json(), reply) == reply, url
+        assert_same_replies(server, then)
         sent = receiver.accepted
         eventually(lambda: then["undelivered"] in [each.headers["webhook-id"] for each in sent], 60)
     with server.client(then["key"]) as reader:
@@ -47,3 +58,33 @@ def test_a_released_database_opens_whole_and_carries_on(
     shifted = server.stream("shifted")
     before, after = shifted.get(), shifted.post(benign(rng, 100, shift=2))
     assert (after["status"], after["threshold"]) == ("held", before["threshold"])
+
+
+@pytest.mark.parametrize("release", ["0.1.0-incidents"])
+def test_an_upgrade_in_the_middle_of_incidents_changes_nothing_until_the_next_score(
+    release, engine, database_url, start_server
+):
+    then = restore(release, engine, database_url)
+    server = start_server(database_url, **released.SETTINGS)
+    assert_same_replies(server, then)
+    # Several rounds of every background loop. There is no event to wait for: nothing may happen.
+    time.sleep(3)
+    assert_same_replies(server, then)
+    for source, runs in then["windows"].items():
+        assert released.window_runs(server.stream(source)) == runs, source
+
+    rng = np.random.default_rng(3)
+    flooded, censored = server.stream("flood-held"), server.stream("censored-firing")
+    scores = benign(rng, 500)
+    for stream, more, alert in [
+        (flooded, benign(rng, 500, FLOOD), "median_drift"),
+        (censored, scores[scores <= censored.get()["threshold"]], "censored_feed"),
+    ]:
+        before, after = stream.get(), stream.post_in(250, more)
+        assert (after["status"], after["reason"]) == ("held", before["reason"])
+        assert after["threshold"] == before["threshold"]
+        assert alert in after["alerts"]
+
+    mended = server.stream("censored-mended")
+    before, after = mended.get(), mended.post(benign(rng, 250))
+    assert (after["status"], after["n"], after["alerts"]) == ("certified", before["n"] + 250, [])

@@ -39,5 +39,16 @@ def restore(path, database_url):
         subprocess.run(command, input=content, check=True, stdout=subprocess.DEVNULL)
 
 
+def window_runs(stream):
+    """The seqs of the scores behind the threshold, as [first, last] of each unbroken run."""
+    runs = []
+    for score in stream.scores(window=True):
+        if runs and runs[-1][1] + 1 == score["seq"]:
+            runs[-1][1] += 1
+        else:
+            runs.append([score["seq"], score["seq"]])
+    return runs
+
+
 def _file(database_url):
     return Path(database_url.removeprefix("sqlite:///"))
