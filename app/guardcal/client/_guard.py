@@ -3,12 +3,18 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import Protocol, SupportsFloat
 
+from guardcal.client._served import Heard
 from guardcal.client._values import Name, finite, storable, storable_tags
+from guardcal.client._worker import Worker
 
-if TYPE_CHECKING:
-    from guardcal.client._client import Client
+
+class _Owner(Protocol):
+    """What a guard uses of its client. A fork replaces the worker, so a guard never keeps it."""
+
+    _worker: Worker
+    _heard: dict[Name, Heard]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +40,7 @@ class Guard:
 
     def __init__(
         self,
-        client: "Client",
+        client: _Owner,
         name: Name,
         fallback: float | None,
         flag: str | None,
