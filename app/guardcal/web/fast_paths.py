@@ -14,8 +14,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from guardcal.domain import access
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import StreamName
+from guardcal.runtime.queries.thresholds import memory_suffices
 from guardcal.runtime.service import Service
-from guardcal.web.api.freshness import conditional, memory_suffices
+from guardcal.web.api.freshness import conditional
 from guardcal.web.api.scores import post_scores
 from guardcal.web.auth import caller_of, header
 from guardcal.web.dependencies import STREAM

@@ -16,8 +16,9 @@ from guardcal.domain.analysis.audits.samples import pool
 from guardcal.domain.analysis.questions import Question, Size
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceGlob
+from guardcal.runtime.queries.audits import scores_to_audit
 from guardcal.runtime.service import Service
-from guardcal.storage.scores.audit_samples import Evidence, SourceRead, read_evidence
+from guardcal.storage.scores.audit_samples import Evidence, SourceRead
 from guardcal.web.dependencies import Admin, TheService
 
 router = APIRouter(tags=["Audits"])
@@ -94,8 +95,7 @@ async def audit_rules(body: RulesBody, caller: Admin, service: TheService) -> St
 
 def _read(service: Service, caller: Caller, body: Streams) -> Evidence:
     visible = Selection(caller.sources, detector=body.detector)
-    with service.database.read() as connection:
-        return read_evidence(connection, visible, body.sources, body.newest)
+    return scores_to_audit(service, visible, body.sources, body.newest)
 
 
 async def _in_turn(work: Callable[[], T]) -> T:

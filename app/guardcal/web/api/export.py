@@ -3,21 +3,16 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Annotated, Literal
 
-import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
 
 from guardcal.domain.errors import ConflictError
-from guardcal.domain.names import StreamName
-from guardcal.runtime.reading import serving
-from guardcal.runtime.service import Service
-from guardcal.storage import streams
-from guardcal.storage.scores import rows
+from guardcal.runtime.queries.scores import ReadPage, page_reader
 from guardcal.storage.scores.rows import StoredScore
 from guardcal.text.spreadsheets import escape_cell
 from guardcal.web import paging
@@ -29,9 +24,6 @@ PAGE = 10_000
 
 _PLACE = TypeAdapter(tuple[paging.Position, paging.Position | None])
 """The last seq given and, for a window, which window it was."""
-
-ReadPage = Callable[[int, int], list[StoredScore]]
-"""Gives the scores after a seq, up to a count."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ def export_scores(
 ) -> ScorePage | Response:
     """In the order stored. A window too large for one page is best taken as CSV."""
     after, earlier_window = paging.decode(cursor, _PLACE) or (0, None)
-    read, this_window = _reader(service, stream, window, flagged)
+    read, this_window = page_reader(service, stream, window, flagged)
     if cursor and earlier_window != this_window:
         raise ConflictError(
             "The window has moved since the previous page. Start again, or use format=csv."
@@ -70,29 +62,6 @@ def export_scores(
         return StreamingResponse(_csv(read, after, limit), media_type="text/csv")
     limit = limit or PAGE
     return ScorePage(*paging.page(read(after, limit + 1), limit, lambda s: (s.seq, this_window)))
-
-
-def _reader(
-    service: Service, stream: StreamName, window: bool, flagged: bool | None
-) -> tuple[ReadPage, int | None]:
-    if not window:
-        with service.database.read() as connection:
-            stream_id, seqs = streams.require(connection, stream), None
-    else:
-        found = serving(service, stream)
-        with service.database.read() as connection:
-            stream_id, seqs = found.snapshot.id, np.sort(found.sample(connection).window.seq)
-
-    def read(after: int, limit: int) -> list[StoredScore]:
-        wanted = None
-        if seqs is not None:
-            wanted = seqs[seqs > after][: limit if flagged is None else None].tolist()
-        with service.database.read() as connection:
-            return rows.page(
-                connection, stream_id, after=after, limit=limit, flagged=flagged, seqs=wanted
-            )
-
-    return read, None if seqs is None else int(seqs.sum()) % 2**62
 
 
 def _csv(read: ReadPage, after: int, limit: int | None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from guardcal.domain.analysis.review import ReviewedRates
 from guardcal.domain.calibration.summary import as_scores
 from guardcal.domain.names import Text
 from guardcal.runtime import clock
-from guardcal.runtime.reading import serving
+from guardcal.runtime.queries.streams import serving
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import PerDay, per_day
 from guardcal.storage.scores.reviews import confirmed_benign

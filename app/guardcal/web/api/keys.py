@@ -7,14 +7,12 @@ from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
 from guardcal.domain.access import EVERY_SOURCE, Key, Scope
-from guardcal.domain.errors import ConflictError
 from guardcal.domain.names import PrintableName, SourceGlob
-from guardcal.runtime import clock
-from guardcal.storage import keys
+from guardcal.runtime.commands import keys
+from guardcal.runtime.queries.keys import keys_after
 from guardcal.web import paging
 from guardcal.web.dependencies import Operator, TheService
 from guardcal.web.fields import MAX_ID, STRICT_KEYS
-from guardcal.workflows.keys import create_key, revoke_key
 
 router = APIRouter(tags=["Keys"])
 
@@ -46,12 +44,7 @@ class KeyPage:
 
 @router.post("/v1/keys", status_code=201)
 def issue_key(body: KeyBody, caller: Operator, service: TheService) -> NewKey:
-    if not service.keyring:
-        # It would protect nothing now, and would start to work when keys are turned on.
-        raise ConflictError("Keys are off. Restart the service with GUARDCAL_ADMIN_KEY set.")
-    key, secret = create_key(
-        service.database, body.name, body.scopes, body.sources, caller, clock.now()
-    )
+    key, secret = keys.issue(service, body.name, body.scopes, body.sources, caller)
     return NewKey(**vars(key), key=secret)
 
 
@@ -62,9 +55,7 @@ def list_keys(
     limit: paging.Limit = paging.DEFAULT_LIMIT,
     cursor: paging.Cursor = None,
 ) -> KeyPage:
-    after = paging.position(cursor) or 0
-    with service.database.read() as connection:
-        found = [key for key in keys.by_digest(connection).values() if key.id > after]
+    found = keys_after(service, paging.position(cursor) or 0)
     return KeyPage(*paging.page(found, limit, lambda key: key.id))
 
 
@@ -73,6 +64,4 @@ def revoke(
     id: Annotated[int, Path(ge=1, le=MAX_ID)], caller: Operator, service: TheService
 ) -> None:
     """It stops working on every replica within about a second."""
-    revoke_key(service.database, id, caller, clock.now())
-    if service.keyring:
-        service.keyring.refresh()
+    keys.revoke(service, id, caller)

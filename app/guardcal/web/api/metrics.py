@@ -1,6 +1,5 @@
 """Prometheus metrics. Those of streams come from stored state, so every replica agrees."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,15 +11,13 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from guardcal.domain.access import Caller, Selection
+from guardcal.domain.access import Caller
 from guardcal.domain.alerts import Alert
 from guardcal.domain.calibration.record import Status, Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import UnavailableError
-from guardcal.runtime import clock
+from guardcal.runtime.queries.metrics import PendingWork, stored_metrics
 from guardcal.runtime.service import Service
-from guardcal.storage import alerts, backlog, metrics, outbox
-from guardcal.storage.db.database import Connection
 from guardcal.storage.metrics import Reading
 from guardcal.web.dependencies import Reader, TheService
 
@@ -69,22 +66,14 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
     """All or nothing: the rules take a missing alert as resolved if the database is up."""
 
     def read() -> list[Metric]:
-        with service.database.read() as connection:
-            return list(_stored(connection, service, caller))
+        stored = stored_metrics(service, caller)
+        work = _work(stored.work) if stored.work else ()
+        return [*_streams(stored.streams), _alerts(stored.firing), *work]
 
     if service.database_up:
         with suppress(UnavailableError), move_on_after(DATABASE_WAIT_SECONDS):
             return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
     return []
-
-
-def _stored(connection: Connection, service: Service, caller: Caller) -> Iterator[Metric]:
-    settings, selection = service.settings, Selection(caller.sources)
-    yield from _streams(metrics.of_oldest(connection, selection, settings.max_metric_streams))
-    # Only the number of streams bounds these: one past the limit above must still page someone.
-    yield _alerts(alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing"))
-    if caller.sees_everything:
-        yield from _work(connection)
 
 
 def _streams(found: Iterable[Reading]) -> Iterator[Metric]:
@@ -110,15 +99,13 @@ def _alerts(firing: Iterable[Alert]) -> Metric:
     return family
 
 
-def _work(connection: Connection) -> Iterator[Metric]:
-    now = clock.now()
-    behind = backlog.measure(connection, now)
-    waiting, oldest = outbox.backlog(connection)
+def _work(work: PendingWork) -> Iterator[Metric]:
+    behind, oldest = work.recalibration, work.oldest_webhook_at
     yield _gauge("streams", "Streams stored.", behind.streams)
     yield _gauge("failing_streams", "Streams whose recalibration fails.", behind.failing_streams)
     yield _gauge("recalibration_backlog_scores", "Scores not yet taken in.", behind.unseen_scores)
     yield _gauge("recalibration_lag_seconds", "How long work has waited.", behind.lag_seconds)
-    yield _gauge("webhooks_pending", "Notifications not yet delivered.", waiting)
+    yield _gauge("webhooks_pending", "Notifications not yet delivered.", work.webhooks)
     help = "When the oldest undelivered notification was made."
     yield _gauge("oldest_webhook_timestamp_seconds", help, oldest.timestamp() if oldest else None)
 

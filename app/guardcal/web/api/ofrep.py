@@ -12,8 +12,9 @@ from pydantic_core import from_json, to_json
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import DetectorName, SourceName, StreamName
+from guardcal.runtime.queries.thresholds import entries_for, entry_for
 from guardcal.runtime.thresholds import Entry
-from guardcal.web.api.freshness import conditional, entries_for, entry_for
+from guardcal.web.api.freshness import conditional
 from guardcal.web.api.thresholds import NOT_MODIFIED
 from guardcal.web.dependencies import Reader, TheService
 from guardcal.web.problems import explain

@@ -10,10 +10,10 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import NO_NUL_PATTERN
 from guardcal.domain.policy import Pin
 from guardcal.runtime import clock
-from guardcal.storage.codecs import RECORD
+from guardcal.runtime.commands.thresholds import set_pin
+from guardcal.runtime.queries.thresholds import threshold_of_version
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, TheService
 from guardcal.web.fields import MAX_ID, STRICT_KEYS, Instant, StrictFinite
-from guardcal.workflows import intervene
 
 router = APIRouter(tags=["Thresholds"])
 
@@ -40,18 +40,15 @@ class PinBody(BaseModel):
 @router.put(f"{STREAM}/pin")
 def pin(body: PinBody, stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
     """Serve this threshold until the pin expires or is deleted. Calibration goes on beneath."""
-    now, threshold = clock.now(), body.threshold
-    if body.expires_at and body.expires_at <= now:
+    if body.expires_at and body.expires_at <= clock.now():
         raise InvalidInputError("expires_at: must be in the future.")
+    threshold = body.threshold
     if threshold is None:
-        threshold = intervene.threshold_of_version(service.database, stream, body.version or 0)
-    new = Pin(threshold, body.expires_at, body.note)
-    stream_id = intervene.set_pin(service.database, stream, new, caller, now)
-    return RECORD.validate_json(service.calibrator.catch_up(stream_id))
+        threshold = threshold_of_version(service, stream, body.version or 0)
+    return set_pin(service, stream, Pin(threshold, body.expires_at, body.note), caller)
 
 
 @router.delete(f"{STREAM}/pin")
 def unpin(stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
     """Go back to the calibrated threshold."""
-    stream_id = intervene.set_pin(service.database, stream, None, caller, clock.now())
-    return RECORD.validate_json(service.calibrator.catch_up(stream_id))
+    return set_pin(service, stream, None, caller)

@@ -1,6 +1,5 @@
 """Removing scores by id, group or time."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -8,13 +7,11 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from guardcal.domain.access import Selection
-from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import DetectorName, SourceName, Text
-from guardcal.runtime import clock
+from guardcal.runtime.commands.scores import remove_matching
 from guardcal.storage.scores.rows import Criteria
 from guardcal.web.dependencies import Admin, TheService
 from guardcal.web.fields import STRICT_KEYS, Instant
-from guardcal.workflows.remove import find, remove
 
 router = APIRouter(tags=["Scores"])
 
@@ -57,11 +54,5 @@ def remove_scores(body: Removal, caller: Admin, service: TheService) -> Removed:
     caller.require("admin", body.source)
     selection = Selection(caller.sources, body.source, body.detector)
     criteria = Criteria(body.ids, body.group, body.since, body.until)
-    if body.dry_run:
-        matches = find(service.database, selection, criteria)
-        return Removed(sum(count for count, _, _ in matches.values()), dry_run=True)
-    removed = remove(service.database, selection, criteria, caller, clock.now())
-    for stream_id in removed:
-        with suppress(UnavailableError, NotFoundError):
-            service.calibrator.catch_up(stream_id)
-    return Removed(sum(removed.values()), dry_run=False)
+    removed = remove_matching(service, selection, criteria, caller, dry_run=body.dry_run)
+    return Removed(removed, body.dry_run)

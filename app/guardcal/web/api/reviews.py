@@ -1,23 +1,18 @@
 """Blind review: ids go out with no score and no verdict, and labels come back."""
 
-import random
-from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, model_validator
 
-from guardcal.domain.analysis.review import MAX_REVIEWS, draw
-from guardcal.domain.errors import NotFoundError, UnavailableError
+from guardcal.domain.analysis.review import MAX_REVIEWS
 from guardcal.domain.names import Text
 from guardcal.domain.scores import Label
-from guardcal.runtime import clock
-from guardcal.runtime.reading import serving
-from guardcal.storage.scores import reviews
+from guardcal.runtime.commands.scores import Reviewed, store_reviews
+from guardcal.runtime.queries.scores import review_sample
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
 from guardcal.web.fields import STRICT_KEYS
-from guardcal.workflows.review import Reviewed, review
 
 router = APIRouter(tags=["Review"])
 
@@ -46,13 +41,7 @@ def get_review_sample(
     by: Annotated[Text | None, Query(description="A tag whose values are sampled apart.")] = None,
 ) -> ReviewSample:
     """A new random draw from the recent benign scores that have an id and no review."""
-    found = serving(service, stream)
-    recent = found.published.policy.window_size
-    with (
-        service.database.read() as connection,
-        closing(reviews.candidates(connection, found.snapshot.id, recent)) as candidates,
-    ):
-        sample = draw(candidates, n, by, random.Random())
+    sample = review_sample(service, stream, n, by)
     return ReviewSample(
         sample=[ToReview(score.id, score.stratum(by)) for score in sample],
         unmeasured=sum(score.flagged is None for score in sample),
@@ -91,8 +80,4 @@ def post_reviews(
 ) -> Reviewed:
     """Store labels, replacing earlier ones. `reviewed_fpr` and the window leave attacks out."""
     labels = {item.id: item.label for item in body.reviews}
-    stream_id, reviewed = review(service.database, stream, labels, caller, clock.now())
-    # The labels are stored, and the background loop recalibrates if this cannot.
-    with suppress(UnavailableError, NotFoundError):
-        service.calibrator.catch_up(stream_id)
-    return reviewed
+    return store_reviews(service, stream, labels, caller)

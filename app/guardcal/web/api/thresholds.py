@@ -1,24 +1,24 @@
 """Reading thresholds: the one being served, a what-if, an earlier one, or all of them."""
 
 import json
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from guardcal.domain.calibration.choice import what_if
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.window import Evidence, extend
-from guardcal.domain.errors import InvalidInputError, NotFoundError
-from guardcal.domain.names import StreamName
-from guardcal.runtime.reading import serving
-from guardcal.runtime.service import Service
-from guardcal.storage import records, streams
+from guardcal.domain.errors import InvalidInputError
+from guardcal.runtime.queries.thresholds import (
+    entries_for,
+    entry_for,
+    history,
+    served_at,
+    under_policy,
+)
 from guardcal.storage.codecs import RECORD
 from guardcal.web import paging
-from guardcal.web.api.freshness import conditional, entries_for, entry_for
+from guardcal.web.api.freshness import conditional
 from guardcal.web.dependencies import STREAM, ReadStream, Selected, TheService
 from guardcal.web.fields import Budget, Confidence, Instant
 
@@ -49,31 +49,13 @@ async def get_threshold(
     if at and changes:
         raise InvalidInputError("at: cannot be combined with budget or confidence.")
     if at:
-        record = await run_in_threadpool(_served_at, service, stream, at)
+        record = await run_in_threadpool(served_at, service, stream, at)
     elif changes:
-        record = await run_in_threadpool(_what_if, service, stream, changes)
+        record = await run_in_threadpool(under_policy, service, stream, changes)
     else:
         entry = await entry_for(service, stream)
         return conditional(request.scope, entry.body, entry.etag)
     return conditional(request.scope, RECORD.dump_json(record))
-
-
-def _served_at(service: Service, stream: StreamName, at: datetime) -> Threshold:
-    with service.database.read() as connection:
-        found = records.past(connection, streams.require(connection, stream), at=at)
-    if not found:
-        raise NotFoundError(f"The history of {stream} begins after {at.isoformat()}.")
-    return found[0]
-
-
-def _what_if(service: Service, name: StreamName, changes: dict[str, Any]) -> Threshold:
-    found = serving(service, name)
-    stream, bounds = found.snapshot.stream, found.published.bounds
-    with service.database.read() as connection:
-        scores = found.scores(connection)
-    evidence = extend(Evidence(bounds), scores, bounds, stream.tuning.max_attacks)
-    altered = replace(stream, policy=replace(stream.policy, **changes))
-    return what_if(altered, found.state, evidence, found.published.record)
 
 
 @router.get("/v1/thresholds", response_model=ThresholdPage, responses=NOT_MODIFIED)
@@ -101,8 +83,5 @@ def get_history(
     cursor: paging.Cursor = None,
 ) -> ThresholdPage:
     """Each version as it was first served, newest first."""
-    before = paging.position(cursor)
-    with service.database.read() as connection:
-        stream_id = streams.require(connection, stream)
-        found = records.past(connection, stream_id, limit=limit + 1, before_version=before)
+    found = history(service, stream, limit + 1, paging.position(cursor))
     return ThresholdPage(*paging.page(found, limit, lambda record: record.version))

@@ -13,7 +13,7 @@ from guardcal.domain.calibration.window import RECENT_SIZE, Window
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Policy
 from guardcal.domain.scores import Scores
-from guardcal.runtime.reading import serving
+from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate
 from guardcal.storage import alerts, events, policies, streams

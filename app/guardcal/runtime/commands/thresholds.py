@@ -1,0 +1,23 @@
+"""Steering a stream's threshold by hand: pins, and accepting its traffic."""
+
+from guardcal.domain.access import Caller
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Pin
+from guardcal.runtime import clock
+from guardcal.runtime.commands.recalibration import recalibrated
+from guardcal.runtime.queries.streams import id_of
+from guardcal.runtime.service import Service
+from guardcal.workflows import intervene
+
+
+def set_pin(service: Service, name: StreamName, pin: Pin | None, caller: Caller) -> Threshold:
+    """None removes the pin."""
+    stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now())
+    return recalibrated(service, stream_id)
+
+
+def accept_traffic(service: Service, name: StreamName, caller: Caller) -> Threshold:
+    # First take in the scores already posted, since they are among those being accepted.
+    recalibrated(service, id_of(service, name))
+    return recalibrated(service, intervene.accept(service.database, name, caller, clock.now()))

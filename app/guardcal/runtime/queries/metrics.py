@@ -1,0 +1,40 @@
+"""What a metrics scrape reads from the database."""
+
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+
+from guardcal.domain.access import Caller, Selection
+from guardcal.domain.alerts import Alert
+from guardcal.runtime import clock
+from guardcal.runtime.service import Service
+from guardcal.storage import alerts, backlog, metrics, outbox
+from guardcal.storage.backlog import Backlog
+from guardcal.storage.metrics import Reading
+
+
+@dataclass(frozen=True)
+class PendingWork:
+    recalibration: Backlog
+    webhooks: int
+    oldest_webhook_at: datetime | None
+
+
+@dataclass(frozen=True)
+class StoredMetrics:
+    streams: list[Reading]
+    firing: list[Alert]
+    work: PendingWork | None
+    """None for a caller who is limited to some sources."""
+
+
+def stored_metrics(service: Service, caller: Caller) -> StoredMetrics:
+    selection, work = Selection(caller.sources), None
+    with service.database.read() as connection:
+        found = list(metrics.of_oldest(connection, selection, service.settings.max_metric_streams))
+        # Only the number of streams bounds these: one past the limit above must still page someone.
+        firing = alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing")
+        if caller.sees_everything:
+            behind = backlog.measure(connection, clock.now())
+            work = PendingWork(behind, *outbox.backlog(connection))
+    return StoredMetrics(found, firing, work)

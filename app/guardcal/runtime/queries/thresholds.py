@@ -1,0 +1,93 @@
+"""Reading thresholds: those being served from memory, and the rest from the database."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from anyio import to_thread
+
+from guardcal.domain.access import Selection
+from guardcal.domain.calibration.choice import what_if
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.window import Evidence, extend
+from guardcal.domain.errors import NotFoundError, UnavailableError
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Overrides
+from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.service import Service
+from guardcal.runtime.thresholds import Entry
+from guardcal.storage import records, streams
+from guardcal.workflows import intervene
+
+
+def memory_suffices(service: Service) -> bool:
+    """With several workers, a sibling may have promised a caller a newer threshold."""
+    return service.thresholds.keeps_promises() or not service.database_up
+
+
+async def entry_for(service: Service, name: StreamName) -> Entry:
+    await _freshen(service)
+    return service.thresholds.get(name) or await to_thread.run_sync(_stored_entry, service, name)
+
+
+async def entries_for(service: Service, selection: Selection) -> list[tuple[StreamName, Entry]]:
+    """In name order."""
+    await _freshen(service)
+    entries = service.thresholds.entries().items()
+    covered = [(name, entry) for name, entry in entries if selection.covers(name)]
+    return sorted(covered, key=lambda item: (item[0].source, item[0].detector))
+
+
+async def _freshen(service: Service) -> None:
+    if not memory_suffices(service):
+        with suppress(UnavailableError):
+            # Not on the requests' threads, which slow routes may all be holding.
+            await asyncio.to_thread(service.thresholds.honour_promises)
+
+
+def _stored_entry(service: Service, name: StreamName) -> Entry:
+    """The threshold as the database has it now."""
+    with service.database.read() as connection:
+        found = records.current(connection, name)
+        stream_id = found[0].stream_id if found else streams.require(connection, name)
+    if found and found[0].record:
+        service.thresholds.put(found[0])
+    else:
+        service.calibrator.catch_up(stream_id)
+    if (entry := service.thresholds.get(name)) is None:
+        raise NotFoundError("The stream has been deleted.")
+    return entry
+
+
+def served_at(service: Service, stream: StreamName, at: datetime) -> Threshold:
+    with service.database.read() as connection:
+        found = records.past(connection, streams.require(connection, stream), at=at)
+    if not found:
+        raise NotFoundError(f"The history of {stream} begins after {at.isoformat()}.")
+    return found[0]
+
+
+def under_policy(service: Service, name: StreamName, changes: Overrides) -> Threshold:
+    """What would be served with these changes to the policy. Nothing is stored."""
+    found = serving(service, name)
+    stream, bounds = found.snapshot.stream, found.published.bounds
+    with service.database.read() as connection:
+        scores = found.scores(connection)
+    evidence = extend(Evidence(bounds), scores, bounds, stream.tuning.max_attacks)
+    altered = replace(stream, policy=replace(stream.policy, **changes))
+    return what_if(altered, found.state, evidence, found.published.record)
+
+
+def history(
+    service: Service, name: StreamName, limit: int, before_version: int | None
+) -> list[Threshold]:
+    """Newest first."""
+    with service.database.read() as connection:
+        stream_id = streams.require(connection, name)
+        return records.past(connection, stream_id, limit=limit, before_version=before_version)
+
+
+def threshold_of_version(service: Service, name: StreamName, version: int) -> float:
+    """The number to pin in order to roll back to this version."""
+    return intervene.threshold_of_version(service.database, name, version)
