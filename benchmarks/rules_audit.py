@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from guardcal.domain.analysis.audits.rules import RulesQuestion, audit_rules
-from guardcal.domain.analysis.audits.samples import Sample
+from guardcal.domain.analysis.audits.samples import LabelledRisks
 
 RUNS, BENIGN, ATTACKS = 300, 97, 629
 ASKED = RulesQuestion()
@@ -18,7 +18,9 @@ def row(draw, attack_mean, rng):
     strict, loose = (ndtr(attack_mean - fresh[:, -1 - k]) for k in (ASKED.strict, ASKED.loose))
     truth = np.mean(loose - strict)
     samples = (
-        Sample(draw(BENIGN), rng.normal(attack_mean, 1, ATTACKS), np.zeros(ATTACKS, np.int64))
+        LabelledRisks(
+            draw(BENIGN), rng.normal(attack_mean, 1, ATTACKS), np.zeros(ATTACKS, np.int64)
+        )
         for _ in range(RUNS)
     )
     audits = [audit_rules(sample, ASKED, "above") for sample in samples]

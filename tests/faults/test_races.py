@@ -10,7 +10,7 @@ from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime.thresholds import ThresholdCache
-from guardcal.runtime.worker_signal import Bell
+from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import Writer
 from guardcal.storage import records
 from guardcal.workflows.announce import Audience
@@ -21,7 +21,7 @@ from tests.support.load import sql, stored
 
 @pytest.fixture
 def cache(database):
-    return ThresholdCache(database, Bell())
+    return ThresholdCache(database, WorkerSignal())
 
 
 def current(stream):

@@ -7,13 +7,15 @@ from functools import cache
 
 import numpy as np
 
-from guardcal.domain.analysis.audits.samples import Sample
+from guardcal.domain.analysis.audits.samples import LabelledRisks
 from tests.support.needs import shared_data
 
 
 def sample(benign=(), attacks=(), groups=None):
     groups = np.zeros(len(attacks)) if groups is None else groups
-    return Sample(np.array(benign, float), np.array(attacks, float), np.array(groups, np.int64))
+    return LabelledRisks(
+        np.array(benign, float), np.array(attacks, float), np.array(groups, np.int64)
+    )
 
 
 @cache

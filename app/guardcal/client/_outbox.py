@@ -23,7 +23,7 @@ REPLAY_SECONDS = 60
 """By then the service has recalibrated unasked."""
 
 
-class Batch(NamedTuple):
+class SealedPost(NamedTuple):
     """Fixed before it is first sent, since a key may be retried only with the same bytes."""
 
     entries: list[Entry]
@@ -58,8 +58,8 @@ class Outbox:
         self._connection = connection
         self._log = log
         self._batch_size = BATCH_SIZE
-        self._unconfirmed: Batch | None = None
-        self._unawaited: Batch | None = None
+        self._unconfirmed: SealedPost | None = None
+        self._unawaited: SealedPost | None = None
 
     @property
     def unconfirmed(self) -> int:
@@ -101,14 +101,14 @@ class Outbox:
             self._send(self._unawaited, wait=True)
         self._unawaited = None
 
-    def _seal(self) -> Batch | None:
+    def _seal(self) -> SealedPost | None:
         if not (entries := self._queue.take(self._name, self._batch_size)):
             return None
         now = time.monotonic()
         offset = self._connection.clock_offset if now - entries[0][1] > FRESH_SECONDS else None
-        return Batch(entries, uuid.uuid4().hex, encode(entries, offset), now)
+        return SealedPost(entries, uuid.uuid4().hex, encode(entries, offset), now)
 
-    def _send(self, batch: Batch, *, wait: bool) -> None:
+    def _send(self, batch: SealedPost, *, wait: bool) -> None:
         receipt = self._connection.request(
             "POST",
             f"/v1/sources/{self._name.source}/scores",
@@ -119,7 +119,7 @@ class Outbox:
         if not (isinstance(receipt, dict) and "accepted" in receipt):
             raise self._connection.not_understood()
 
-    def _salvage(self, batch: Batch, error: RequestError) -> int:
+    def _salvage(self, batch: SealedPost, error: RequestError) -> int:
         """Reshape a batch that can never be accepted as it is. Returns how many were lost."""
         if error.status == 413 and len(batch.entries) > 1:
             self._batch_size = len(batch.entries) // 2
@@ -137,7 +137,7 @@ class Outbox:
         self._unconfirmed = batch._replace(body=bare)
         return 0
 
-    def _drop(self, batch: Batch, why: str) -> int:
+    def _drop(self, batch: SealedPost, why: str) -> int:
         count = len(batch.entries)
         self._unconfirmed = None
         self._queue.settle(dropped=count)

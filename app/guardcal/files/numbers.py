@@ -43,7 +43,7 @@ def looks_numeric(cell: str) -> bool:
     return bool(_marks(text) or _NOT_FINITE.fullmatch(text))
 
 
-class ScoreReader:
+class ScoreColumnParser:
     """Reads a column of scores. The first cell that shows its decimal mark settles the file's."""
 
     def __init__(self, mark: DecimalMark | None) -> None:

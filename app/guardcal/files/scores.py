@@ -20,7 +20,7 @@ from guardcal.files.columns import (
     plain,
     suggests,
 )
-from guardcal.files.numbers import ScoreReader
+from guardcal.files.numbers import ScoreColumnParser
 from guardcal.files.options import Layout
 from guardcal.files.sheet import Sheet, quoted
 from guardcal.files.text import open_sheets
@@ -83,7 +83,7 @@ class _Reader:
         self.roles: dict[Role, list[int]] = {}
         self.tags: dict[str, int] = {}
         self.models: dict[int, str | None] = {}
-        self.scores = ScoreReader(layout.decimal)
+        self.scores = ScoreColumnParser(layout.decimal)
         self.times = TimeReader(layout.timezone, layout.time_format, self.notes)
 
     def is_score(self, name: str) -> bool:

@@ -13,7 +13,7 @@ from guardcal.runtime.calibrator import Calibrator
 from guardcal.runtime.keyring import Keyring
 from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
-from guardcal.runtime.worker_signal import Bell
+from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import Writer
 from guardcal.storage.db.database import Database
 from guardcal.workflows.channels.webhook import deliver_next
@@ -34,7 +34,7 @@ class Service:
         self.database = database = Database(
             settings.database_url.get_secret_value(), connections=settings.database_connections
         )
-        self.thresholds = ThresholdCache(database, Bell())
+        self.thresholds = ThresholdCache(database, WorkerSignal())
         self.keyring = settings.admin_key and Keyring(
             database, settings.admin_key.get_secret_value()
         )

@@ -5,14 +5,14 @@ import threading
 from dataclasses import dataclass
 
 from guardcal.domain.names import StreamName
-from guardcal.runtime.worker_signal import Bell
+from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.storage import records
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.records import Current
 
 
 @dataclass(frozen=True)
-class Entry:
+class CachedThreshold:
     stream_id: int
     revision: int
     body: bytes
@@ -24,19 +24,19 @@ def etag_of(body: bytes) -> str:
 
 
 class ThresholdCache:
-    def __init__(self, database: Database, bell: Bell) -> None:
-        self._database, self._bell = database, bell
-        self._entries: dict[StreamName, Entry] = {}
+    def __init__(self, database: Database, signal: WorkerSignal) -> None:
+        self._database, self._signal = database, signal
+        self._entries: dict[StreamName, CachedThreshold] = {}
         self._fingerprint: object = None
-        self._last_ring = bell.last_ring()
+        self._last_seen = signal.last_sent()
         self._added = self._in_doubt = False
         self._changing = threading.Lock()
         self._refreshing = threading.Lock()
 
-    def get(self, name: StreamName) -> Entry | None:
+    def get(self, name: StreamName) -> CachedThreshold | None:
         return self._entries.get(name)
 
-    def entries(self) -> dict[StreamName, Entry]:
+    def entries(self) -> dict[StreamName, CachedThreshold]:
         with self._changing:
             return dict(self._entries)
 
@@ -48,16 +48,16 @@ class ThresholdCache:
 
     def promise(self) -> None:
         """Before a caller is told of a change, so that every worker's later reads cover it."""
-        self._bell.ring()
+        self._signal.send()
 
     def keeps_promises(self) -> bool:
-        return self._last_ring == self._bell.last_ring()
+        return self._last_seen == self._signal.last_sent()
 
     def honour_promises(self) -> None:
         """Reads that wait here together share one refresh."""
-        ring = self._bell.last_ring()
+        sent = self._signal.last_sent()
         with self._refreshing:
-            if self._last_ring not in (ring, self._bell.last_ring()):
+            if self._last_seen not in (sent, self._signal.last_sent()):
                 self._refresh()
 
     def doubt(self) -> None:
@@ -71,13 +71,13 @@ class ThresholdCache:
             self._refresh()
 
     def _refresh(self) -> None:
-        ring = self._bell.last_ring()
+        sent = self._signal.last_sent()
         with self._database.read() as connection:
             fingerprint = records.fingerprint(connection)
             if fingerprint != self._fingerprint or self._added or self._in_doubt:
                 self._fingerprint, self._added = None, False
                 self._reload(connection)
-        self._fingerprint, self._last_ring, self._in_doubt = fingerprint, ring, False
+        self._fingerprint, self._last_seen, self._in_doubt = fingerprint, sent, False
 
     def _reload(self, connection: Connection) -> None:
         """Nothing is dropped until all is read, since the database may go at any moment."""
@@ -101,9 +101,9 @@ class ThresholdCache:
             self.promise()
 
 
-def _keep_newer(entries: dict[StreamName, Entry], new: Current) -> None:
+def _keep_newer(entries: dict[StreamName, CachedThreshold], new: Current) -> None:
     """An older revision never replaces a newer one, whichever thread is the slower."""
     old = entries.get(new.name)
     if new.record and (not old or (old.stream_id, old.revision) < (new.stream_id, new.revision)):
         body = new.record.encode()
-        entries[new.name] = Entry(new.stream_id, new.revision, body, etag_of(body))
+        entries[new.name] = CachedThreshold(new.stream_id, new.revision, body, etag_of(body))

@@ -10,20 +10,20 @@ FOLDER_VARIABLE = "_GUARDCAL_WORKER_FOLDER"
 _SIZE = 8
 
 
-class Bell:
+class WorkerSignal:
     """A few bytes of shared memory, which cost a read no query. Alone, a worker needs none."""
 
     def __init__(self) -> None:
         self._shared = None
         if folder := os.environ.get(FOLDER_VARIABLE):
-            with Path(folder, "bell").open("a+b") as file:
+            with Path(folder, "signal").open("a+b") as file:
                 file.truncate(_SIZE)
                 self._shared = mmap.mmap(file.fileno(), _SIZE)
 
-    def ring(self) -> None:
+    def send(self) -> None:
         if self._shared:
             # Random, since counting would need a lock between processes.
             self._shared[:] = os.urandom(_SIZE)
 
-    def last_ring(self) -> bytes | None:
+    def last_sent(self) -> bytes | None:
         return self._shared[:] if self._shared else None

@@ -18,13 +18,13 @@ from guardcal.storage.db.tables import stream_state, streams
 
 
 @dataclass(frozen=True)
-class Reading:
+class StreamMetrics:
     record: Threshold
     summary: Summary
     last_score_at: datetime | None
 
 
-def of_oldest(connection: Connection, selection: Selection, most: int) -> Iterator[Reading]:
+def of_oldest(connection: Connection, selection: Selection, most: int) -> Iterator[StreamMetrics]:
     """By age, so that a run of new sources cannot displace the ones that people watch."""
     query = (
         sa.select(stream_state.c.record, stream_state.c.summary, streams.c.last_score_at)
@@ -36,6 +36,6 @@ def of_oldest(connection: Connection, selection: Selection, most: int) -> Iterat
     for record, summary, last_score_at in connection.execute(query).all():
         # One that a later release wrote must not fail the scrape, and hide every alert with it.
         with suppress(ValidationError):
-            yield Reading(
+            yield StreamMetrics(
                 RECORD.validate_json(record), SUMMARY.validate_json(summary), last_score_at
             )

@@ -32,11 +32,11 @@ from guardcal.web.api import (
     sources,
     thresholds,
 )
-from guardcal.web.auth import Gate
+from guardcal.web.auth import Authentication
 from guardcal.web.body_limits import BodyLimits
 from guardcal.web.dashboard.pages import add_dashboard
 from guardcal.web.dependencies import refuse_unknown_parameters
-from guardcal.web.fast_paths import PostShortcut, ReadShortcut
+from guardcal.web.fast_paths import FastScorePosts, FastThresholdReads
 from guardcal.web.meters import Metered, Meters
 from guardcal.web.problems import handle_errors
 
@@ -67,8 +67,8 @@ def create_app() -> ASGIApp:
     service, meters = Service(load_settings()), Meters()
     api = create_api()
     api.state.service, api.state.meters = service, meters
-    app = ReadShortcut(BodyLimits(api, service.settings), service)
-    return Metered(Gate(app, service), meters)
+    app = FastThresholdReads(BodyLimits(api, service.settings), service)
+    return Metered(Authentication(app, service), meters)
 
 
 def create_api() -> FastAPI:
@@ -86,7 +86,7 @@ def create_api() -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     handle_errors(api)
-    api.add_middleware(PostShortcut)
+    api.add_middleware(FastScorePosts)
     for router in ROUTERS:
         api.include_router(router)
     add_dashboard(api)

@@ -34,7 +34,7 @@ def header(scope: Scope, name: bytes) -> str | None:
     return None
 
 
-class Gate:
+class Authentication:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
         settings = service.settings

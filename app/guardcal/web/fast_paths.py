@@ -27,7 +27,7 @@ _PREFIX = STREAM.removesuffix("{source}")
 _LONGEST = 1_000
 
 
-class ReadShortcut:
+class FastThresholdReads:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
 
@@ -40,7 +40,7 @@ class ReadShortcut:
         return await conditional(scope, entry.body, entry.etag)(scope, receive, send)
 
 
-class PostShortcut:
+class FastScorePosts:
     """Added as FastAPI's middleware, so that a fault in it still gets a problem+json."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from guardcal.domain.analysis.audits.samples import Sample, pool
+from guardcal.domain.analysis.audits.samples import LabelledRisks, pool
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP
@@ -21,9 +21,9 @@ _UNNAMED = "default"
 
 def read_samples(
     path: Path, layout: Layout, flag: Flag, only: Collection[str]
-) -> tuple[dict[str, dict[str, Sample]], list[str]]:
+) -> tuple[dict[str, dict[str, LabelledRisks]], list[str]]:
     """The samples by detector and then source, and notes on how the file was read."""
-    pieces: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    pieces: dict[str, dict[str, list[LabelledRisks]]] = defaultdict(lambda: defaultdict(list))
     groups: dict[str | None, int] = {None: NO_GROUP}
     notes: list[str] = []
     for part in read_parts(path, layout, skip=("id", "time", "tags")):
@@ -45,7 +45,7 @@ def read_samples(
 
 def _split(
     part: ScoreTable, flag: Flag, groups: dict[str | None, int]
-) -> dict[tuple[str, str], Sample]:
+) -> dict[tuple[str, str], LabelledRisks]:
     rows = defaultdict(list)
     for row, (detector, source) in enumerate(zip(part.detector, part.source, strict=True)):
         rows[detector or _UNNAMED, source or _UNNAMED].append(row)
@@ -56,5 +56,5 @@ def _split(
         attacks = own[part.attack[own]]
         numbers = [groups.setdefault(part.group[row], len(groups)) for row in attacks]
         benign = risk[own[~part.attack[own]]]
-        samples[stream] = Sample(benign, risk[attacks], np.array(numbers, np.int64))
+        samples[stream] = LabelledRisks(benign, risk[attacks], np.array(numbers, np.int64))
     return samples

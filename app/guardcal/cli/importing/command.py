@@ -40,9 +40,9 @@ def import_file(
     ] = "",
 ) -> None:
     """Send a file of scores to the service. Safe to run again after an interruption."""
-    from guardcal.cli.importing.run import Choices, run_import
+    from guardcal.cli.importing.run import ImportOptions, run_import
 
-    choices = Choices(
+    choices = ImportOptions(
         source, detector, label.value if label else None, batch_size, import_id, dry_run
     )
     run_import(file, layout, choices)

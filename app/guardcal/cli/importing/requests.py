@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from guardcal.cli.importing.staging import Rows, Staged
-from guardcal.cli.importing.streams import Lot
+from guardcal.cli.importing.streams import StreamRows
 from guardcal.domain.batch import NO_TIME
 
 # A quarter of the service's default limit, which leaves room for any JSON escaping.
@@ -24,7 +24,9 @@ class Request:
     last: bool
 
 
-def requests_for(staged: Staged, lot: Lot, batch_size: int, import_id: str) -> Iterator[Request]:
+def requests_for(
+    staged: Staged, lot: StreamRows, batch_size: int, import_id: str
+) -> Iterator[Request]:
     """A key names the whole lot and a place in it, and not the body.
 
     So two files that share a batch of zeros both count, and a rerun that is cut into other
@@ -43,7 +45,7 @@ def requests_for(staged: Staged, lot: Lot, batch_size: int, import_id: str) -> I
         start = end
 
 
-def _digest(staged: Staged, lot: Lot, import_id: str) -> bytes:
+def _digest(staged: Staged, lot: StreamRows, import_id: str) -> bytes:
     digest = hashlib.blake2b(ascii((lot.label, import_id)).encode(), digest_size=16)
     for column in ("score", "time", "checksum"):
         digest.update(staged.rows[column][lot.rows].data)

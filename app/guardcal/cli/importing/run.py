@@ -15,7 +15,7 @@ from guardcal.cli.importing.checks import name_fault
 from guardcal.cli.importing.requests import requests_for
 from guardcal.cli.importing.sending import Sender, Tally
 from guardcal.cli.importing.staging import Staged, stage
-from guardcal.cli.importing.streams import Lot, divide
+from guardcal.cli.importing.streams import StreamRows, divide
 from guardcal.cli.output import console, print_table, say
 from guardcal.cli.remote import connect
 from guardcal.domain.batch import NO_TIME
@@ -32,7 +32,7 @@ from guardcal.text.numbers import counted
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImportOptions:
     source: str | None
     detector: str | None
     label: Label | None
@@ -41,7 +41,7 @@ class Choices:
     dry_run: bool
 
 
-def run_import(path: Path, layout: Layout, choices: Choices) -> None:
+def run_import(path: Path, layout: Layout, choices: ImportOptions) -> None:
     for role, name in (("source", choices.source), ("detector", choices.detector)):
         if name is not None and (fault := name_fault(role, name)):
             raise InvalidInputError(f"--{role}: {fault}.")
@@ -80,7 +80,7 @@ def _reading(path: Path, layout: Layout) -> Iterator[ScoreTable]:
             advance(len(part))
 
 
-def _age_notes(staged: Staged, lots: list[Lot], now: datetime) -> list[str]:
+def _age_notes(staged: Staged, lots: list[StreamRows], now: datetime) -> list[str]:
     oldest = to_micros(Policy().oldest_allowed(now) or now)
     times = (staged.rows["time"][lot.rows] for lot in lots if lot.label == "benign")
     old = sum(int(np.count_nonzero((time != NO_TIME) & (time < oldest))) for time in times)
@@ -91,7 +91,9 @@ def _age_notes(staged: Staged, lots: list[Lot], now: datetime) -> list[str]:
     return [note] if old else []
 
 
-def _send(staged: Staged, lots: list[Lot], choices: Choices) -> dict[StreamName, Tally]:
+def _send(
+    staged: Staged, lots: list[StreamRows], choices: ImportOptions
+) -> dict[StreamName, Tally]:
     tallies: dict[StreamName, Tally] = defaultdict(Tally)
     total = sum(len(lot.rows) for lot in lots)
     with connect() as client, _progress("Sending", total) as advance:

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from guardcal.cli.importing.requests import Request
-from guardcal.cli.importing.streams import Lot
+from guardcal.cli.importing.streams import StreamRows
 from guardcal.cli.output import say
 from guardcal.cli.remote import send, stream_path
 from guardcal.domain.errors import UnavailableError
@@ -41,7 +41,7 @@ class Sender:
         self.answered = True
         self.replayed = reply.headers.get("Idempotent-Replayed") == "true"
 
-    def post(self, lot: Lot, requests: Iterable[Request], tally: Tally) -> None:
+    def post(self, lot: StreamRows, requests: Iterable[Request], tally: Tally) -> None:
         for request in requests:
             receipt, retried = self._deliver(lot, request)
             # After a lost reply, the replay is of this run's own request.
@@ -56,7 +56,7 @@ class Sender:
             self.sent += request.size
             self.advance(request.size)
 
-    def _deliver(self, lot: Lot, request: Request) -> tuple[Any, bool]:
+    def _deliver(self, lot: StreamRows, request: Request) -> tuple[Any, bool]:
         lost = False
         for pause in PAUSES:
             try:
@@ -69,7 +69,7 @@ class Sender:
                 time.sleep(pause)
         return self._send(lot, request), lost
 
-    def _send(self, lot: Lot, request: Request) -> Any:
+    def _send(self, lot: StreamRows, request: Request) -> Any:
         return send(
             self.client,
             "POST",

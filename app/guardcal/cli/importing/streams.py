@@ -19,7 +19,7 @@ from guardcal.text.numbers import counted
 
 
 @dataclass(frozen=True)
-class Lot:
+class StreamRows:
     """One stream's scores of one label, in file order."""
 
     stream: StreamName
@@ -29,7 +29,7 @@ class Lot:
 
 def divide(
     staged: Staged, source: str | None, detector: str | None, label: Label | None
-) -> list[Lot]:
+) -> list[StreamRows]:
     """The file's lots. What the flags did to its columns is added to `staged.notes`."""
     kept = dict(enumerate(staged.origins))
     if detector is not None:
@@ -102,11 +102,13 @@ def _rows_by_stream(staged: Staged, origins: dict[StreamName, list[int]]) -> dic
     return dict(zip(origins, rows[:-1], strict=True))
 
 
-def _by_label(staged: Staged, stream: StreamName, rows: Rows, label: Label | None) -> list[Lot]:
+def _by_label(
+    staged: Staged, stream: StreamName, rows: Rows, label: Label | None
+) -> list[StreamRows]:
     if not staged.labelled:
-        return [Lot(stream, label or "benign", rows)]
+        return [StreamRows(stream, label or "benign", rows)]
     attack = staged.rows["attack"][rows]
-    lots = [Lot(stream, "benign", rows[~attack]), Lot(stream, "attack", rows[attack])]
+    lots = [StreamRows(stream, "benign", rows[~attack]), StreamRows(stream, "attack", rows[attack])]
     return [lot for lot in lots if len(lot.rows) and label in (None, lot.label)]
 
 
@@ -118,7 +120,7 @@ def _check_names(staged: Staged, stream: StreamName, rows: Rows) -> None:
             )
 
 
-def _check_times(staged: Staged, lot: Lot) -> None:
+def _check_times(staged: Staged, lot: StreamRows) -> None:
     """A score with no time counts as arriving now, which would make backfill of the rest."""
     missing = staged.rows["time"][lot.rows] == NO_TIME
     if lot.label == "benign" and missing.any() and not missing.all():

@@ -10,7 +10,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, backlog, metrics, outbox
 from guardcal.storage.backlog import Backlog
-from guardcal.storage.metrics import Reading
+from guardcal.storage.metrics import StreamMetrics
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class PendingWork:
 
 @dataclass(frozen=True)
 class StoredMetrics:
-    streams: list[Reading]
+    streams: list[StreamMetrics]
     firing: list[Alert]
     work: PendingWork | None
     """None for a caller who is limited to some sources."""

@@ -16,7 +16,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
-from guardcal.runtime.thresholds import Entry
+from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.storage import records, streams
 from guardcal.workflows import intervene
 
@@ -26,12 +26,14 @@ def memory_suffices(service: Service) -> bool:
     return service.thresholds.keeps_promises() or not service.database_up
 
 
-async def entry_for(service: Service, name: StreamName) -> Entry:
+async def entry_for(service: Service, name: StreamName) -> CachedThreshold:
     await _freshen(service)
     return service.thresholds.get(name) or await to_thread.run_sync(_stored_entry, service, name)
 
 
-async def entries_for(service: Service, selection: Selection) -> list[tuple[StreamName, Entry]]:
+async def entries_for(
+    service: Service, selection: Selection
+) -> list[tuple[StreamName, CachedThreshold]]:
     """In name order."""
     await _freshen(service)
     entries = service.thresholds.entries().items()
@@ -46,7 +48,7 @@ async def _freshen(service: Service) -> None:
             await asyncio.to_thread(service.thresholds.honour_promises)
 
 
-def _stored_entry(service: Service, name: StreamName) -> Entry:
+def _stored_entry(service: Service, name: StreamName) -> CachedThreshold:
     """The threshold as the database has it now."""
     with service.database.read() as connection:
         found = records.current(connection, name)

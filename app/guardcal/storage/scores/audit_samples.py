@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from guardcal.domain.access import Selection
-from guardcal.domain.analysis.audits.samples import Sample
+from guardcal.domain.analysis.audits.samples import LabelledRisks
 from guardcal.domain.analysis.audits.transfer import MOST_SOURCES
 from guardcal.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
@@ -49,15 +49,15 @@ class SourceRead:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class StoredAuditScores:
     flag: Flag
-    samples: dict[str, Sample]
+    samples: dict[str, LabelledRisks]
     sources: list[SourceRead]
 
 
-def read_evidence(
+def read_for_audit(
     connection: Connection, visible: Selection, wanted: Sequence[str], newest: int | None
-) -> Evidence:
+) -> StoredAuditScores:
     """From the `visible` streams whose source matches a `wanted` pattern, in equal shares."""
     names = _matching(connection, visible, wanted)
     flag = _shared_flag(connection, names)
@@ -75,13 +75,13 @@ def read_evidence(
         truncated = len(benign) > most_benign or len(attacks) > most_attacks
         del benign[most_benign:], attacks[most_attacks:], numbers[most_attacks:]
         if benign or attacks:
-            samples[name.source] = Sample(
+            samples[name.source] = LabelledRisks(
                 _risks(benign, flag), _risks(attacks, flag), np.array(numbers, np.int64)
             )
             sources.append(SourceRead(name.source, len(benign), len(attacks), truncated))
     if not samples:
         raise NotFoundError(f"No scores are stored for detector {visible.detector!r}.")
-    return Evidence(flag, samples, sources)
+    return StoredAuditScores(flag, samples, sources)
 
 
 def _matching(

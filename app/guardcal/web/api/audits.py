@@ -18,7 +18,7 @@ from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceGlob
 from guardcal.runtime.queries.audits import scores_to_audit
 from guardcal.runtime.service import Service
-from guardcal.storage.scores.audit_samples import Evidence, SourceRead
+from guardcal.storage.scores.audit_samples import SourceRead, StoredAuditScores
 from guardcal.web.dependencies import Admin, TheService
 
 router = APIRouter(tags=["Audits"])
@@ -93,7 +93,7 @@ async def audit_rules(body: RulesBody, caller: Admin, service: TheService) -> St
     return await _in_turn(run)
 
 
-def _read(service: Service, caller: Caller, body: Streams) -> Evidence:
+def _read(service: Service, caller: Caller, body: Streams) -> StoredAuditScores:
     visible = Selection(caller.sources, detector=body.detector)
     return scores_to_audit(service, visible, body.sources, body.newest)
 

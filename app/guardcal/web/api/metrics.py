@@ -18,7 +18,7 @@ from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import UnavailableError
 from guardcal.runtime.queries.metrics import PendingWork, stored_metrics
 from guardcal.runtime.service import Service
-from guardcal.storage.metrics import Reading
+from guardcal.storage.metrics import StreamMetrics
 from guardcal.web.dependencies import Reader, TheService
 
 router = APIRouter(tags=["Operations"])
@@ -76,7 +76,7 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
     return []
 
 
-def _streams(found: Iterable[Reading]) -> Iterator[Metric]:
+def _streams(found: Iterable[StreamMetrics]) -> Iterator[Metric]:
     families = {name: _family(name, help) for name, (help, _) in _PER_STREAM.items()}
     status = _family("threshold_status", "1 for the stream's status.", "status")
     heard = _family("last_score_timestamp_seconds", "When a benign score last arrived.")

@@ -13,7 +13,7 @@ from guardcal.domain.access import Caller, Selection
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import DetectorName, SourceName, StreamName
 from guardcal.runtime.queries.thresholds import entries_for, entry_for
-from guardcal.runtime.thresholds import Entry
+from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.web.api.freshness import conditional
 from guardcal.web.api.thresholds import NOT_MODIFIED
 from guardcal.web.dependencies import Reader, TheService
@@ -131,7 +131,7 @@ def _source(body: bytes, caller: Caller) -> str:
     return source
 
 
-def _evaluation(entry: Entry) -> dict[str, Any]:
+def _evaluation(entry: CachedThreshold) -> dict[str, Any]:
     record = json.loads(entry.body)
     evaluation = {
         "key": record["detector"],

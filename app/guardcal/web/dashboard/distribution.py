@@ -7,7 +7,7 @@ from guardcal.domain.policy import Flag
 from guardcal.stats.arrays import Floats, Ints
 from guardcal.text.labels import score
 from guardcal.web.dashboard.axis import axis_for
-from guardcal.web.dashboard.plot import Cutoff, Plot, Point, Role, Series
+from guardcal.web.dashboard.plot import Plot, Point, Role, Series, ThresholdLine
 
 _HEADROOM = 1.08
 
@@ -25,7 +25,7 @@ def distribution(baseline: Floats, current: Floats, record: Threshold) -> Plot |
     width = 1 / np.clip(2 * np.sqrt(min(map(len, samples.values()))), 15, 40)
     cutoff = None
     if threshold is not None:
-        cutoff = Cutoff(axis.place(threshold), f"Threshold {score(threshold)}", record.flag)
+        cutoff = ThresholdLine(axis.place(threshold), f"Threshold {score(threshold)}", record.flag)
     # The threshold is an edge, so that no bar mixes flagged scores with the rest.
     reach = int(1 / width) + 2
     edges = (cutoff.x if cutoff else 0) + width * np.arange(-reach, reach + 1)

@@ -27,7 +27,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Mark:
+class NotedLine:
     """A numbered vertical line, which the page explains below the plot."""
 
     x: float
@@ -36,7 +36,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Cutoff:
+class ThresholdLine:
     x: float
     label: str
     flag: str
@@ -48,5 +48,5 @@ class Plot:
     x_ticks: Sequence[Tick]
     y_ticks: Sequence[Tick]
     series: Sequence[Series]
-    marks: Sequence[Mark] = ()
-    cutoff: Cutoff | None = None
+    marks: Sequence[NotedLine] = ()
+    cutoff: ThresholdLine | None = None

@@ -22,7 +22,7 @@ from guardcal.text.labels import ends, label, moment, score
 from guardcal.text.numbers import exact_percent, percent
 from guardcal.text.rates import rate_phrase
 from guardcal.web.dashboard.axis import Axis, Tick, axis_over, round_step
-from guardcal.web.dashboard.plot import Mark, Plot, Point, Series
+from guardcal.web.dashboard.plot import NotedLine, Plot, Point, Series
 
 _PER_POINT = 560
 """Enough for a p99's interval to end short of the single most extreme score."""
@@ -130,7 +130,7 @@ def _served(trace: Trace, thresholds: Sequence[tuple[int, Threshold]], axis: Axi
 
 
 def _fpr(
-    stretches: Sequence[_Stretch], budget: float, ticks: Sequence[Tick], marks: Sequence[Mark]
+    stretches: Sequence[_Stretch], budget: float, ticks: Sequence[Tick], marks: Sequence[NotedLine]
 ) -> Plot | None:
     if not (measured := [(s, s.fpr.rate) for s in stretches if s.fpr.rate is not None]):
         return None
@@ -161,11 +161,11 @@ def _time_ticks(trace: Trace) -> list[Tick]:
     return [(x, f"{t:{pattern}}\n{t.day} {t:%b}") for x, t in zip(places, times, strict=True)]
 
 
-def _marks(trace: Trace, happenings: Sequence[Happening]) -> list[Mark]:
-    marks: list[Mark] = []
+def _marks(trace: Trace, happenings: Sequence[Happening]) -> list[NotedLine]:
+    marks: list[NotedLine] = []
     for happening in sorted(happenings, key=lambda happening: happening.seq):
         x = trace.count_through(happening.seq) / len(trace)
         if not marks or x - marks[-1].x > _MARKS_APART:
-            marks.append(Mark(x, {}))
+            marks.append(NotedLine(x, {}))
         marks[-1].notes.setdefault(moment(happening.at), []).append(happening.note)
     return marks

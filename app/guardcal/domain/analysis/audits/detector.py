@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from guardcal.domain.analysis.audits.rules import RulesAudit, RulesQuestion, audit_rules
-from guardcal.domain.analysis.audits.samples import Sample, flagged_rate, pool
+from guardcal.domain.analysis.audits.samples import LabelledRisks, flagged_rate, pool
 from guardcal.domain.analysis.audits.transfer import (
     TransferAudit,
     TransferQuestion,
@@ -75,7 +75,9 @@ class DetectorAudit:
     skipped: list[str]
 
 
-def audit_detector(name: str, samples: Mapping[str, Sample], asked: AuditQuestion) -> DetectorAudit:
+def audit_detector(
+    name: str, samples: Mapping[str, LabelledRisks], asked: AuditQuestion
+) -> DetectorAudit:
     whole = pool(samples.values())
     transfer, rules, skipped = None, None, []
     try:
@@ -105,7 +107,7 @@ def audit_detector(name: str, samples: Mapping[str, Sample], asked: AuditQuestio
     )
 
 
-def _looks_reversed(whole: Sample) -> bool:
+def _looks_reversed(whole: LabelledRisks) -> bool:
     if not (len(whole.attacks) and len(whole.benign)):
         return False
     attack, benign = (
@@ -114,7 +116,7 @@ def _looks_reversed(whole: Sample) -> bool:
     return attack < benign
 
 
-def _calibrate(whole: Sample, asked: AuditQuestion) -> Calibrated | None:
+def _calibrate(whole: LabelledRisks, asked: AuditQuestion) -> Calibrated | None:
     n = len(whole.benign)
     allowed = allowed_by_rule(n, asked)
     if allowed is None:
@@ -130,7 +132,7 @@ def _calibrate(whole: Sample, asked: AuditQuestion) -> Calibrated | None:
 
 
 def _headline(
-    samples: Mapping[str, Sample],
+    samples: Mapping[str, LabelledRisks],
     transfer: TransferAudit | None,
     calibrated: Calibrated | None,
     asked: AuditQuestion,

@@ -9,7 +9,7 @@ from guardcal.domain.analysis.audits.detector import (
     Headline,
     audit_detector,
 )
-from guardcal.domain.analysis.audits.samples import Sample
+from guardcal.domain.analysis.audits.samples import LabelledRisks
 from guardcal.stats.rates import Rate
 from guardcal.text.audits import findings, joined, limits
 from guardcal.text.numbers import exact_percent
@@ -27,7 +27,7 @@ class Report:
     detectors: list[DetectorAudit]
 
 
-def audit_all(detectors: Mapping[str, Mapping[str, Sample]], asked: AuditQuestion) -> Report:
+def audit_all(detectors: Mapping[str, Mapping[str, LabelledRisks]], asked: AuditQuestion) -> Report:
     asked.check_order()
     audits = [audit_detector(name, detectors[name], asked) for name in sorted(detectors)]
     audits.sort(key=lambda audit: -(audit.headline.recall.rate or 0) if audit.headline else 1)

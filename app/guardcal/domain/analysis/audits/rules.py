@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from guardcal.domain.analysis.audits.samples import Sample, Seed, flagged_rate
+from guardcal.domain.analysis.audits.samples import LabelledRisks, Seed, flagged_rate
 from guardcal.domain.analysis.questions import MOST, Confidence, Question
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
@@ -91,7 +91,7 @@ class RulesAudit(Gap):
     statement: str
 
 
-def audit_rules(sample: Sample, asked: RulesQuestion, flag: Flag) -> RulesAudit:
+def audit_rules(sample: LabelledRisks, asked: RulesQuestion, flag: Flag) -> RulesAudit:
     _check_sizes(sample, asked)
     strict, loose = (_apply(sample, k, asked.confidence, flag) for k in (asked.strict, asked.loose))
     discordant = loose.recall.count - strict.recall.count
@@ -119,7 +119,7 @@ def audit_rules(sample: Sample, asked: RulesQuestion, flag: Flag) -> RulesAudit:
     )
 
 
-def _redraw(sample: Sample, asked: RulesQuestion) -> Gap:
+def _redraw(sample: LabelledRisks, asked: RulesQuestion) -> Gap:
     n, rng = len(sample.benign), np.random.default_rng(asked.seed)
     recalls = redraws.recall_by_place(sample.benign, sample.attacks)
     upper, lower = redraws.redraw_places(n, n, asked.strict, asked.loose, rng)
@@ -147,7 +147,7 @@ def _redraw(sample: Sample, asked: RulesQuestion) -> Gap:
     )
 
 
-def _check_sizes(sample: Sample, asked: RulesQuestion) -> None:
+def _check_sizes(sample: LabelledRisks, asked: RulesQuestion) -> None:
     asked.check_order()
     if len(sample.benign) <= asked.loose:
         raise InvalidInputError(
@@ -158,14 +158,14 @@ def _check_sizes(sample: Sample, asked: RulesQuestion) -> None:
         raise InvalidInputError("The rules audit needs scores labelled attack; found none.")
 
 
-def _apply(sample: Sample, allowed: int, confidence: float, flag: Flag) -> RuleResult:
+def _apply(sample: LabelledRisks, allowed: int, confidence: float, flag: Flag) -> RuleResult:
     cut = nth_largest(sample.benign, allowed)
     recall = flagged_rate(sample.attacks, cut, confidence)
     fpr = fpr_distribution(len(sample.benign), allowed, confidence)
     return RuleResult(allowed, mirror(cut, flag), recall, fpr)
 
 
-def _attack_sd(sample: Sample, asked: RulesQuestion) -> float:
+def _attack_sd(sample: LabelledRisks, asked: RulesQuestion) -> float:
     """The rules are nested, so a discordant pair is an attack between the two thresholds."""
     upper, lower = (nth_largest(sample.benign, k) for k in (asked.strict, asked.loose))
     discordant = (sample.attacks > lower) & (sample.attacks <= upper)

@@ -15,7 +15,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same seed gives the
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelledRisks:
     """Risks: scores, negated under `flag: below`, so that high is always risky."""
 
     benign: Floats
@@ -36,9 +36,9 @@ class Sample:
         return int(self.groups().max(initial=-1)) + 1
 
 
-def pool(samples: Iterable[Sample]) -> Sample:
+def pool(samples: Iterable[LabelledRisks]) -> LabelledRisks:
     columns = zip(*(vars(sample).values() for sample in samples), strict=True)
-    return Sample(*(np.concatenate(parts) for parts in columns))
+    return LabelledRisks(*(np.concatenate(parts) for parts in columns))
 
 
 def flagged_rate(risks: Floats, threshold: float, confidence: float) -> Rate:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from guardcal.domain.analysis.audits.samples import Sample, Seed, flagged_rate
+from guardcal.domain.analysis.audits.samples import LabelledRisks, Seed, flagged_rate
 from guardcal.domain.analysis.questions import LEAST_SHARE, Confidence, Question
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
@@ -95,7 +95,7 @@ class TransferAudit:
 
 
 def audit_transfer(
-    samples: Mapping[str, Sample], asked: TransferQuestion, flag: Flag
+    samples: Mapping[str, LabelledRisks], asked: TransferQuestion, flag: Flag
 ) -> TransferAudit:
     if not 2 <= len(samples) <= MOST_SOURCES:
         raise InvalidInputError(
@@ -137,7 +137,7 @@ def allowed_by_rule(n: int, asked: TransferQuestion) -> int | None:
     return budget_count(n, asked.budget) if n else None
 
 
-def _folds(samples: Mapping[str, Sample], asked: TransferQuestion, flag: Flag) -> list[Fold]:
+def _folds(samples: Mapping[str, LabelledRisks], asked: TransferQuestion, flag: Flag) -> list[Fold]:
     benign = [sample.benign for sample in samples.values()]
     total = sum(map(len, benign))
     allowed = [allowed_by_rule(total - len(own), asked) for own in benign]
@@ -172,7 +172,7 @@ def _pool_folds(folds: list[Fold], asked: TransferQuestion) -> Pooled:
 
 
 def _permutation_test(
-    samples: Mapping[str, Sample], folds: list[Fold], seed: int
+    samples: Mapping[str, LabelledRisks], folds: list[Fold], seed: int
 ) -> tuple[float | None, Shuffled | None]:
     if not any(fold.fpr.total for fold in folds):
         return None, None

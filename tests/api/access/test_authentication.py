@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from guardcal.runtime.service import Service
 from guardcal.runtime.settings import load_settings
-from guardcal.web.auth import Gate
+from guardcal.web.auth import Authentication
 
 
 @pytest.fixture
@@ -20,7 +20,9 @@ def statuses(service, headers):
     """Of one request for each set of headers, all sent at once."""
 
     async def send():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(Gate(Response(), service))) as c:
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(Authentication(Response(), service))
+        ) as c:
             return await asyncio.gather(*(c.get("http://localhost/", headers=h) for h in headers))
 
     return [reply.status_code for reply in asyncio.run(send())]
