@@ -45,7 +45,7 @@ class Calibrator:
         raise UnavailableError("The stream is changing too quickly. Try again shortly.")
 
     def work(self) -> Iterator[None]:
-        """A step for each stream that is due, and more while any has a backlog."""
+        """Recalibrate each stream that is due, and again while any has a backlog."""
         backlog = True
         while backlog:
             backlog = False

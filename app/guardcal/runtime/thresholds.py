@@ -47,21 +47,27 @@ class ThresholdCache:
             _keep_newer(self._entries, current)
 
     def promise(self) -> None:
-        """Before a caller is told of a change, so that every worker's later reads cover it."""
+        """Tell the other workers to refresh before their next read.
+
+        Call it before replying to a write, so that the caller's later reads reflect the write.
+        """
         self._signal.send()
 
     def keeps_promises(self) -> bool:
         return self._last_seen == self._signal.last_sent()
 
     def honour_promises(self) -> None:
-        """Reads that wait here together share one refresh."""
+        """Refresh if another worker has signalled a change. Waiting reads share one refresh."""
         sent = self._signal.last_sent()
         with self._refreshing:
             if self._last_seen not in (sent, self._signal.last_sent()):
                 self._refresh()
 
     def doubt(self) -> None:
-        """A backup or a standby may hold other records under the same ids and revisions."""
+        """Make the next refresh reload everything.
+
+        After an outage, a backup or a standby may hold other records under the same revisions.
+        """
         with self._refreshing:
             self._in_doubt = True
 
@@ -80,7 +86,7 @@ class ThresholdCache:
         self._fingerprint, self._last_seen, self._in_doubt = fingerprint, sent, False
 
     def _reload(self, connection: Connection) -> None:
-        """Nothing is dropped until all is read, since the database may go at any moment."""
+        """Read what changed. Nothing is dropped until all is read, as the database may fail."""
         known = self.entries()
         revisions = records.revisions(connection)
         # Gone, or behind: after a restore or a failover, the database is still the truth.
@@ -102,7 +108,7 @@ class ThresholdCache:
 
 
 def _keep_newer(entries: dict[StreamName, CachedThreshold], new: Current) -> None:
-    """An older revision never replaces a newer one, whichever thread is the slower."""
+    """Store `new`, unless a faster thread has already stored a later revision."""
     old = entries.get(new.name)
     if new.record and (not old or (old.stream_id, old.revision) < (new.stream_id, new.revision)):
         body = new.record.encode()

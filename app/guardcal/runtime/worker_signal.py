@@ -11,7 +11,10 @@ _SIZE = 8
 
 
 class WorkerSignal:
-    """A few bytes of shared memory, which cost a read no query. Alone, a worker needs none."""
+    """Shared memory whose value changes with each signal, so that checking costs no query.
+
+    A process with no sibling workers maps nothing.
+    """
 
     def __init__(self) -> None:
         self._shared = None

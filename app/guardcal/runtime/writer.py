@@ -34,7 +34,7 @@ class Writer:
         """Scores queued or being written."""
 
     def submit(self, batch: Batch) -> Future[Stored]:
-        """The future is done once the scores are committed."""
+        """Queue a batch. The future is done once its scores are committed."""
         future = Future[Stored]()
         future.set_running_or_notify_cancel()
         with self._changed:
@@ -50,7 +50,7 @@ class Writer:
         return future
 
     def run(self) -> None:
-        """Returns after `close`, once everything submitted has been written.
+        """Write queued batches. Returns after `close`, once everything submitted is written.
 
         Several threads may run this. They take different streams, so none waits for another's lock.
         """

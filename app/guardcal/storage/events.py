@@ -62,7 +62,7 @@ def listing(
     with_keys: bool = False,
     before: int | None = None,
 ) -> list[Event]:
-    """Newest first."""
+    """A page of events, newest first."""
     query = sa.select(events).where(selected(connection, events, selection))
     if not with_keys:
         query = query.where(events.c.kind.not_in(["key_created", "key_revoked"]))

@@ -43,7 +43,7 @@ def by_digest(connection: Connection) -> dict[bytes, Key]:
 
 
 def fingerprint(connection: Connection) -> tuple[object, ...]:
-    """Changes when a key is created or revoked, and is cheap enough to poll."""
+    """A value that changes when a key is created or revoked, and is cheap enough to poll."""
     return tuple(connection.execute(_FINGERPRINT).one())
 
 

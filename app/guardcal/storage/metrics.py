@@ -25,7 +25,7 @@ class StreamMetrics:
 
 
 def of_oldest(connection: Connection, selection: Selection, most: int) -> Iterator[StreamMetrics]:
-    """By age, so that a run of new sources cannot displace the ones that people watch."""
+    """The `most` oldest streams, so that new sources cannot displace those that people watch."""
     query = (
         sa.select(stream_state.c.record, stream_state.c.summary, streams.c.last_score_at)
         .join_from(streams, stream_state)

@@ -53,7 +53,7 @@ def any_due(connection: Connection, now: datetime) -> bool:
 
 
 def claim(connection: Connection, most: int, now: datetime, *, lease: timedelta) -> list[Delivery]:
-    """Keep the oldest that are due from other replicas. If this one dies, the claim lapses."""
+    """Reserve the oldest deliveries that are due. If this replica dies, the claim lapses."""
     free = _due(now).limit(most).with_for_update(skip_locked=True, of=deliveries)
     claimed = (
         deliveries.update()
@@ -70,7 +70,7 @@ def _due(now: datetime) -> sa.Select[int]:
 
 
 def postpone(connection: Connection, delivery: Delivery, until: datetime) -> None:
-    """Unless the claim has lapsed and gone to another replica."""
+    """Schedule another attempt, unless the claim has lapsed and gone to another replica."""
     ours = deliveries.update().where(_c.id == delivery.id, _c.attempts == delivery.attempts)
     connection.execute(ours.values(next_attempt_at=until))
 
@@ -86,6 +86,6 @@ def finish(connection: Connection, delivery: Delivery) -> None:
 
 
 def backlog(connection: Connection) -> tuple[int, datetime | None]:
-    """How many are waiting, and since when."""
+    """How many notifications are waiting, and when the oldest was made."""
     count, oldest = connection.execute(sa.select(sa.func.count(), sa.func.min(_c.created_at))).one()
     return count, oldest

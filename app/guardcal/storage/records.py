@@ -31,7 +31,7 @@ class Current:
 
 
 def fingerprint(connection: Connection) -> tuple[object, ...]:
-    """Changes whenever any stream does, and is cheap enough to poll."""
+    """A value that changes whenever any stream's record does, and is cheap enough to poll."""
     return tuple(connection.execute(_FINGERPRINT).one())
 
 
@@ -66,7 +66,7 @@ def past(
     before_version: int | None = None,
     at: datetime | None = None,
 ) -> list[Threshold]:
-    """Newest first."""
+    """Versions of a stream's threshold from its history, newest first."""
     query = sa.select(history.c.record).where(history.c.stream_id == stream_id)
     if before_version is not None:
         query = query.where(history.c.version < before_version)

@@ -42,7 +42,7 @@ def trim_log(connection: Connection, log: Log, before: datetime) -> int:
 
 
 def trim_history(connection: Connection, stream_id: int, before: datetime) -> int:
-    """Keeps the version that was being served at `before`."""
+    """Delete old versions, keeping the one that was being served at `before`."""
     own = history.c.stream_id == stream_id
     newest_first = (history.c.computed_at.desc(), history.c.version.desc())
     older = sa.select(history.c.version).where(own, history.c.computed_at < before)
@@ -76,7 +76,7 @@ def trim_scores(
 
 
 def still_at(connection: Connection, stream_id: int, epoch: int) -> bool:
-    """If so, the stream stays at this epoch until the transaction ends."""
+    """Whether the stream is still at this epoch. If so, it stays there until the commit."""
     query = sa.select(stream_state.c.epoch).where(stream_state.c.stream_id == stream_id)
     return bool(connection.scalar(query.with_for_update(read=True)) == epoch)
 

@@ -112,7 +112,7 @@ def ensure(connection: Connection, name: StreamName, now: datetime, max_streams:
 
 
 def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamName, Head]:
-    """Those that exist. Every writer locks in name order, so that none can deadlock."""
+    """Lock those of the streams that exist. All writers lock in name order, to avoid deadlock."""
     rows = connection.execute(_LOCK, {"names": [(n.source, n.detector) for n in names]})
     return {StreamName(source, detector): Head(*head) for source, detector, *head in rows}
 
@@ -139,7 +139,7 @@ def names(connection: Connection, selection: Selection) -> dict[int, StreamName]
 def overviews(
     connection: Connection, selection: Selection, *, limit: int, after: StreamName | None = None
 ) -> list[Overview]:
-    """In name order."""
+    """A page of streams, in name order."""
     state = stream_state.c
     query = (
         sa.select(streams, state.failed_at, state.record, state.summary)
@@ -164,7 +164,7 @@ def overviews(
 
 
 def _readable(codec: TypeAdapter[_T], text: str | None) -> _T | None:
-    """What a later release wrote for one stream must not hide the others."""
+    """The decoded value, or None if a later release wrote it: one must not hide the others."""
     try:
         return codec.validate_json(text) if text else None
     except ValidationError:

@@ -62,7 +62,7 @@ class Authentication:
         return caller
 
     async def _catch_up(self, keyring: Keyring) -> None:
-        """Another replica may have issued the key a moment ago.
+        """Reload the keys, since another replica may have issued this one a moment ago.
 
         Requests share a query, or a fleet with a revoked key would take every thread.
         """
@@ -85,7 +85,7 @@ class Authentication:
         return None
 
     def _is_ours(self, host: str) -> bool:
-        """Any address will do: rebinding DNS to reach this service takes a name."""
+        """Whether the Host is allowed. Any IP address is, since DNS rebinding needs a name."""
         name = _name_of(host)
         try:
             return name in self._hosts or bool(ipaddress.ip_address(name))
@@ -94,7 +94,7 @@ class Authentication:
 
 
 def _name_of(host: str) -> str:
-    """In lower case and without its port; empty if it is malformed."""
+    """A host in lower case and without its port; empty if it is malformed."""
     try:
         return urlsplit(f"//{host}").hostname or ""
     except ValueError:

@@ -41,7 +41,7 @@ class FastThresholdReads:
 
 
 class FastScorePosts:
-    """Added as FastAPI's middleware, so that a fault in it still gets a problem+json."""
+    """Answers POST .../scores. It is FastAPI's middleware, so a fault still gets problem+json."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -41,7 +41,7 @@ def _values_in(text: bytes) -> int:
 
 
 def _punctuation(body: bytes) -> bytes:
-    """Outside strings."""
+    """The punctuation of a JSON body that lies outside its strings."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in body else body
     marks = np.frombuffer(unescaped.translate(None, _NOT_PUNCTUATION), np.uint8)
     quotes = marks == ord('"')

@@ -52,7 +52,7 @@ class Meters:
         self._late.inc(receipt.late)
 
     def collect(self) -> Iterator[Metric]:
-        """With several workers, the sum of them all."""
+        """The request metrics; with several workers, summed over them all."""
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             yield from MultiProcessCollector(None).collect()  # type: ignore[no-untyped-call]
             return

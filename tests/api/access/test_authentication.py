@@ -1,4 +1,4 @@
-"""The gate by itself, in front of an app that answers 200 to everything."""
+"""Authentication by itself, in front of an app that answers 200 to everything."""
 
 import asyncio
 

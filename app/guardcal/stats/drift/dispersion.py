@@ -63,14 +63,17 @@ def unsorted(as_sent: Floats, shuffled: Floats) -> Floats:
 
 
 def trace_ranks(state: Dispersion, totals: Floats) -> Trace:
-    """For totals of values with mean 0 and variance 1."""
+    """The dispersion after each block, for totals of values with mean 0 and variance 1."""
     history, change, _ = _halves(state, totals, 0)
     seen = np.minimum(change**2 / _SPAN, 60)
     return _smooth(state, history, seen, np.ones(len(totals)), _RANK_DECAY)
 
 
 def trace_hits(state: Dispersion, totals: Floats, rate: float) -> Trace:
-    """For counts of events that usually come at `rate`. More of them is not clustering."""
+    """The dispersion after each block, for counts of events that usually come at `rate`.
+
+    A rise in the rate itself does not count as clustering.
+    """
     history, change, hits = _halves(state, totals, rate)
     unit = max(_SPAN * rate * (1 - rate), 1)
     # The caps keep one burst from dulling the monitor for long.

@@ -35,13 +35,19 @@ _TAIL_Z = _Z * np.sign(_ODDS - 1)
 
 
 def centre_evidence(totals: Floats, baseline_size: Floats, effect: Floats) -> Floats:
-    """The normal ratio is valid here, since a uniform variable has lighter tails."""
+    """Log-likelihood ratios for a shift of the centre.
+
+    The normal ratio is valid here, since a uniform variable has lighter tails.
+    """
     margin = _Z / np.sqrt(baseline_size)
     return np.asarray((totals[CENTRE] * _SHIFTS - BLOCK * _SIZES * (margin + _SIZES / 2)) / effect)
 
 
 def tail_evidence(totals: Floats, ruler: Ruler, baseline_size: Floats, effect: Floats) -> Floats:
-    """The nulls are Beta bounds by Wilson and Hilferty's cube root: quick enough for each block."""
+    """Log-likelihood ratios for a change in the tail.
+
+    The nulls are Beta bounds by Wilson and Hilferty's cube root: quick enough for each block.
+    """
     rate = np.array(ruler.tail_rates)[_CUTS - NEAR_TAIL, None]
     spread = 1 / np.sqrt(9 * np.maximum(rate * baseline_size, 0.25))
     root = np.maximum(1 + spread * (_TAIL_Z - spread), 0)
@@ -49,7 +55,7 @@ def tail_evidence(totals: Floats, ruler: Ruler, baseline_size: Floats, effect: F
 
 
 def abrupt_evidence(measured: Floats, move: Move) -> Floats:
-    """Score by score, for a change so large that its first score can be picked out."""
+    """Evidence score by score, for a change so large that its first score can be picked out."""
     quantile, direction = move
     sign = 1 if direction == "up" else -1
     if quantile == "median":

@@ -51,7 +51,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """No transaction: each statement sees what has been committed when it starts."""
+        """A connection with no transaction: each statement sees what is committed by then."""
         with self._outages(), self.engine.connect() as connection:
             yield connection
 
@@ -94,7 +94,7 @@ class Database:
 
 
 def _postgres_begin() -> str:
-    """One round trip, and nothing that outlasts the transaction, as PgBouncer needs."""
+    """Begins a transaction in one round trip. No setting outlasts it, as PgBouncer needs."""
     return (
         "BEGIN ISOLATION LEVEL READ COMMITTED;"
         f"SET LOCAL idle_in_transaction_session_timeout = '{ABANDONED_SECONDS}s';"

@@ -30,7 +30,7 @@ class Heartbeat:
             sa.event.listen(engine, "connect", self._track)
 
     def trouble(self) -> str | None:
-        """None if the database can be written to."""
+        """Why the database cannot be written to, or None if it can."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         alarm = threading.Timer(PATIENCE_SECONDS, self._cut)
         alarm.daemon = True

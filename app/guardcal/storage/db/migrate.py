@@ -16,7 +16,7 @@ _LOCK_ID = int.from_bytes(b"guardcal")
 
 
 def migrate(database: Database) -> None:
-    """Safe when several processes start at once: they take turns, and the later find no work."""
+    """Apply pending migrations. Processes that start together take turns."""
     try:
         with database.engine.connect() as connection:
             (_upgrade_sqlite if database.is_sqlite else _upgrade_postgres)(connection)

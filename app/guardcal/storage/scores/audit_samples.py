@@ -58,7 +58,7 @@ class StoredAuditScores:
 def read_for_audit(
     connection: Connection, visible: Selection, wanted: Sequence[str], newest: int | None
 ) -> StoredAuditScores:
-    """From the `visible` streams whose source matches a `wanted` pattern, in equal shares."""
+    """Read equal shares of the `visible` streams whose source matches a `wanted` pattern."""
     names = _matching(connection, visible, wanted)
     flag = _shared_flag(connection, names)
     most_benign = min(MOST_BENIGN // len(names), newest or MOST_BENIGN)
@@ -125,7 +125,7 @@ def _risks(values: list[float], flag: Flag) -> Floats:
 def _newest(
     connection: Connection, query: sa.Select[Any], stream_id: int, most: int
 ) -> Iterator[Sequence[Any]]:
-    """One query: before it has statistics, Postgres would sort the stream for every page."""
+    """The newest rows, in one query: without statistics, Postgres would sort for every page."""
     with connection.execute(query, {"stream": stream_id, "limit": most}) as result:
         for rows in result.partitions(_ROWS_AT_ONCE):
             yield from rows

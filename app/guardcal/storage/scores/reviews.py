@@ -35,7 +35,10 @@ def candidates(
 def confirmed_benign(
     connection: Connection, stream_id: int, oldest: datetime | None
 ) -> list[Reviewable]:
-    """Not only the window's: on a busy stream that has moved on before the labels come back."""
+    """The scores that a review confirmed as benign.
+
+    Not only those in the window, which on a busy stream moves on before the labels come back.
+    """
     query = (
         sa.select(_c.id, _c.flagged, _c.tags)
         .where(_c.stream_id == stream_id, sa.text("reviewed"), IS_BENIGN, _c.flagged.is_not(None))

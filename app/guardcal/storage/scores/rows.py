@@ -29,7 +29,7 @@ class StoredScore:
 
 @dataclass(frozen=True)
 class Criteria:
-    """A score must meet every one that is given."""
+    """Which scores to remove: those that meet every condition given."""
 
     ids: Sequence[str] | None = None
     group: str | None = None
@@ -74,7 +74,10 @@ def delete(
 
 
 def newest_live_time(connection: Connection, stream_id: int) -> datetime | None:
-    """Among the last to arrive. None of them was over an hour behind the scores before it."""
+    """The latest time among the live scores that arrived last.
+
+    Earlier arrivals need no search: no live score is over an hour behind those before it.
+    """
     last = sa.select(_c.observed_at).where(
         _c.stream_id == stream_id, _c.label == "benign", ~_c.late
     )

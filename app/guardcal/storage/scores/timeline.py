@@ -63,7 +63,7 @@ def spread_thresholds(
 
 
 def first_seq_after(connection: Connection, stream_id: int, time: datetime, last: int) -> int:
-    """Of the scores that arrived after this time; past `last` if none did.
+    """The seq of the first score to arrive after this time; past `last` if none did.
 
     No index covers arrival times, but they rise with seq, so the key can be bisected.
     """
@@ -79,7 +79,7 @@ def first_seq_after(connection: Connection, stream_id: int, time: datetime, last
 def tags_between(
     connection: Connection, stream_id: int, first: int, last: int
 ) -> dict[int, dict[str, str]]:
-    """By seq, for the live benign scores that have any."""
+    """The tags of the live benign scores that have any, keyed by seq."""
     query = sa.select(_c.seq, _c.tags).where(
         _c.stream_id == stream_id,
         _c.seq.between(first, last),

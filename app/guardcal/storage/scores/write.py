@@ -62,7 +62,10 @@ def add_receipts(connection: Connection, new: Receipts, now: datetime) -> None:
 
 
 def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> set[str]:
-    """A probe for each id. Given a list, Postgres reads all of a stream that it thinks is small."""
+    """Which of these ids are already stored.
+
+    Each id is looked up alone: given a list, Postgres scans a stream that it thinks is small.
+    """
     wanted = each_of(connection, ids)
     probe = sa.select(scores.c.id).where(scores.c.stream_id == stream_id, scores.c.id == wanted)
     return set(connection.scalars(sa.select(wanted).where(probe.scalar_subquery().is_not(None))))

@@ -29,7 +29,7 @@ class Axis:
     marked: Sequence[float]
 
     def places(self, scores: Floats) -> Floats:
-        """From 0 to 1. Scores past an end are drawn at that end."""
+        """Where scores lie along the axis, from 0 to 1. Those past an end are drawn at it."""
         start, end = self.stretch(np.array([self.low, self.high]))
         share = (self.stretch(np.clip(scores, self.low, self.high)) - start) / (end - start)
         return np.asarray(_MARGIN + share * (1 - 2 * _MARGIN))
@@ -47,7 +47,7 @@ class Axis:
 
 
 def axis_for(scores: Floats, landmarks: Sequence[float] = ()) -> Axis:
-    """It holds all but the most extreme scores, and every landmark."""
+    """An axis that holds every landmark, and all but the most extreme scores."""
     least, lower, upper, most = np.quantile(scores, [0.002, 0.25, 0.75, 0.998], method="nearest")
     low, high = float(min([least, *landmarks])), float(max([most, *landmarks]))
     if upper / 2 - lower / 2 >= _CROWDED * (high / 2 - low / 2):
@@ -56,7 +56,7 @@ def axis_for(scores: Floats, landmarks: Sequence[float] = ()) -> Axis:
 
 
 def axis_over(values: Floats) -> Axis:
-    """It holds every value, and is linear only where no other scale fits."""
+    """An axis that holds every value, and is linear only where no other scale fits."""
     return _stretched(values) or _linear(float(values.min()), float(values.max()))
 
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class _PageRoute(APIRoute):
-    """Its errors are pages too."""
+    """A route that answers errors with an HTML page, where the API would give JSON."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

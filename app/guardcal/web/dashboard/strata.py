@@ -25,7 +25,7 @@ class Breakdown:
 def breakdowns(
     sample: Sample, tags: Mapping[int, Mapping[str, str]], budget: float
 ) -> list[Breakdown]:
-    """For the commonest tags; the one with the most affected value comes first."""
+    """The measured rate by each common tag. The tag with the most affected value is first."""
     common = Counter(tag for own in tags.values() for tag in own).most_common(_MAX_TAGS)
     found = []
     for tag, _ in common:
@@ -36,7 +36,7 @@ def breakdowns(
 
 
 def _rows(sample: Sample, values: Mapping[int, str]) -> list[tuple[str, Rate]]:
-    """Nothing for a tag that is more like an id."""
+    """A row for each value of a tag; none if it has so many that it is more like an id."""
     if len(set(values.values())) > MAX_STRATA:
         return []
     strata = intervals.strata(sample, values, None, 0.95).items()
