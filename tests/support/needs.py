@@ -1,4 +1,8 @@
-"""What tests need from outside the repository. Anything missing is a skip, and in CI a failure."""
+"""What tests need from outside the repository.
+
+A missing program is a skip, and in CI a failure. Missing data is always a skip, since a clone has
+no way to get it.
+"""
 
 import os
 import shutil
@@ -19,7 +23,7 @@ def missing(what):
 def shared_data(name):
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
-        missing(f"../shared/data/{name}, which is not part of this repository")
+        pytest.skip(f"needs ../shared/data/{name}, which is not part of this repository")
     return path
 
 
