@@ -3,13 +3,26 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
 
-.PHONY: demo test lint dev lock
+# Tests start hundreds of Python processes. Each would start a BLAS thread for every core and,
+# where PYTHONDONTWRITEBYTECODE is set, compile the package again.
+PYTEST := $(BIN)/python -m compileall -q app && OPENBLAS_NUM_THREADS=1 \
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# The doctests, the pure layers without their long simulations, and a few routes on SQLite.
+QUICK := app tests/stats tests/domain tests/files tests/test_docs.py \
+	tests/storage/test_migrate.py tests/api/test_threshold_routes.py tests/client/test_guard.py \
+	--ignore-glob '*simulations*' -k 'not postgres'
+
+.PHONY: demo test quick lint dev lock
 
 demo: $(VENV)/.installed
 	$(BIN)/guardcal serve --demo $(ARGS)
 
 test: dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+quick: dev
+	$(PYTEST) $(QUICK) $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -12,6 +12,16 @@ from tests.support.server import Server
 _names = itertools.count()
 
 
+def pytest_collection_modifyitems(items):
+    """Run slow files first, so that no worker is left with one when the others have finished.
+
+    A file is taken for slow if a test has its own time limit, or else starts its own server.
+    """
+    longest = {item.path for item in items if item.get_closest_marker("timeout")}
+    long = {item.path for item in items if "start_server" in item.fixturenames}
+    items.sort(key=lambda item: (item.path not in longest, item.path not in long))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres(fsync=False, max_connections=200) as running:

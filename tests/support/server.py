@@ -52,7 +52,8 @@ class Server:
 
     def client(self, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=60)
+        # The server speaks plain HTTP, so loading certificates would only cost time.
+        return httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=False)
 
     def start(self, *, wait=True):
         self.process = subprocess.Popen(
