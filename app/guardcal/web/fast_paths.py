@@ -14,8 +14,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from guardcal.domain import access
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import StreamName
+from guardcal.runtime.queries.thresholds import memory_suffices
 from guardcal.runtime.service import Service
-from guardcal.web.api.freshness import conditional, memory_suffices
+from guardcal.web.api.freshness import conditional
 from guardcal.web.api.scores import post_scores
 from guardcal.web.auth import caller_of, header
 from guardcal.web.dependencies import STREAM
@@ -26,7 +27,7 @@ _PREFIX = STREAM.removesuffix("{source}")
 _LONGEST = 1_000
 
 
-class ReadShortcut:
+class FastThresholdReads:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
 
@@ -39,8 +40,8 @@ class ReadShortcut:
         return await conditional(scope, entry.body, entry.etag)(scope, receive, send)
 
 
-class PostShortcut:
-    """Added as FastAPI's middleware, so that a fault in it still gets a problem+json."""
+class FastScorePosts:
+    """Answers POST .../scores. It is FastAPI's middleware, so a fault still gets problem+json."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
