@@ -108,8 +108,8 @@ def guardcal_alarm(trial: Trial) -> int | None:
         rows = slice(start, start + 5_000)
         groups = None if trial.groups is None else trial.groups[rows]
         stream.post(trial.scores[rows], groups=groups, split=trial.request_size)
-        if shifts := stream.state.drift.shifts:
-            return min(shift.alarm for shift in shifts)
+        if shifts := stream.state.decisions.shifts:
+            return min(shift.found.seq for shift in shifts.values())
     return None
 
 

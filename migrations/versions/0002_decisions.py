@@ -54,7 +54,8 @@ def served(state: Json) -> Json:
     filling = drift["baseline"]["summary"] is None and drift["recent"]["waiting"]
     end = drift["recent"]["seq"][-1] if filling else drift["baseline"]["end"]
     findings = [
-        {name: each[name] for name in ("kind", "severity", "direction")} | {"facts": {}, "actions": []}
+        {name: each[name] for name in ("kind", "severity", "direction")}
+        | {"facts": {}, "actions": []}
         for each in published["findings"]
     ]
     return {
@@ -97,7 +98,10 @@ def restarted(state: Json, restart: Json) -> list[Json]:
         shift = state["drift"]["restart"] or {}
         move = {"quantile": "median", "direction": "up"}
         if shift.get("alarm") == seq:
-            move, began = {name: shift[name] for name in move}, moment(shift["began"], shift["began_at"])
+            move, began = (
+                {name: shift[name] for name in move},
+                moment(shift["began"], shift["began_at"]),
+            )
         return [entry("change", "noted", start, began, move) | {"window": restart["replaced"]}]
     if restart["cause"] == "censored_feed":
         raised = entry("censored_feed", "raised", began, began, {"risk": last_risk(state)})
@@ -118,7 +122,9 @@ def drifting(state: Json) -> list[Json]:
         good = None if ceiling is None else {"seq": shift["began"], "risks": {"": ceiling}}
         # A falling p99 sets no ceiling, but keeps that of the rise that it ended.
         if good and (kind, shift["direction"]) == ("p99_drift", "down"):
-            entries += [entry(kind, "raised", found, began, {"direction": "up"}) | {"last_good": good}]
+            entries += [
+                entry(kind, "raised", found, began, {"direction": "up"}) | {"last_good": good}
+            ]
         facts = {"direction": shift["direction"]}
         entries += [entry(kind, "raised", found, began, facts) | {"last_good": good}]
     for quantile, since in drift["calm_since"]:

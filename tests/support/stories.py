@@ -1,5 +1,6 @@
 """Shorthand for telling a simulated stream's story."""
 
+from guardcal.text import advice
 from tests.support.simulate import Simulated, benign
 
 FLOOD = 10
@@ -27,6 +28,10 @@ def run_censored(stream, rng, n, size=250):
 
 def finding(stream, kind):
     return next(found for found in stream.state.published.findings if found.kind == kind)
+
+
+def summary(stream, kind):
+    return advice.summary(stream.name, finding(stream, kind))
 
 
 def episodes(records, kind):

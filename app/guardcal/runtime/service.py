@@ -35,9 +35,8 @@ class Service:
             settings.database_url.get_secret_value(), connections=settings.database_connections
         )
         self.thresholds = ThresholdCache(database, WorkerSignal())
-        self.keyring = settings.admin_key and Keyring(
-            database, settings.admin_key.get_secret_value()
-        )
+        admin_key = settings.admin_key
+        self.keyring = Keyring(database, admin_key.get_secret_value()) if admin_key else None
         self.calibrator = Calibrator(database, self.thresholds, settings)
         self.writer = Writer(
             database, max_streams=settings.max_streams, max_pending=settings.max_pending_scores

@@ -1,6 +1,8 @@
-"""Scores, times and the service's codes, as the pages show them."""
+"""Scores, times and the service's codes, as people are shown them."""
 
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 from guardcal.stats.quantiles import Quantile
 from guardcal.text.numbers import counted, number
@@ -27,6 +29,14 @@ CAVEATS = {
     "late_scores": "Over a fifth of recent scores came as backfill. Check the guardrails' clocks.",
     "unreachable": "At this rate the window will never certify. Raise the budget or its limits.",
 }
+
+
+def cautions(record: Mapping[str, Any]) -> Iterator[str]:
+    """The lines that must follow a threshold record's statement, wherever that is printed."""
+    for code in record["warnings"]:
+        yield f"Warning: {code}. {CAVEATS.get(code, '')}".rstrip()
+    if record["alerts"]:
+        yield f"Alerts: {', '.join(record['alerts'])}"
 
 
 def label(code: str) -> str:

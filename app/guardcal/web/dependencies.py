@@ -18,7 +18,7 @@ from guardcal.web.fields import DetectorFilter, SourceFilter
 
 STREAM = "/v1/sources/{source}"
 
-# The gate reads the key. This only declares it in the schema.
+# Authentication reads the key. This only declares it in the schema.
 _bearer = HTTPBearer(auto_error=False, description="Needed when GUARDCAL_ADMIN_KEY is set.")
 
 

@@ -85,7 +85,7 @@ class Rehearsal:
     ) -> Threshold:
         """Take in whatever has been stored. With `force`, it is as after `wait=true`."""
         silent_since, through = self._head.last_score_at or self._created_at, self._head.last_seq
-        if requests or self.policy != self.state.policy:
+        if requests is not None or self.policy != self.state.policy:
             bounds, most = (
                 replace(self.state, policy=self.policy).bounds(now),
                 self.tuning.max_attacks,

@@ -10,7 +10,7 @@ from guardcal.domain.policy import Pin
 from guardcal.text.advice import command
 from guardcal.text.numbers import number
 from tests.support.simulate import Simulated, benign
-from tests.support.stories import FLOOD, episodes, finding, run, settled
+from tests.support.stories import FLOOD, episodes, finding, run, settled, summary
 
 
 def test_a_breach_of_the_budget_fires_once_and_resolves_once(rng):
@@ -31,7 +31,7 @@ def test_an_expired_pin_is_not_blamed_for_a_breach(rng):
     stream.pin = Pin(0.01, stream.now + timedelta(hours=1))
     run(stream, rng, 1_000)
     stream.wait(hours=1)
-    assert "--clear" not in finding(stream, "budget_breach").summary
+    assert "--clear" not in summary(stream, "budget_breach")
 
 
 def test_a_saturated_threshold_is_blind_until_the_window_moves_on(rng):
@@ -63,7 +63,7 @@ def test_a_drift_summary_says_what_moved_how_far_what_is_served_and_what_to_do(r
     record = run(stream, rng, 1_000, 1.3)[-1]
     median = stream.state.published.summary.median
     assert 3 < median.ratio < 4.5
-    assert finding(stream, "median_drift").summary.startswith(
+    assert summary(stream, "median_drift").startswith(
         f"simulated: the benign median rose after 2026-01-01 00:00 UTC, from "
         f"{number(median.baseline.value)} to {number(median.current.value)} "
         f"({median.ratio:.3g} times as much). Serving {number(record.threshold)}, certified on "
@@ -75,20 +75,20 @@ def test_a_summary_says_when_the_traffic_is_back_to_normal(rng):
     stream = settled(rng)
     run(stream, rng, 1_000, FLOOD)
     run(stream, rng, 2_000)
-    summary = finding(stream, "median_drift").summary
-    assert "has looked normal again since 2026-01-01" in summary
-    assert "resolves at 2026-01-02" in summary
+    words = summary(stream, "median_drift")
+    assert "has looked normal again since 2026-01-01" in words
+    assert "resolves at 2026-01-02" in words
 
 
 def test_a_summary_does_not_say_that_a_tied_median_rose_to_itself(rng):
     stream = Simulated()
     for share in (0.1, 0.1, 0.1, 0.4):
         stream.post(rng.random(1_000) < share)
-    assert "the share of scores above its baseline of 0" in finding(stream, "median_drift").summary
+    assert "the share of scores above its baseline of 0" in summary(stream, "median_drift")
 
 
 def advised_period(stream, kind):
-    ends = dict(re.findall(r"--(since|until)=(\S+)", finding(stream, kind).summary))
+    ends = dict(re.findall(r"--(since|until)=(\S+)", summary(stream, kind)))
     return [ends.get(end) and datetime.fromisoformat(ends[end]) for end in ("since", "until")]
 
 

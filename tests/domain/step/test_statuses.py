@@ -8,7 +8,7 @@ import pytest
 from guardcal.domain.policy import Pin
 from tests.support.oracle import oracle_threshold
 from tests.support.simulate import Simulated, benign
-from tests.support.stories import finding, run, settled
+from tests.support.stories import finding, run, settled, summary
 
 DAY = 86_400
 
@@ -138,7 +138,7 @@ def test_a_threshold_past_a_limit_is_not_served(rng, limit):
     assert (
         finding(stream, "blind").severity == finding(stream, "median_drift").severity == "critical"
     )
-    assert limit in finding(stream, "blind").summary
+    assert limit in summary(stream, "blind")
     record = run(stream, rng, 1_500)[-1]
     assert record.status == "certified"
     assert "blind" not in record.alerts

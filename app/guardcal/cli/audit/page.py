@@ -24,7 +24,7 @@ def write_page(path: Path, name: str, report: Report, asked: AuditQuestion) -> N
         loader=PackageLoader(__package__, "assets"), autoescape=True, undefined=StrictUndefined
     )
     style = _asset("cli/audit/assets/report.css")
-    script = _asset("dashboard/static/vendor/chart.umd.min.js") + _asset(
+    script = _asset("web/dashboard/static/vendor/chart.umd.min.js") + _asset(
         "cli/audit/assets/report.js"
     )
     page = environment.get_template("report.html").render(

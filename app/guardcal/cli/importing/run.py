@@ -61,7 +61,7 @@ def run_import(path: Path, layout: Layout, choices: ImportOptions) -> None:
             say("The file is in order. Nothing was sent.")
         else:
             for stream, tally in sorted(_send(staged, lots, choices).items()):
-                say(f"{stream}: {_account(tally)}\n  {tally.statement}")
+                say("\n  ".join([f"{stream}: {_account(tally)}", tally.statement, *tally.cautions]))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from guardcal.cli.importing.streams import StreamRows
 from guardcal.cli.output import say
 from guardcal.cli.remote import send, stream_path
 from guardcal.domain.errors import UnavailableError
+from guardcal.text.labels import cautions
 
 PAUSES = (1, 2, 4, 8, 15, 30, 30, 30)
 """Seconds before each new attempt."""
@@ -26,6 +27,7 @@ class Tally:
     duplicates: int = 0
     earlier: int = 0
     """Scores in requests that the service had already stored."""
+    cautions: tuple[str, ...] = ()
     statement: str = "The service gave no threshold: it is busy, or the key may not read."
 
 
@@ -53,6 +55,7 @@ class Sender:
                 tally.duplicates += receipt["duplicates"]
             if request.last and receipt["threshold"]:
                 tally.statement = receipt["threshold"]["statement"]
+                tally.cautions = tuple(cautions(receipt["threshold"]))
             self.sent += request.size
             self.advance(request.size)
 

@@ -9,7 +9,7 @@ from guardcal.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Trace:
+class PlottedScores:
     """Parallel columns, as in `Scores`, but in the detector's own scale."""
 
     seq: Ints

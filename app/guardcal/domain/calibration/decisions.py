@@ -180,7 +180,7 @@ def _stuck(decisions: Decisions, entry: Entry) -> Decisions:
 
 
 def _unstuck(decisions: Decisions, entry: Entry) -> Decisions:
-    return _close_gap(decisions, entry.event.found.seq, outage=True)
+    return _close_gap(decisions, entry.event.began.seq, outage=True)
 
 
 def _muted(decisions: Decisions, entry: Entry) -> Decisions:

@@ -22,6 +22,9 @@ from guardcal.stats.drift.evidence import Move
 
 UNCERTIFIED_AFTER = timedelta(hours=1)
 
+_CLEAR_WINDOWS = 3
+"""A threshold that sits at its limit crosses it about once in every window."""
+
 _BY_NAME = {monitor.name: monitor for monitor in MONITORS}
 _ORDER = {kind: place for place, kind in enumerate((*KINDS.values(), *_BY_NAME))}
 _ACCEPT, _UNPIN = Action("accept"), Action("unpin")
@@ -74,11 +77,11 @@ def deadlines(at: Situation) -> tuple[datetime | None, datetime | None, datetime
 
 
 def _blind_at(at: Situation) -> int | None:
-    """It resolves with a margin, or after a whole window without one."""
+    """It resolves with a margin, or after a long time without one."""
     policy, cursor, last = at.stream.policy, at.state.cursor, at.state.lingering.blind_at
     if at.blind_because:
         return cursor
-    if last is None or at.record.pin or cursor - last >= policy.window_size:
+    if last is None or at.record.pin or cursor - last >= _CLEAR_WINDOWS * policy.window_size:
         return None
     same_window = at.state.decisions.window_after < last
     return last if same_window and blindness.could_return(policy, at.choice, at.evidence) else None

@@ -77,7 +77,7 @@ class Intake:
             return
         before = self._context()
         self._record(*events)
-        if self.state.bounds(self.now).outages != self.evidence.bounds.outages:
+        if self.state.decisions.outages != self.evidence.bounds.outages:
             self._gather()
         self._extend()
         after = self._context()

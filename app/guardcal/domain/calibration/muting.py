@@ -23,6 +23,8 @@ _FEWEST_SCORES = 3
 """From a group that is blamed. One or two high scores are ordinary."""
 _STANDS_OUT = 3
 """How many times further from normal their scores must be than everyone else's."""
+_SLACK = 1.5
+"""In standard errors."""
 _HEAVY, _LARGE_WINDOW = 100, 1_500
 """A smaller group in a smaller window is often set aside by chance, and the baseline needs it."""
 
@@ -69,10 +71,13 @@ def _blamed(excess: Floats, group: Ints) -> list[int]:
     totals = np.bincount(member, excess) * (names != NO_GROUP) * (sizes >= _FEWEST_SCORES)
     worst, total = np.argsort(-totals)[:MOST_BLAMED], float(excess.sum())
     for count in range(1, int(np.count_nonzero(totals[worst] > 0)) + 1):
-        theirs, size = totals[worst[:count]].sum(), sizes[worst[:count]].sum()
+        blamed = np.isin(member, worst[:count])
+        theirs, others = excess[blamed], excess[~blamed]
+        # An alarm comes sooner when chance moves the others its way too, so they get some slack.
+        surely = others.sum() - _SLACK * others.std() * np.sqrt(len(others)) if len(others) else 0
         # A few stray scores at the start say little about everyone else.
-        others = (total - theirs) / max(len(group) - size, len(group) / 10)
-        if 2 * theirs >= total > 0 and theirs / size >= _STANDS_OUT * others:
+        usual = surely / max(len(others), len(group) / 10)
+        if 2 * theirs.sum() >= total > 0 and theirs.mean() >= _STANDS_OUT * usual:
             return list(names[worst[:count]].tolist())
     return []
 

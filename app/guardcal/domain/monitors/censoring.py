@@ -39,6 +39,8 @@ _BURST = 0.025
 """Band scores closer than this part of their usual spacing count as one; few are so by chance."""
 _TOO_QUICK = 3
 """Censoring adds no scores to the band. If it fills this many times too fast, they have moved."""
+_TOO_SLOW = 12
+"""Nor does it take any away. A gap of this many usual spacings ends the suspicion."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def _count(
     places, events = np.flatnonzero(inside | (scores.risk > threshold)), []
     for place, risk in zip(places.tolist(), scores.risk[places].tolist(), strict=True):
         seen = sums.seen + place
+        count *= (seen - at_band) * band.share < _TOO_SLOW
         if risk > min(loosest, band.high):
             count = max(count - ABOVE_WEIGHT, 0)
         elif risk < threshold:
@@ -134,6 +137,7 @@ def _count(
                 count = 0
     quiet = Censoring(seen=sums.seen + len(scores), seen_at_band=at_band)
     suspect = replace(quiet, count=count, began=began, loosest=loosest, seen_at_start=at_start)
+    count *= (quiet.seen - at_band) * band.share < _TOO_SLOW
     return suspect if count else quiet, events
 
 

@@ -43,7 +43,7 @@ def page_reader(
 def review_sample(service: Service, stream: StreamName, n: int, by: str | None) -> list[Reviewable]:
     """Up to `n` unreviewed scores at random; with `by`, that many for each value of the tag."""
     found = serving(service, stream)
-    recent = found.published.policy.window_size
+    recent = found.state.policy.window_size
     with (
         service.database.read() as connection,
         closing(reviews.candidates(connection, found.snapshot.id, recent)) as candidates,

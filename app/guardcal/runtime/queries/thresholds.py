@@ -8,9 +8,9 @@ from datetime import datetime
 from anyio import to_thread
 
 from guardcal.domain.access import Selection
-from guardcal.domain.calibration.choice import what_if
+from guardcal.domain.calibration.describing import what_if
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.window import Evidence, extend
+from guardcal.domain.calibration.window import gathered
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides
@@ -76,9 +76,9 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
     stream, bounds = found.snapshot.stream, found.published.bounds
     with service.database.read() as connection:
         scores = found.scores(connection)
-    evidence = extend(Evidence(bounds), scores, bounds, stream.tuning.max_attacks)
+    evidence = gathered(scores, bounds, stream.tuning.max_attacks)
     altered = replace(stream, policy=replace(stream.policy, **changes))
-    return what_if(altered, found.state, evidence, found.published.record)
+    return what_if(altered, found.state, evidence, found.published)
 
 
 def history(

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import sqlalchemy as sa
 
-from guardcal.domain.analysis.plotted_scores import Trace
+from guardcal.domain.analysis.plotted_scores import PlottedScores
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
@@ -28,7 +28,7 @@ _NEXT = (
 
 def spread_scores(
     connection: Connection, stream_id: int, first: int, last: int, count: int
-) -> Trace:
+) -> PlottedScores:
     """The live benign scores among `count` evenly spaced seqs."""
     query = sa.select(_c.seq, _c.score, _c.observed_at, _c.flagged).where(
         _c.stream_id == stream_id,
@@ -38,7 +38,7 @@ def spread_scores(
     )
     rows = connection.execute(query.order_by(_c.seq)).all()
     seq, score, time, flagged = list(zip(*rows, strict=True)) or [()] * 4
-    return Trace(
+    return PlottedScores(
         np.array(seq, np.int64),
         np.array(score, np.float64),
         np.array(list(map(to_micros, time)), np.int64),

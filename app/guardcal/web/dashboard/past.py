@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from guardcal.domain.alerts import Alert
-from guardcal.domain.analysis.plotted_scores import Trace
+from guardcal.domain.analysis.plotted_scores import PlottedScores
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import Scores
 from guardcal.stats.arrays import Floats
@@ -60,7 +60,9 @@ def read_past(
         trace = spread_scores(connection, stream_id, last - span + 1, last, SAMPLE_SIZE)
     else:
         part = recent[-span:]
-        trace = Trace(part.seq, scores_of(part, found.state.policy.flag), part.time, part.flagged)
+        trace = PlottedScores(
+            part.seq, scores_of(part, found.state.policy.flag), part.time, part.flagged
+        )
     thresholds = spread_thresholds(
         connection, stream_id, int(trace.seq[0]), published.record.version, _MAX_THRESHOLDS
     )

@@ -9,8 +9,8 @@ from guardcal.domain.analysis.intervals import Sample
 from guardcal.domain.calibration.certification import carried_over
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.calibration.watching import visible
+from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides, Policy
 from guardcal.domain.scores import Scores, Window
@@ -32,7 +32,7 @@ _LOG_LENGTH = 10
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineComparison:
     """The current scores against the baseline."""
 
     plot: Plot | None
@@ -50,7 +50,7 @@ class StreamView:
     """The service's, the detector's and the stream's own."""
     last_score_at: datetime | None
     firing: list[Remedy]
-    comparison: Comparison
+    comparison: BaselineComparison
     past: Past | None
     breakdowns: list[Breakdown]
     recent_size: int
@@ -90,13 +90,15 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
         )
 
 
-def _comparison(connection: Connection, found: Serving, recent: Scores) -> Comparison:
+def _comparison(connection: Connection, found: Serving, recent: Scores) -> BaselineComparison:
     baseline = found.baseline(connection)
     current = recent[recent.seq > found.state.decisions.changed_after][-RECENT_SIZE:]
     current = visible(current, found.state, despite=("censored",))
     policy, record = found.state.policy, found.published.record
     plot = distribution(scores_of(baseline, policy.flag), scores_of(current, policy.flag), record)
-    return Comparison(plot, len(baseline), len(current), carried_over(baseline, current, policy))
+    return BaselineComparison(
+        plot, len(baseline), len(current), carried_over(baseline, current, policy)
+    )
 
 
 def _breakdowns(connection: Connection, found: Serving, recent: Scores) -> list[Breakdown]:

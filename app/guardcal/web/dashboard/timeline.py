@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from guardcal.domain.analysis.plotted_scores import Trace
+from guardcal.domain.analysis.plotted_scores import PlottedScores
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import as_scores, measured_rate
 from guardcal.domain.policy import Flag, Policy, mirror
@@ -63,7 +63,7 @@ class _Stretch:
 
 
 def timeline(
-    trace: Trace,
+    trace: PlottedScores,
     thresholds: Sequence[tuple[int, Threshold]],
     happenings: Sequence[Happening],
     policy: Policy,
@@ -82,7 +82,7 @@ def timeline(
     return Timeline(quantiles, _fpr(stretches, policy.budget, ticks, marks))
 
 
-def _stretches(trace: Trace, splits: Sequence[int], flag: Flag) -> Iterator[_Stretch]:
+def _stretches(trace: PlottedScores, splits: Sequence[int], flag: Flag) -> Iterator[_Stretch]:
     n = len(trace)
     rims = sorted({0, n, *(split for split in splits if _FEWEST <= split <= n - _FEWEST)})
     for first, last in pairwise(rims):
@@ -113,7 +113,9 @@ def _points(name: str, stretch: _Stretch, quantile: Quantile, axis: Axis) -> lis
     return stretch.points(axis.place(value), tip, band)
 
 
-def _served(trace: Trace, thresholds: Sequence[tuple[int, Threshold]], axis: Axis) -> list[Point]:
+def _served(
+    trace: PlottedScores, thresholds: Sequence[tuple[int, Threshold]], axis: Axis
+) -> list[Point]:
     points: list[Point] = []
     for seq, record in thresholds:
         x, value = trace.count_through(seq) / len(trace), record.threshold
@@ -153,7 +155,7 @@ def _fpr(
     return Plot("linear scale", ticks, y_ticks, series, marks)
 
 
-def _time_ticks(trace: Trace) -> list[Tick]:
+def _time_ticks(trace: PlottedScores) -> list[Tick]:
     seconds = (trace.time.max() - trace.time.min()) / 1e6
     pattern = "%H:%M:%S" if seconds < 600 else "%H:%M"
     places = (0, 0.25, 0.5, 0.75, 1)
@@ -161,7 +163,7 @@ def _time_ticks(trace: Trace) -> list[Tick]:
     return [(x, f"{t:{pattern}}\n{t.day} {t:%b}") for x, t in zip(places, times, strict=True)]
 
 
-def _marks(trace: Trace, happenings: Sequence[Happening]) -> list[NotedLine]:
+def _marks(trace: PlottedScores, happenings: Sequence[Happening]) -> list[NotedLine]:
     marks: list[NotedLine] = []
     for happening in sorted(happenings, key=lambda happening: happening.seq):
         x = trace.count_through(happening.seq) / len(trace)
