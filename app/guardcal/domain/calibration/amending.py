@@ -19,7 +19,9 @@ def amend(intake: Intake, old: Policy, requests: Requests) -> bool:
     new = intake.state.policy
     if old.flag != new.flag:
         _turn_round(intake)
-    elif (old.set_aside_groups, old.max_age_seconds) != (new.set_aside_groups, new.max_age_seconds):
+    elif old != new and intake.state.cursor:
+        intake.note(_policy_change(intake, old, new))
+    if (old.set_aside_groups, old.max_age_seconds) != (new.set_aside_groups, new.max_age_seconds):
         intake.sum_again(lambda name: True)
     if requests.removed_from is not None:
         _forget(intake, requests.removed_from)
@@ -52,6 +54,16 @@ def mended_breach(intake: Intake, choice: Choice) -> Event | None:
 
 def _replacement(intake: Intake) -> Event:
     return Event("replaced", "noted", intake.here, intake.here)
+
+
+def _policy_change(intake: Intake, old: Policy, new: Policy) -> Event:
+    """Kept so that scores which are taken in again meet the policy of their time."""
+    changed = [field for field, value in vars(old).items() if getattr(new, field) != value]
+    facts = {
+        "from": {field: getattr(old, field) for field in changed},
+        "to": {field: getattr(new, field) for field in changed},
+    }
+    return Event("policy", "noted", intake.here, intake.here, facts)
 
 
 def _turn_round(intake: Intake) -> None:

@@ -33,7 +33,7 @@ _AT_ONCE = 50_000
 """Scores. Each event makes the monitors read the rest of these again."""
 _SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
 """The thresholds that were certified since these began had already started to move."""
-_TOLD = ("accepted", "replaced")
+_TOLD = ("accepted", "replaced", "policy")
 """Events that come from people, so that no monitor could find them again."""
 
 
@@ -137,9 +137,12 @@ class Intake:
         scores = self._past.between(seq, state.cursor)
         self.now = from_micros(scores.arrived[0]) if len(scores) else now
         kept = tuple(fallback for fallback in state.fallbacks if fallback.seq <= seq)
-        self.state = replace(state, cursor=seq, journal=journal, fallbacks=kept)
+        policy = state.policy
+        for event in (event for event in reversed(undone) if event.kind == "policy"):
+            policy = replace(policy, **event.facts["from"])
+        self.state = replace(state, policy=policy, cursor=seq, journal=journal, fallbacks=kept)
         self._gather()
-        self._serve_again(self._choice(basis_of(self.evidence.window, state.policy)))
+        self._serve_again(self._choice(basis_of(self.evidence.window, policy)))
         self.sum_again(lambda name: True)
         told = [event for event in undone if event.kind in _TOLD]
         landmarks = [each.seq for each in state.fallbacks] + [each.found.seq for each in undone]
@@ -148,9 +151,10 @@ class Intake:
             self.settle()
             self.take(part, through)
             # The caller chooses for the last request, which may not be over yet.
-            if through < state.cursor:
+            told_here = [event for event in told if event.found.seq == through]
+            if through < state.cursor or told_here:
                 self._serve_again(self.choose())
-            for event in (event for event in told if event.found.seq == through):
+            for event in told_here:
                 self._tell_again(event)
         self.now, self._served = now, served
         self._extend()
@@ -186,9 +190,12 @@ class Intake:
         self.settle()
         if event.kind == "accepted":
             self.accept()
-            self._serve_again(self.choose())
         else:
             self.note(event)
+        if event.kind == "policy":
+            self.state = replace(self.state, policy=replace(self.state.policy, **event.facts["to"]))
+            self._gather()
+        self._serve_again(self.choose())
 
     def _serve_again(self, choice: Choice) -> None:
         """When a pin began is not known. A strict one counts throughout, so its breach stays."""
