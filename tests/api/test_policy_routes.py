@@ -30,7 +30,9 @@ def test_a_stream_inherits_from_its_detector_and_that_from_the_service(start_ser
 
 def test_the_defaults(stream):
     stream.post([0.5])
-    assert stream.get("/policy") == {
+    policy = stream.get("/policy")
+    assert set(policy.pop("origins").values()) == {"default"}
+    assert policy == {
         "budget": 0.02,
         "confidence": 0.95,
         "window_size": 10_000,
@@ -40,6 +42,11 @@ def test_the_defaults(stream):
         "min_recall": None,
         "loosest_threshold": None,
         "stale_after_seconds": 259_200,
+        "strictest_threshold": None,
+        "set_aside_groups": True,
+        "time_of_day": True,
+        "mode": "enforce",
+        "borrow_from": None,
         "overrides": {},
     }
 
@@ -96,6 +103,9 @@ def test_a_detectors_policy_cannot_strand_a_stream_that_inherits_it(server, sour
         '"loosest_threshold": 1e999',
         '"max_age_seconds": 0',
         '"budgett": 0.1',
+        '"mode": "off"',
+        '"borrow_from": "free/*"',
+        '"time_of_day": "yes"',
     ],
 )
 def test_a_bad_change_is_named(shared_server, source, change):

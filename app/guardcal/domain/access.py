@@ -1,16 +1,18 @@
 """Who may do what, to which sources."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 from guardcal.domain.errors import ForbiddenError
-from guardcal.domain.names import StreamName
+from guardcal.domain.names import StreamName, matches
 
 EVERY_SOURCE = "*"
 KEY_PREFIX = "gck_"
+HIDDEN = "(hidden)"
+"""What a scoped key reads in place of a pattern, which may name other tenants."""
 
 Scope = Literal["read", "write", "admin"]
 
@@ -40,6 +42,16 @@ class Caller:
     def sees_everything(self) -> bool:
         return EVERY_SOURCE in self.sources
 
+    @property
+    def is_operator(self) -> bool:
+        return self.has("admin") and self.sees_everything
+
+    def view_of(self, policy: Mapping[str, Any]) -> dict[str, Any]:
+        """Some fields of a policy, as far as this caller may read them."""
+        if self.sees_everything or policy.get("borrow_from") is None:
+            return dict(policy)
+        return {**policy, "borrow_from": HIDDEN}
+
     def require(self, scope: Scope, source: str | None = None) -> None:
         if not self.has(scope):
             held = " and ".join(self.scopes)
@@ -66,11 +78,12 @@ class Selection:
 
     patterns: tuple[str, ...] = (EVERY_SOURCE,)
     source: str | None = None
+    """A name or a pattern."""
     detector: str | None = None
 
     def covers(self, name: StreamName) -> bool:
         return (
-            self.source in (None, name.source)
+            (self.source is None or matches(name.source, self.source))
             and self.detector in (None, name.detector)
             and _matches(name.source, self.patterns)
         )
@@ -82,4 +95,4 @@ def digest_of(secret: str) -> bytes:
 
 
 def _matches(source: str, patterns: tuple[str, ...]) -> bool:
-    return EVERY_SOURCE in patterns or any(fnmatchcase(source, pattern) for pattern in patterns)
+    return EVERY_SOURCE in patterns or any(matches(source, pattern) for pattern in patterns)

@@ -1,11 +1,13 @@
 """What users may call things. The API and the file reader validate with these same types."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import AfterValidator, StringConstraints
 
 DEFAULT_DETECTOR = "default"
+WILDCARD = "*"
 
 SOURCE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$"
 SOURCE_GLOB_PATTERN = r"^[A-Za-z0-9*][A-Za-z0-9._:*-]{0,127}$"
@@ -36,6 +38,18 @@ Text = Annotated[str, StringConstraints(min_length=1, pattern=NO_NUL_PATTERN)]
 DEFAULT_MAX_TEXT_LENGTH = 200
 DEFAULT_MAX_TAGS = 8
 DEFAULT_MAX_CLOCK_SKEW_SECONDS = 300
+
+
+def matches(name: str, pattern: str) -> bool:
+    """Only `*` is special in a pattern: a detector's name may hold `?` or `[`."""
+    if WILDCARD not in pattern:
+        return name == pattern
+    return fnmatchcase(name, as_glob(pattern))
+
+
+def as_glob(pattern: str) -> str:
+    """The same pattern for `fnmatch`, or for SQLite's GLOB."""
+    return pattern.replace("[", "[[]").replace("?", "[?]")
 
 
 @dataclass(frozen=True, order=True)

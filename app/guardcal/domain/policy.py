@@ -1,7 +1,7 @@
 """What a stream promises, and how far it may move on its own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
@@ -14,7 +14,10 @@ MAX_WINDOW_SIZE = 1_000_000
 
 Flag = Literal["above", "below"]
 OnDrift = Literal["follow", "tighten"]
+Mode = Literal["enforce", "shadow", "retired"]
 Overrides = Mapping[str, Any]
+Layers = dict[str, Overrides]
+"""Overrides by their origin, the weakest first: "service", "detector", "rule 1" on, "stream"."""
 _Values = TypeVar("_Values", float, Floats)
 
 
@@ -31,11 +34,18 @@ class Policy:
     stale_after_seconds: int | None = 3 * 86_400
     strictest_threshold: float | None = None
     set_aside_groups: bool = True
+    time_of_day: bool = True
+    mode: Mode = "enforce"
+    borrow_from: str | None = None
+    """A pattern of the sources whose thresholds the stream may serve until it has its own."""
 
     def oldest_allowed(self, now: datetime) -> datetime | None:
         if self.max_age_seconds is None:
             return None
         return now - timedelta(seconds=self.max_age_seconds)
+
+
+_FIELDS = tuple(field.name for field in fields(Policy))
 
 
 @dataclass(frozen=True)
@@ -54,8 +64,18 @@ def mirror(value: _Values, flag: Flag) -> _Values:
 
 
 def inherit(*layers: Overrides) -> Policy:
-    """The policy in force, from the service's overrides down to the stream's."""
-    return Policy(**{field: value for layer in layers for field, value in layer.items()})
+    """The policy in force, from the service's overrides down to the stream's.
+
+    A field that this release does not know is passed over: during an upgrade, a newer replica
+    may have stored it.
+    """
+    return Policy(**{f: value for layer in layers for f, value in layer.items() if f in _FIELDS})
+
+
+def origins(layers: Layers) -> dict[str, str]:
+    """For each field, the layer that has the last word on it, or "default"."""
+    last = {field: origin for origin, layer in layers.items() for field in layer}
+    return {field: last.get(field, "default") for field in _FIELDS}
 
 
 def check_certifiable(policy: Policy, whose: str) -> None:

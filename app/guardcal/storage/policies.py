@@ -1,17 +1,34 @@
-"""The overrides of the service, of each detector and of each stream."""
+"""The overrides of the service, of each detector and of each stream, and what they add up to."""
 
 import json
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Flag, Overrides, Policy, inherit
+from guardcal.domain.policy import Layers, Overrides, Pin, Policy, inherit
+from guardcal.domain.rules import Inheritance
+from guardcal.storage import rules
 from guardcal.storage.codecs import PIN
 from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import Condition, matching
 from guardcal.storage.db.tables import SERVICE_WIDE, policies, stream_state, streams
+
+# SQLite refuses a condition 1,000 deep, and well before that a plain scan is as quick.
+_MOST_PATTERNS_IN_SQL = 100
+
+
+@dataclass(frozen=True)
+class Heir:
+    """A stream, with what it sets for itself."""
+
+    id: int
+    name: StreamName
+    own: Overrides
+    pin: Pin | None
 
 
 def lock(connection: Connection) -> None:
@@ -20,34 +37,50 @@ def lock(connection: Connection) -> None:
     connection.execute(row.with_for_update())
 
 
-def inherited(detector: sa.ColumnElement[str] | str) -> sa.ScalarSelect[str]:
+def _overrides_of(detector: sa.ColumnElement[str] | str) -> sa.ScalarSelect[str]:
     query = sa.select(policies.c.overrides).where(policies.c.detector == detector)
     return query.scalar_subquery()
 
 
 INHERITED = (
-    inherited(SERVICE_WIDE).label("service_overrides"),
-    inherited(streams.c.detector).label("detector_overrides"),
+    _overrides_of(SERVICE_WIDE).label("service_overrides"),
+    _overrides_of(streams.c.detector).label("detector_overrides"),
+    rules.DIGEST.label("rules_digest"),
 )
 """Columns for a query on `streams` and `stream_state`, so that its policy costs no second one."""
 
+_LAYERS = (
+    sa.select(streams.c.source, streams.c.detector, stream_state.c.overrides, *INHERITED)
+    .join_from(streams, stream_state)
+    .where(streams.c.id == sa.bindparam("id"))
+)
+
 
 def in_force(connection: Connection, row: sa.Row[Any]) -> Policy:
-    """A stream's policy, from its row with the INHERITED columns."""
+    """A stream's policy, from a row with its name, its overrides and the INHERITED columns."""
+    return inherit(*_layers_in(connection, row).values())
+
+
+def of_stream(connection: Connection, stream_id: int) -> Layers:
+    row: Any = connection.execute(_LAYERS, {"id": stream_id}).first()
+    if row is None:
+        raise NotFoundError("The stream has been deleted.")
+    return _layers_in(connection, row)
+
+
+def _layers_in(connection: Connection, row: sa.Row[Any]) -> Layers:
     texts = (row.service_overrides, row.detector_overrides, row.overrides)
-    return inherit(*(json.loads(text) for text in texts if text))
+    service, detector, own = (json.loads(text or "{}") for text in texts)
+    index = rules.load(connection, row.rules_digest)
+    name = StreamName(row.source, row.detector)
+    return Inheritance(service, {name.detector: detector}, index).layers(name, own)
 
 
-def layers(connection: Connection, detector: str | None) -> list[Overrides]:
+def shared(connection: Connection, detector: str | None) -> Layers:
     """The service's overrides and then, if one is named, the detector's."""
-    levels = [SERVICE_WIDE] if detector is None else [SERVICE_WIDE, detector]
-    row = connection.execute(sa.select(*map(inherited, levels))).one()
-    return [json.loads(text or "{}") for text in row]
-
-
-def stream_layers(connection: Connection, stream_id: int, detector: str) -> list[Overrides]:
-    own = sa.select(stream_state.c.overrides).where(stream_state.c.stream_id == stream_id)
-    return [*layers(connection, detector), json.loads(connection.scalar(own) or "{}")]
+    levels = {"service": SERVICE_WIDE} | ({} if detector is None else {"detector": detector})
+    row = connection.execute(sa.select(*map(_overrides_of, levels.values()))).one()
+    return {origin: json.loads(text or "{}") for origin, text in zip(levels, row, strict=True)}
 
 
 def save(connection: Connection, detector: str | None, overrides: Overrides) -> None:
@@ -57,27 +90,38 @@ def save(connection: Connection, detector: str | None, overrides: Overrides) -> 
         connection.execute(policies.insert().values(detector=level, overrides=text))
 
 
-def pinned_flags(connection: Connection, now: datetime) -> dict[StreamName, Flag]:
-    """The side that each pinned stream flags."""
-    levels = (inherited(SERVICE_WIDE), inherited(streams.c.detector), stream_state.c.overrides)
-    query = sa.select(streams.c.source, streams.c.detector, stream_state.c.pin, *levels)
-    query = query.join_from(streams, stream_state).where(stream_state.c.pin.is_not(None))
-    return {
-        StreamName(source, detector): inherit(*(json.loads(text or "{}") for text in texts)).flag
-        for source, detector, pin, *texts in connection.execute(query)
-        if PIN.validate_json(pin).holds_at(now)
-    }
+def inheritance(connection: Connection) -> Inheritance:
+    detectors = {d: json.loads(text) for d, text in connection.execute(sa.select(policies))}
+    return Inheritance(detectors.pop(SERVICE_WIDE), detectors, rules.current(connection))
 
 
-def every_combination(connection: Connection) -> Iterator[tuple[str, list[Overrides]]]:
-    """Each policy in force anywhere, as its layers, with words for whose it is."""
-    by_detector = {d: json.loads(text) for d, text in connection.execute(sa.select(policies))}
-    service = by_detector.pop(SERVICE_WIDE)
-    yield "the service", [service]
-    for detector, overrides in by_detector.items():
-        yield f"detector {detector!r}", [service, overrides]
-    own = sa.select(streams.c.source, streams.c.detector, stream_state.c.overrides)
-    own = own.join(stream_state).where(stream_state.c.overrides != "{}")
-    for source, detector, text in connection.execute(own).all():
-        whose = f"stream {StreamName(source, detector)}"
-        yield whose, [service, by_detector.get(detector, {}), json.loads(text)]
+def heir(connection: Connection, stream_id: int) -> Heir:
+    if not (found := _heirs(connection, streams.c.id == stream_id)):
+        raise NotFoundError("The stream has been deleted.")
+    return found[0]
+
+
+def heirs_of(connection: Connection, detector: str | None) -> list[Heir]:
+    """The streams of a detector, or all of them."""
+    return _heirs(connection, sa.true() if detector is None else streams.c.detector == detector)
+
+
+def heirs_matching(connection: Connection, patterns: Collection[tuple[str, str]]) -> list[Heir]:
+    """At least the streams that match one of these source and detector patterns."""
+    if len(patterns) > _MOST_PATTERNS_IN_SQL:
+        return heirs_of(connection, None)
+    conditions = (
+        matching(connection, streams.c.source, source)
+        & matching(connection, streams.c.detector, detector)
+        for source, detector in patterns
+    )
+    return _heirs(connection, sa.or_(sa.false(), *conditions))
+
+
+def _heirs(connection: Connection, which: Condition) -> list[Heir]:
+    name, state = (streams.c.source, streams.c.detector), stream_state.c
+    query = sa.select(streams.c.id, *name, state.overrides, state.pin).join(stream_state)
+    return [
+        Heir(id, StreamName(source, detector), json.loads(own), pin and PIN.validate_json(pin))
+        for id, source, detector, own, pin in connection.execute(query.where(which).order_by(*name))
+    ]

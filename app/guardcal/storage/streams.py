@@ -1,6 +1,6 @@
 """The `streams` table, which ingest owns: names, and how far each stream has got."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -17,7 +17,7 @@ from guardcal.domain.names import StreamName
 from guardcal.storage import policies
 from guardcal.storage.codecs import RECORD, SUMMARY
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import Condition, selected
+from guardcal.storage.db.dialect import Condition, among, selected
 from guardcal.storage.db.tables import deleted_streams, stream_state, streams
 
 _T = TypeVar("_T")
@@ -120,6 +120,15 @@ def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamNa
 def advance(connection: Connection, heads: Iterable[Head]) -> None:
     fields = ("stream_id", "last_seq", "newest_at", "last_score_at")
     connection.execute(_ADVANCE, [{f: getattr(head, f) for f in fields} for head in heads])
+
+
+def invalidate(connection: Connection, stream_ids: Sequence[int], now: datetime) -> None:
+    """Have these streams recalibrated from storage. The new revision fails any run under way."""
+    state = stream_state.c
+    update = stream_state.update().where(among(connection, state.stream_id, stream_ids))
+    connection.execute(
+        update.values(revision=state.revision + 1, epoch=state.epoch + 1, due_at=now)
+    )
 
 
 def delete(connection: Connection, stream_id: int) -> bool:

@@ -7,7 +7,7 @@ from fastapi import Query
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from guardcal.domain.analysis import questions
-from guardcal.domain.names import DetectorName, SourceName
+from guardcal.domain.names import DetectorName, SourceGlob
 
 MAX_ID = 2**62
 STRICT_KEYS = ConfigDict(extra="forbid")
@@ -51,5 +51,8 @@ DailyRequests = Annotated[
     questions.Count | None,
     Query(description="Adds `per_day`: the rate as requests a day.", examples=[40000]),
 ]
-SourceFilter = Annotated[SourceName | None, Query(description="Only this source.")]
+SourceFilter = Annotated[
+    SourceGlob | None,
+    Query(description="Only this source, or those that match a pattern with `*`."),
+]
 DetectorFilter = Annotated[DetectorName | None, Query(description="Only this detector.")]

@@ -16,7 +16,7 @@ def threshold_of_version(database: Database, name: StreamName, version: int) -> 
     with database.read() as connection:
         stream_id = streams.require(connection, name)
         found = records.past(connection, stream_id, before_version=version + 1)
-        flag = inherit(*policies.stream_layers(connection, stream_id, name.detector)).flag
+        flag = inherit(*policies.of_stream(connection, stream_id).values()).flag
     if not found or found[0].version != version:
         raise NotFoundError(f"The history of {name} has no version {version}.")
     if found[0].threshold is None:

@@ -1,15 +1,54 @@
 """Changing a policy. Each change marks the streams that it reaches for recalibration."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from guardcal.domain.access import Caller
-from guardcal.domain.errors import ConflictError
+from guardcal.domain.errors import ConflictError, ForbiddenError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides, check_certifiable, inherit
-from guardcal.storage import events, policies, states, streams
+from guardcal.domain.policy import Layers, Overrides, Policy, check_certifiable, inherit
+from guardcal.domain.rules import Inheritance, PolicyRule, RuleIndex, patterns_that_differ
+from guardcal.storage import events, policies, rules, states, streams
 from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.policies import Heir
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class StreamChange:
+    source: str
+    detector: str
+    changes: dict[str, FieldChange]
+
+
+@dataclass(frozen=True)
+class OwnOverride:
+    source: str
+    detector: str
+    fields: list[str]
+
+
+@dataclass(frozen=True)
+class AppliedRules:
+    """`changed` says whether `rules` differ from `previous`, even if no stream changes yet.
+
+    `streams` are those whose policy changes. `overridden` are those that keep some fields only
+    because they set them for themselves.
+    """
+
+    dry_run: bool
+    changed: bool
+    rules: list[PolicyRule]
+    previous: list[PolicyRule]
+    streams: list[StreamChange]
+    overridden: list[OwnOverride]
 
 
 def change_stream_policy(
@@ -19,20 +58,30 @@ def change_stream_policy(
     caller: Caller,
     now: datetime,
     max_streams: int,
-) -> tuple[int, list[Overrides]]:
+) -> tuple[int, Layers]:
     """`changes` of None goes back to inheriting. Gives the stream's id and its new layers."""
+    if changes and "borrow_from" in changes and not caller.is_operator:
+        raise ForbiddenError("borrow_from: needs an admin key that covers every source.")
     with database.write() as connection:
         if changes is None:
             streams.require(connection, name)
         stream_id = streams.ensure(connection, name, now, max_streams)
-        *inherited, own = policies.stream_layers(connection, stream_id, name.detector)
-        own = {} if changes is None else {**own, **changes}
-        check_certifiable(inherit(*inherited, own), f"stream {name}")
-        with _keeping_pins(connection, now):
-            states.set_overrides(connection, stream_id, own, now)
+        heir = policies.heir(connection, stream_id)
+        before = policies.of_stream(connection, stream_id)
+        own = _after_reset(heir.own, caller) if changes is None else {**heir.own, **changes}
+        after = before | {"stream": own}
+        policy = inherit(*after.values())
+        check_certifiable(policy, f"stream {name}")
+        _keep_pin(heir, inherit(*before.values()), policy, now)
+        states.set_overrides(connection, stream_id, own, now)
         detail = {"changes": changes, "overrides": own}
         events.add(connection, "policy", caller, now, detail, **vars(name))
-    return stream_id, [*inherited, own]
+    return stream_id, after
+
+
+def _after_reset(own: Overrides, caller: Caller) -> Overrides:
+    """Whoever may not set `borrow_from` may not drop it either."""
+    return {} if caller.is_operator else {f: v for f, v in own.items() if f == "borrow_from"}
 
 
 def change_shared_policy(
@@ -41,30 +90,89 @@ def change_shared_policy(
     changes: Overrides | None,
     caller: Caller,
     now: datetime,
-) -> list[Overrides]:
+) -> Layers:
     """For one detector's streams or, with none named, the whole service."""
     with database.write() as connection:
         policies.lock(connection)
-        *inherited, own = policies.layers(connection, detector)
+        old = policies.inheritance(connection)
+        own = old.service if detector is None else old.detectors.get(detector, {})
         own = {} if changes is None else {**own, **changes}
-        with _keeping_pins(connection, now):
-            policies.save(connection, detector, own)
-        for whose, layers in policies.every_combination(connection):
-            check_certifiable(inherit(*layers), whose)
-        states.note_inherited_change(connection, detector, now)
+        policies.save(connection, detector, own)
+        new = policies.inheritance(connection)
+        check_certifiable(inherit(new.service), "the service")
+        for name, overrides in new.detectors.items():
+            check_certifiable(inherit(new.service, overrides), f"detector {name!r}")
+        new.check_future_streams()
+        changed, _ = _effects(policies.heirs_of(connection, detector), old, new, now)
+        streams.invalidate(connection, list(changed), now)
         detail = {"changes": changes, "overrides": own}
         events.add(connection, "policy", caller, now, detail, detector=detector)
-    return [*inherited, own]
+        return policies.shared(connection, detector)
 
 
-@contextmanager
-def _keeping_pins(connection: Connection, now: datetime) -> Iterator[None]:
+def preview_rules(database: Database, wanted: Sequence[PolicyRule], now: datetime) -> AppliedRules:
+    """What `replace_rules` would do, or refuse. It takes no lock."""
+    with database.read() as connection:
+        return _plan(connection, wanted, now, dry_run=True)[0]
+
+
+def replace_rules(
+    database: Database, wanted: Sequence[PolicyRule], caller: Caller, now: datetime
+) -> AppliedRules:
+    with database.write() as connection:
+        policies.lock(connection)
+        applied, stream_ids = _plan(connection, wanted, now, dry_run=False)
+        rules.save(connection, wanted)
+        streams.invalidate(connection, stream_ids, now)
+        detail = {"rules": wanted, "changed": applied.changed, "streams": len(stream_ids)}
+        events.add(connection, "rules", caller, now, detail)
+    return applied
+
+
+def _plan(
+    connection: Connection, wanted: Sequence[PolicyRule], now: datetime, *, dry_run: bool
+) -> tuple[AppliedRules, list[int]]:
+    old = policies.inheritance(connection)
+    new = replace(old, index=RuleIndex(wanted))
+    new.check_future_streams()
+    before, after = list(old.index.rules), list(wanted)
+    heirs = policies.heirs_matching(connection, patterns_that_differ(before, after))
+    changed, overridden = _effects(heirs, old, new, now)
+    changes = list(changed.values())
+    return AppliedRules(dry_run, before != after, after, before, changes, overridden), list(changed)
+
+
+def _effects(
+    heirs: Sequence[Heir], old: Inheritance, new: Inheritance, now: datetime
+) -> tuple[dict[int, StreamChange], list[OwnOverride]]:
+    """The streams that change, by id, and those that override a change. Refuses a bad one."""
+    changed, overridden = {}, []
+    for heir in heirs:
+        name, own = heir.name, heir.own
+        before, after = old.policy(name, own), new.policy(name, own)
+        if changes := _differences(before, after):
+            new.check(name, own, f"stream {name}")
+            _keep_pin(heir, before, after, now, new.last_rule_to_set(name, {"flag"}))
+            changed[heir.id] = StreamChange(name.source, name.detector, changes)
+        if own:
+            beneath = _differences(old.policy(name, {}), new.policy(name, {}))
+            if kept := [f for f, change in beneath.items() if own.get(f, change.new) != change.new]:
+                overridden.append(OwnOverride(name.source, name.detector, kept))
+    return changed, overridden
+
+
+def _differences(before: Policy, after: Policy) -> dict[str, FieldChange]:
+    old = vars(before)
+    return {f: FieldChange(old[f], new) for f, new in vars(after).items() if new != old[f]}
+
+
+def _keep_pin(
+    heir: Heir, before: Policy, after: Policy, now: datetime, rule: int | None = None
+) -> None:
     """Under the other `flag`, a pinned threshold would flag just what it now allows."""
-    before = policies.pinned_flags(connection, now)
-    yield
-    for name, flag in policies.pinned_flags(connection, now).items():
-        if before.get(name, flag) != flag:
-            raise ConflictError(
-                f"flag: {name} is pinned to flag scores {before[name]} a threshold. "
-                "Delete the pin first."
-            )
+    if before.flag != after.flag and heir.pin and heir.pin.holds_at(now):
+        place = "flag" if rule is None else f"rules[{rule}].policy.flag"
+        raise ConflictError(
+            f"{place}: {heir.name} is pinned to flag scores {before.flag} a threshold. "
+            "Delete the pin first."
+        )

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from guardcal.domain.access import EVERY_SOURCE, Selection
+from guardcal.domain.names import WILDCARD, as_glob
 from guardcal.storage.db.database import Connection
 
 Condition = sa.ColumnElement[bool]
@@ -35,22 +36,29 @@ def among(
     return column == sa.any_(sa.literal(list(values), ARRAY(kind)))
 
 
+def matching(connection: Connection, column: sa.Column[Any], pattern: str) -> Condition:
+    """Whether the column matches a pattern, in which only `*` is special."""
+    if WILDCARD not in pattern:
+        return column == pattern
+    if is_sqlite(connection):
+        # Its LIKE ignores case, and names do not.
+        return column.bool_op("GLOB")(as_glob(pattern))
+    literal = pattern.replace("/", "//").replace("_", "/_").replace("%", "/%")
+    return column.like(literal.replace(WILDCARD, "%"), escape="/")
+
+
 def visible(connection: Connection, source: sa.Column[Any], patterns: Sequence[str]) -> Condition:
     """Whether the source matches one of a key's patterns."""
     if EVERY_SOURCE in patterns:
         return sa.true()
-    if is_sqlite(connection):
-        # Its LIKE ignores case, and sources do not.
-        return sa.or_(*(source.bool_op("GLOB")(pattern) for pattern in patterns))
-    likes = (pattern.replace("_", "/_").replace("*", "%") for pattern in patterns)
-    return sa.or_(*(source.like(like, escape="/") for like in likes))
+    return sa.or_(*(matching(connection, source, pattern) for pattern in patterns))
 
 
 def selected(connection: Connection, table: sa.Table, selection: Selection) -> Condition:
     """The rows of a table with `source` and `detector` columns that a listing asks for."""
     conditions = [visible(connection, table.c.source, selection.patterns)]
     if selection.source is not None:
-        conditions.append(table.c.source == selection.source)
+        conditions.append(matching(connection, table.c.source, selection.source))
     if selection.detector is not None:
         conditions.append(table.c.detector == selection.detector)
     return sa.and_(*conditions)

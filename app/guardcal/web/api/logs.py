@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 
 from guardcal.domain.alerts import Alert, AlertState
-from guardcal.storage import alerts, events
+from guardcal.runtime.queries import logs
 from guardcal.storage.events import Event
 from guardcal.web import paging
 from guardcal.web.dependencies import Reader, Selected, TheService
@@ -34,11 +34,7 @@ def list_alerts(
     cursor: paging.Cursor = None,
 ) -> AlertPage:
     """Newest first. Resolved ones stay listed, so none is lost between two polls."""
-    before, base_url = paging.position(cursor), service.settings.audience.base_url
-    with service.database.read() as connection:
-        found = alerts.listing(
-            connection, selection, base_url, limit=limit + 1, state=state, before=before
-        )
+    found = logs.list_alerts(service, selection, state, limit + 1, paging.position(cursor))
     return AlertPage(*paging.page(found, limit, lambda alert: alert.id))
 
 
@@ -51,9 +47,5 @@ def list_events(
     cursor: paging.Cursor = None,
 ) -> EventPage:
     """Who changed what, and when. Newest first."""
-    before, with_keys = paging.position(cursor), caller.has("admin")
-    with service.database.read() as connection:
-        found = events.listing(
-            connection, selection, limit=limit + 1, with_keys=with_keys, before=before
-        )
+    found = logs.list_events(service, selection, caller, limit + 1, paging.position(cursor))
     return EventPage(*paging.page(found, limit, lambda event: event.id))

@@ -1,6 +1,5 @@
 """Reading and changing policies."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -9,11 +8,19 @@ from pydantic import Field, Strict, with_config
 from typing_extensions import TypedDict
 
 from guardcal.domain.access import Caller
-from guardcal.domain.names import DetectorName, StreamName
-from guardcal.domain.policy import MAX_WINDOW_SIZE, Flag, OnDrift, Overrides, Policy, inherit
-from guardcal.runtime import clock
-from guardcal.runtime.service import Service
-from guardcal.storage import policies, streams
+from guardcal.domain.names import DetectorName, SourceGlob
+from guardcal.domain.policy import (
+    MAX_WINDOW_SIZE,
+    Flag,
+    Layers,
+    Mode,
+    OnDrift,
+    Policy,
+    inherit,
+    origins,
+)
+from guardcal.runtime.commands.policies import set_shared_policy, set_stream_policy
+from guardcal.runtime.queries.policies import shared_policy, stream_policy
 from guardcal.web.dependencies import (
     STREAM,
     AdminStream,
@@ -24,7 +31,6 @@ from guardcal.web.dependencies import (
     TheService,
 )
 from guardcal.web.fields import STRICT_KEYS, Budget, Confidence, StrictFinite
-from guardcal.workflows.policy import change_shared_policy, change_stream_policy
 
 router = APIRouter(tags=["Policy"])
 
@@ -46,13 +52,22 @@ class PolicyChanges(TypedDict, total=False):
     stale_after_seconds: _Seconds | None
     strictest_threshold: StrictFinite | None
     set_aside_groups: Annotated[bool, Strict()]
+    time_of_day: Annotated[bool, Strict()]
+    mode: Mode
+    borrow_from: SourceGlob | None
 
 
 @dataclass(frozen=True)
 class PolicyInForce(Policy):
-    """`overrides` holds the fields set at this level; the rest are inherited."""
+    """`overrides` holds the fields set at this level; the rest are inherited.
+
+    `origins` says where each field came from: `default`, `service`, `detector`, `rule 1` for the
+    first rule, and so on, or `stream`. A key for only some sources reads a `borrow_from` that is
+    set as `(hidden)`.
+    """
 
     overrides: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
 
 
 Changes = Annotated[PolicyChanges, Body(examples=[{"budget": 0.01, "on_drift": "tighten"}])]
@@ -61,15 +76,15 @@ Level = Annotated[
 ]
 
 
-def _in_force(layers: Sequence[Overrides]) -> PolicyInForce:
-    return PolicyInForce(**vars(inherit(*layers)), overrides=dict(layers[-1]))
+def _in_force(layers: Layers, caller: Caller) -> PolicyInForce:
+    readable = [caller.view_of(layer) for layer in layers.values()]
+    policy = inherit(*readable)
+    return PolicyInForce(**vars(policy), overrides=readable[-1], origins=origins(layers))
 
 
 @router.get(f"{STREAM}/policy")
-def get_policy(stream: ReadStream, service: TheService) -> PolicyInForce:
-    with service.database.read() as connection:
-        stream_id = streams.require(connection, stream)
-        return _in_force(policies.stream_layers(connection, stream_id, stream.detector))
+def get_policy(stream: ReadStream, caller: AnyCaller, service: TheService) -> PolicyInForce:
+    return _in_force(stream_policy(service, stream), caller)
 
 
 @router.patch(f"{STREAM}/policy")
@@ -77,29 +92,20 @@ def change_policy(
     changes: Changes, stream: AdminStream, caller: AnyCaller, service: TheService
 ) -> PolicyInForce:
     """Creates the stream if need be, and recalibrates it before replying."""
-    return _change(service, stream, changes, caller)
+    return _in_force(set_stream_policy(service, stream, changes, caller), caller)
 
 
 @router.delete(f"{STREAM}/policy")
 def reset_policy(stream: AdminStream, caller: AnyCaller, service: TheService) -> PolicyInForce:
-    """Go back to inheriting every field."""
-    return _change(service, stream, None, caller)
-
-
-def _change(
-    service: Service, stream: StreamName, changes: Overrides | None, caller: Caller
-) -> PolicyInForce:
-    stream_id, layers = change_stream_policy(
-        service.database, stream, changes, caller, clock.now(), service.settings.max_streams
-    )
-    service.calibrator.catch_up(stream_id)
-    return _in_force(layers)
+    """Go back to inheriting every field that the key may change."""
+    return _in_force(set_stream_policy(service, stream, None, caller), caller)
 
 
 @router.get("/v1/policy")
-def get_inherited_policy(_: Reader, service: TheService, detector: Level = None) -> PolicyInForce:
-    with service.database.read() as connection:
-        return _in_force(policies.layers(connection, detector))
+def get_inherited_policy(
+    caller: Reader, service: TheService, detector: Level = None
+) -> PolicyInForce:
+    return _in_force(shared_policy(service, detector), caller)
 
 
 @router.patch("/v1/policy")
@@ -107,7 +113,7 @@ def change_inherited_policy(
     changes: Changes, caller: Operator, service: TheService, detector: Level = None
 ) -> PolicyInForce:
     """The streams that inherit it are recalibrated in the background."""
-    return _in_force(change_shared_policy(service.database, detector, changes, caller, clock.now()))
+    return _in_force(set_shared_policy(service, detector, changes, caller), caller)
 
 
 @router.delete("/v1/policy")
@@ -115,4 +121,4 @@ def reset_inherited_policy(
     caller: Operator, service: TheService, detector: Level = None
 ) -> PolicyInForce:
     """Drop this level's overrides."""
-    return _in_force(change_shared_policy(service.database, detector, None, caller, clock.now()))
+    return _in_force(set_shared_policy(service, detector, None, caller), caller)

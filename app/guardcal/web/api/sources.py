@@ -7,13 +7,12 @@ from fastapi import APIRouter
 
 from guardcal.domain.calibration.record import AlertKind, Caveat, Reason, Status
 from guardcal.domain.calibration.summary import DriftStatus
-from guardcal.runtime import clock
+from guardcal.runtime.commands.sources import delete_stream
+from guardcal.runtime.queries.sources import list_streams
 from guardcal.stats.rates import Rate, rate_of
-from guardcal.storage import streams
 from guardcal.storage.streams import Overview
 from guardcal.web import paging
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, Selected, TheService
-from guardcal.workflows import intervene
 
 router = APIRouter(tags=["Streams"])
 
@@ -48,9 +47,7 @@ def list_sources(
     cursor: paging.Cursor = None,
 ) -> SourcePage:
     """An item for each source and detector, in name order."""
-    after = paging.stream_name(cursor)
-    with service.database.read() as connection:
-        found = streams.overviews(connection, selection, limit=limit + 1, after=after)
+    found = list_streams(service, selection, limit + 1, paging.stream_name(cursor))
     return SourcePage(
         *paging.page(list(map(_summary, found)), limit, lambda s: (s.source, s.detector))
     )
@@ -76,7 +73,4 @@ def _summary(stream: Overview) -> StreamSummary:
 @router.delete(STREAM, status_code=204)
 def delete_source(stream: AdminStream, caller: AnyCaller, service: TheService) -> None:
     """Delete one stream, with its scores and history. Its open alerts resolve."""
-    audience = service.settings.audience
-    stream_id = intervene.delete_stream(service.database, stream, audience, caller, clock.now())
-    service.calibrator.windows.put(stream_id, None)
-    service.thresholds.refresh()
+    delete_stream(service, stream, caller)

@@ -1,0 +1,36 @@
+"""Changing policies and rules. `changes` of None goes back to inheriting."""
+
+from collections.abc import Sequence
+
+from guardcal.domain.access import Caller
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Layers, Overrides
+from guardcal.domain.rules import PolicyRule
+from guardcal.runtime import clock
+from guardcal.runtime.service import Service
+from guardcal.workflows import policy
+
+
+def set_stream_policy(
+    service: Service, name: StreamName, changes: Overrides | None, caller: Caller
+) -> Layers:
+    """Returns once the stream has been recalibrated."""
+    stream_id, layers = policy.change_stream_policy(
+        service.database, name, changes, caller, clock.now(), service.settings.max_streams
+    )
+    service.calibrator.catch_up(stream_id)
+    return layers
+
+
+def set_shared_policy(
+    service: Service, detector: str | None, changes: Overrides | None, caller: Caller
+) -> Layers:
+    return policy.change_shared_policy(service.database, detector, changes, caller, clock.now())
+
+
+def apply_rules(
+    service: Service, rules: Sequence[PolicyRule], caller: Caller, *, dry_run: bool
+) -> policy.AppliedRules:
+    if dry_run:
+        return policy.preview_rules(service.database, rules, clock.now())
+    return policy.replace_rules(service.database, rules, caller, clock.now())
