@@ -7,13 +7,24 @@ from typing import Annotated, Any
 import httpx
 import typer
 
-from guardcal.domain.errors import GuardcalError, InvalidInputError, UnavailableError
+from guardcal.domain.errors import GuardcalError, InvalidInputError, NotFoundError, UnavailableError
 from guardcal.domain.names import PATTERN_MEANINGS, SOURCE_PATTERN
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 Source = Annotated[str, typer.Argument(help="The traffic source.", show_default=False)]
 Detector = Annotated[str, typer.Option(help="The detector, with its version.")]
+SourceOrPattern = Annotated[
+    str, typer.Argument(help="The traffic source, or a pattern: 'free:*'.", show_default=False)
+]
+DetectorOrAll = Annotated[
+    str | None,
+    typer.Option(
+        help="The detector, with its version.", show_default="default; for a pattern, all"
+    ),
+]
+OnlySource = Annotated[str | None, typer.Option(help="Only this source, or a pattern: 'free:*'.")]
+OnlyDetector = Annotated[str | None, typer.Option(help="Only this detector.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -85,3 +96,19 @@ def call_pages(path: str, field: str, **query: str | float | None) -> list[Any]:
         items += page[field]
         if not (cursor := page["next_cursor"]):
             return items
+
+
+def require_streams(source: str | None, detector: str | None) -> None:
+    """So that a misspelt name is not taken for a stream where all is well."""
+    names = {"source": source, "detector": detector}
+    given = " and ".join(f"{kind} {name!r}" for kind, name in names.items() if name is not None)
+    if given and not call("GET", "/v1/sources", body=None, limit=1, **names)["sources"]:
+        raise NotFoundError(f"No stream has {given}. `guardcal status` lists them all.")
+
+
+def matching_streams(source: str | None, detector: str | None) -> list[dict[str, Any]]:
+    """As `GET /v1/sources` lists them. A filter that matches none is an error."""
+    streams = call_pages("/v1/sources", "sources", source=source, detector=detector)
+    if not streams:
+        require_streams(source, detector)
+    return streams

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from guardcal.domain.errors import GuardcalError
+from guardcal.domain.policy import Policy
 from tests.support.simulate import benign
 
 
@@ -14,6 +15,50 @@ def test_accept_says_what_it_resolved(guardcal, settled, source, rng):
         "Accepted, which resolves median_drift, p99_drift."
     )
     assert settled.get("/drift")["status"] == "stable"
+
+
+def test_accept_takes_a_pattern_and_leaves_calm_streams_alone(guardcal, server, source, rng):
+    names = [(f"{source}:a", "v1"), (f"{source}:b", "v2"), (f"{source}-other", "v1")]
+    shifted = [server.stream(*name) for name in names]
+    for stream in shifted:
+        stream.post(benign(rng, 3_000))
+        stream.post(benign(rng, 1_000, 3))
+    server.stream(f"{source}:calm").post(benign(rng, 500))
+    assert guardcal("alerts", "--source", f"{source}:*").count("median_drift, from") == 2
+    output = guardcal("accept", f"{source}:*")
+    assert f"{source}:b (v2): accepted, which resolves median_drift, p99_drift." in output
+    assert output.endswith("Accepted 2 of 3 matching streams.\n")
+    assert [stream.get("/drift")["status"] for stream in shifted] == [
+        "stable",
+        "stable",
+        "drifting",
+    ]
+
+
+def test_pins_are_cleared_by_pattern(guardcal, server, source):
+    names = [(f"{source}:a", "v1"), (f"{source}:a", "v2"), (f"{source}-other", "v1")]
+    pinned = [server.stream(*name) for name in names]
+    for stream in pinned:
+        stream.post(range(1, 501))
+        stream.call("PUT", "/pin", {"threshold": 0.5})
+    assert guardcal("pin", f"{source}:*", "--clear", "--detector", "v1").splitlines() == [
+        f"{source}:a (v1): pin cleared. Now certified, serving 496.0.",
+        "Cleared 1 pin among 1 matching stream.",
+    ]
+    assert guardcal("pin", f"{source}:*", "--clear").endswith("1 pin among 2 matching streams.\n")
+    assert [stream.get()["status"] for stream in pinned] == ["certified", "certified", "pinned"]
+
+
+def test_policy_has_a_flag_for_every_field(guardcal, stream, source):
+    usage = guardcal("policy", "--help")
+    assert [f for f in vars(Policy()) if f"--{f.replace('_', '-')}"[:12] not in usage] == []
+    guardcal("policy", source, "--mode", "shadow", "--borrow-from", "7*", "--time-of-day", "false")
+    expected = {"mode": "shadow", "borrow_from": "7*", "time_of_day": False}
+    assert stream.get("/policy")["overrides"] == expected
+    assert (
+        json.loads(guardcal("policy", source, "--borrow-from", "null", "--json"))["borrow_from"]
+        is None
+    )
 
 
 def test_a_pin_is_shown_with_its_end_its_note_and_what_lies_beneath(guardcal, stream, source):
@@ -80,6 +125,10 @@ def test_remove_says_how_many_and_from_where(guardcal, server, source):
         ("remove --group g", "Give a source or --all-sources"),
         ("remove S --since yesterday", "must be a time such as"),
         ("remove Sx --group g", "No stream has source"),
+        ("policy --detector tox@* --budget 0.1", "Patterns go in rules"),
+        ("policy S* --budget 0.1", "guardcal apply"),
+        ("pin S* --threshold 1", "only with --clear"),
+        ("accept Sx*", "No stream has source"),
         ("accept Sx", "There is no source"),
     ],
 )

@@ -29,7 +29,9 @@ def test_status_lists_trouble_first(guardcal, server, source):
     server.stream(source, "a").post(range(500))
     server.stream(source, "b").post([0.1])
     server.stream(source, "[red]c").post([0.001] * 950 + [1.0] * 50)
-    lines = guardcal("status", "--source", source).splitlines()[2:]
+    summary, _, _, _, *lines, _, rounding = guardcal("status", "--source", source).splitlines()
+    assert summary == "3 streams: 1 certified, 1 warming up, 1 needing attention."
+    assert rounding.startswith("Thresholds are rounded")
     assert [re.split(r"\s{2,}", line.strip()) for line in lines] == [
         [
             f"{source} ([red]c)",
@@ -42,6 +44,21 @@ def test_status_lists_trouble_first(guardcal, server, source):
         [f"{source} (b)", "warming_up", "-", "1", "-", "-"],
         [f"{source} (a)", "certified", "495", "500", "-", "-"],
     ]
+
+
+def test_status_sums_up_a_quiet_fleet_and_lists_the_rest(guardcal, server, source):
+    for tenant in range(12):
+        server.stream(f"{source}:{tenant}").post(range(500 if tenant < 8 else 5))
+    pattern = ("--source", f"{source}:*")
+    assert guardcal("status", *pattern) == (
+        "12 streams: 8 certified, 4 warming up, none needing attention. `--all` lists every one.\n"
+    )
+    server.stream(f"{source}:3").call("PUT", "/pin", {"threshold": 0.123456789})
+    assert re.findall(rf"{source}:(\d+) +(\w+) +(\S+)", guardcal("status", *pattern)) == [
+        ("3", "pinned", "0.1235")
+    ]
+    assert guardcal("status", *pattern, "--all").count(source) == 12
+    assert "0.123456789" in guardcal("status", *pattern, "--json")
 
 
 def test_drift_says_how_far_the_scores_have_moved(guardcal, settled, source, rng):

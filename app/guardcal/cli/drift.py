@@ -1,0 +1,37 @@
+"""`guardcal drift`."""
+
+from typing import Any
+
+from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
+from guardcal.cli.replies import number_text, rate_text, time_text
+from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
+
+
+def drift(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson = False) -> None:
+    """Compare a stream's benign median and p99 with its baseline."""
+    report = call("GET", stream_path(source, "/drift"), detector=detector)
+    if as_json:
+        return print_json(report)
+    since = f" since about {time_text(report['changed_at'])}" if report["changed_at"] else ""
+    say(f"{StreamName(source, detector)}: {report['status']}{since}")
+    judged = report["status"] != "warming_up"
+    rows = (
+        (
+            name,
+            _quantile(report[name]["baseline"]),
+            _quantile(report[name]["current"]),
+            report[name]["ratio"] and f"{report[name]['ratio']:.3g}",
+            report[name]["direction"] or ("no" if judged else "too soon to say"),
+        )
+        for name in ("median", "p99")
+    )
+    print_table(("", "Baseline (95% interval)", "Current (95% interval)", "Ratio", "Drift"), rows)
+    if fpr := rate_text(report["baseline_threshold_fpr"]):
+        say(f"Current scores that a threshold certified on the baseline flags: {fpr}")
+    return None
+
+
+def _quantile(quantile: dict[str, Any]) -> str | None:
+    value, low, high = (number_text(quantile[end]) for end in ("value", "low", "high"))
+    return value and f"{value} ({low or 'unknown'} to {high or 'unknown'})"

@@ -1,0 +1,64 @@
+"""Parts of the service's replies, as the commands print them."""
+
+import json
+from typing import Any
+
+from guardcal.cli.output import print_json, say
+from guardcal.domain.names import StreamName
+from guardcal.text.numbers import number, percent
+
+
+def show_threshold(record: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(record)
+    say(f"{name_of(record)}: {status_text(record)}, version {record['version']}")
+    say(record["statement"])
+    if record["pin"]:
+        _show_pin(record["pin"])
+    if record["recall"]:
+        say(f"Attacks caught: {rate_text(record['recall'])}")
+    for field in ("warnings", "alerts"):
+        if record[field]:
+            say(f"{field.capitalize()}: {', '.join(record[field])}")
+    return None
+
+
+def _show_pin(pin: dict[str, Any]) -> None:
+    until = time_text(pin["expires_at"]) if pin["expires_at"] else "it is cleared"
+    beneath = number_text(pin["calibrated_threshold"]) or "no threshold"
+    say(f"The pin lasts until {until}. Without it, {beneath} would be served.")
+    if pin["note"]:
+        say(f"Note: {pin['note']}")
+
+
+def name_of(stream: dict[str, Any]) -> StreamName:
+    return StreamName(stream["source"], stream["detector"])
+
+
+def status_text(record: dict[str, Any]) -> str:
+    return f"{record['status']} ({record['reason']})" if record["reason"] else str(record["status"])
+
+
+def serving_text(record: dict[str, Any]) -> str:
+    served = "no threshold" if record["threshold"] is None else repr(record["threshold"])
+    return f"Now {status_text(record)}, serving {served}."
+
+
+def number_text(value: float | None) -> str | None:
+    return None if value is None else number(value)
+
+
+def rate_text(rate: dict[str, Any], *, counts: bool = True) -> str | None:
+    if not rate["total"]:
+        return None
+    text = f"{percent(rate['rate'], 2)} ({percent(rate['low'], 2)} to {percent(rate['high'], 2)})"
+    return f"{rate['count']:,} of {rate['total']:,}, {text}" if counts else text
+
+
+def time_text(iso: str) -> str:
+    return f"{iso[:19].replace('T', ' ')} UTC"
+
+
+def setting_text(value: object) -> str:
+    """The value of a policy's field, as it would be typed."""
+    return value if isinstance(value, str) else json.dumps(value)
