@@ -1,0 +1,100 @@
+"""`guardcal apply`: make the service match a fleet file."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from guardcal.cli.output import print_json, say
+from guardcal.cli.remote import AsJson, call
+from guardcal.cli.replies import name_of, setting_text
+from guardcal.domain.errors import GuardcalError, InvalidInputError, UnavailableError
+from guardcal.text.numbers import counted
+
+_MOST_NAMED = 5
+"""Of the streams that change in one way: enough to see that the pattern caught the right ones."""
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One key at the top of the file. The service judges its content, and replies `changed`."""
+
+    route: str
+    show: Callable[[dict[str, Any]], None]
+
+
+def apply(
+    file: Annotated[Path, typer.Argument(help="YAML or JSON with `rules`.", show_default=False)],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only show the changes, and exit 1 if there are any.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Replace the service's policy rules with those of a file."""
+    from guardcal.files.fleet import read_fleet
+
+    fleet, preview = read_fleet(file, _SECTIONS), dry_run or check
+    try:
+        replies = {
+            key: call("PUT", _SECTIONS[key].route, body={key: content}, dry_run=preview)
+            for key, content in fleet.sections.items()
+        }
+    except UnavailableError:
+        raise
+    except GuardcalError as error:
+        raise InvalidInputError(f"{fleet.locate(str(error))}\nNothing has changed.") from error
+    changed = any(reply["changed"] for reply in replies.values())
+    if as_json:
+        print_json({"changed": changed, "dry_run": preview, **replies})
+    elif not changed:
+        say(f"The service matches {file}.")
+    else:
+        for key, reply in replies.items():
+            _SECTIONS[key].show(reply)
+        say(f"\nThe service differs from {file}. Nothing has changed." if preview else "\nApplied.")
+    if check and changed:
+        raise typer.Exit(1)
+
+
+def _show_rules(reply: dict[str, Any]) -> None:
+    from guardcal.domain.rules import PolicyRule, compare_rules
+
+    old, new = ([PolicyRule(**rule) for rule in reply[key]] for key in ("previous", "rules"))
+    for sign, position, rule in compare_rules(old, new):
+        if sign != " ":
+            fields = ", ".join(f"{f}: {setting_text(value)}" for f, value in rule.policy.items())
+            names = f"source {json.dumps(rule.source)}, detector {json.dumps(rule.detector)}"
+            say(f"{sign} rule {position + 1}: {names}: {{{fields}}}")
+    say(f"\nThe policy changes for {counted(len(reply['streams']), 'existing stream')}.")
+    _show_grouped(reply["streams"], _change_text)
+    if overridden := reply["overridden"]:
+        say(
+            f"\nThe rules are overridden on {counted(len(overridden), 'stream')}. "
+            "`guardcal policy SOURCE --detector NAME --reset` ends that."
+        )
+        _show_grouped(overridden, lambda stream: ", ".join(stream["fields"]))
+
+
+def _change_text(stream: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{field} {setting_text(change['old'])} -> {setting_text(change['new'])}"
+        for field, change in stream["changes"].items()
+    )
+
+
+def _show_grouped(streams: Sequence[Any], describe: Callable[[Any], str]) -> None:
+    """Once for all the streams with the same description."""
+    groups = defaultdict(list)
+    for stream in streams:
+        groups[describe(stream)].append(str(name_of(stream)))
+    for description, names in groups.items():
+        rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        say(f"  {description}\n    {', '.join(names[:_MOST_NAMED])}{rest}")
+
+
+_SECTIONS = {"rules": _Section("/v1/policy/rules", _show_rules)}
