@@ -1,0 +1,12 @@
+"""Reading a detector's attack suite."""
+
+from guardcal.domain.errors import NotFoundError
+from guardcal.runtime.service import Service
+from guardcal.storage import attack_suites
+
+
+def suite_of(service: Service, detector: str) -> attack_suites.AttackSuite:
+    with service.database.read() as connection:
+        if (suite := attack_suites.find(connection, detector)) is None:
+            raise NotFoundError(f"Detector {detector!r} has no attack suite.")
+    return suite

@@ -1,0 +1,27 @@
+"""Replacing or deleting a detector's attack suite."""
+
+from datetime import datetime
+
+from guardcal.domain.access import Caller, Selection
+from guardcal.domain.errors import NotFoundError
+from guardcal.storage import attack_suites, events, policies, streams
+from guardcal.storage.attack_suites import AttackSuite
+from guardcal.storage.db.database import Database
+
+
+def change_suite(
+    database: Database, detector: str, suite: AttackSuite | None, caller: Caller, now: datetime
+) -> int:
+    """None deletes it. Gives the number of the detector's streams, which are all recalibrated."""
+    with database.write() as connection:
+        # Streams are created under this lock too, so none can miss the change.
+        policies.lock(connection)
+        if suite is not None:
+            attack_suites.save(connection, detector, suite)
+        elif not attack_suites.delete(connection, detector):
+            raise NotFoundError(f"Detector {detector!r} has no attack suite.")
+        stream_ids = list(streams.names(connection, Selection(detector=detector)))
+        streams.invalidate(connection, stream_ids, now)
+        detail = {"count": len(suite.scores) if suite else 0}
+        events.add(connection, "attacks", caller, now, detail, detector=detector)
+    return len(stream_ids)
