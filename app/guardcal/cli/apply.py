@@ -12,7 +12,7 @@ import typer
 from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import AsJson, call
 from guardcal.cli.replies import name_of, setting_text
-from guardcal.domain.errors import GuardcalError, InvalidInputError, UnavailableError
+from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.text.numbers import counted
 
 _MOST_NAMED = 5
@@ -44,10 +44,10 @@ def apply(
             key: call("PUT", _SECTIONS[key].route, body={key: content}, dry_run=preview)
             for key, content in fleet.sections.items()
         }
-    except UnavailableError:
-        raise
     except GuardcalError as error:
-        raise InvalidInputError(f"{fleet.locate(str(error))}\nNothing has changed.") from error
+        if (located := fleet.locate(str(error))) == str(error):
+            raise
+        raise InvalidInputError(f"{located}\nNothing has changed.") from error
     changed = any(reply["changed"] for reply in replies.values())
     if as_json:
         print_json({"changed": changed, "dry_run": preview, **replies})

@@ -109,6 +109,9 @@ def _note_lines(node: Node, place: str, lines: dict[str, int]) -> None:
 
 def _is_json(node: Node) -> bool:
     kind = str(node.tag).removeprefix("tag:yaml.org,2002:")
-    if kind == "float":
-        return math.isfinite(_yaml().constructor.construct_yaml_float(node))
-    return kind in ("map", "seq", "str", "int", "bool", "null")
+    if kind not in ("float", "int", "bool"):
+        return kind in ("map", "seq", "str", "null")
+    try:
+        return math.isfinite(_yaml().constructor.construct_object(node))
+    except (ValueError, LookupError, OverflowError):
+        return False
