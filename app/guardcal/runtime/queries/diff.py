@@ -19,8 +19,8 @@ from guardcal.storage.db.database import Connection
 from guardcal.storage.scores import pairs
 from guardcal.storage.scores.pairs import ServedCutoff
 
-MOST_SCORES = 1_000_000
-"""Of each label, in equal shares for the sources. It keeps one request to a few seconds."""
+MOST_SCORES = 600_000
+"""Of each label, shared equally: a default window for each of 60 sources, which takes seconds."""
 
 
 def diff_detectors(
@@ -63,8 +63,9 @@ def _paired_suites(connection: Connection, old: str, new: str) -> tuple[Floats, 
     if before is None or after is None:
         return None
     if before.ids and after.ids:
-        _, in_old, in_new = np.intersect1d(before.ids, after.ids, return_indices=True)
-        return before.scores[in_old], after.scores[in_new]
+        in_old = {id: position for position, id in enumerate(before.ids)}
+        partner = np.array([in_old.get(id, -1) for id in after.ids])
+        return before.scores[partner[partner >= 0]], after.scores[partner >= 0]
     return (before.scores, after.scores) if len(before.scores) == len(after.scores) else None
 
 
