@@ -4,7 +4,25 @@ import sys
 
 import typer
 
-from guardcal.cli import keys, plan, rates, red_team, review, serve, steer, watch
+from guardcal.cli import (
+    accept,
+    alerts,
+    apply,
+    attacks,
+    diff,
+    drift,
+    keys,
+    pin,
+    plan,
+    policy,
+    rates,
+    red_team,
+    remove,
+    review,
+    serve,
+    status,
+    threshold,
+)
 from guardcal.cli.audit.command import audit
 from guardcal.cli.importing.command import import_file
 from guardcal.cli.output import say
@@ -19,14 +37,17 @@ app = typer.Typer(
 app.command(rich_help_panel="Run the service")(serve.serve)
 app.command(rich_help_panel="Run the service")(serve.migrate)
 app.command("import")(import_file)
-app.command()(watch.threshold)
-app.command()(watch.status)
-app.command()(watch.drift)
-app.command()(watch.alerts)
-app.command()(steer.accept)
-app.command()(steer.pin)
-app.command()(steer.policy)
-app.command()(steer.remove)
+app.command()(threshold.threshold)
+app.command()(status.status)
+app.command()(drift.drift)
+app.command()(alerts.alerts)
+app.command()(accept.accept)
+app.command()(pin.pin)
+app.command()(policy.policy)
+app.command()(remove.remove)
+app.command()(apply.apply)
+app.command()(diff.diff)
+app.add_typer(attacks.app, name="attacks")
 app.add_typer(review.app, name="review")
 app.add_typer(keys.app, name="keys")
 app.add_typer(plan.app, name="plan", rich_help_panel="With no server")

@@ -16,6 +16,8 @@ from guardcal.storage.db.tables import events
 
 EventKind = Literal[
     "policy",
+    "rules",
+    "attacks",
     "pin",
     "unpin",
     "accept",

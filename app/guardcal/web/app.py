@@ -12,7 +12,9 @@ from starlette.types import ASGIApp
 from guardcal.runtime.service import Service
 from guardcal.runtime.settings import load_settings
 from guardcal.web.api import (
+    attacks,
     audits,
+    diff,
     drift,
     export,
     health,
@@ -27,6 +29,7 @@ from guardcal.web.api import (
     rates,
     removal,
     reviews,
+    rules,
     schema,
     scores,
     sources,
@@ -53,6 +56,9 @@ ROUTERS = [
     audits.router,
     drift.router,
     policies.router,
+    rules.router,
+    attacks.router,
+    diff.router,
     sources.router,
     logs.router,
     keys.router,

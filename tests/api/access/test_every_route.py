@@ -68,6 +68,12 @@ RULES = {
     "GET /metrics": Rule(LIST),
     "PATCH /v1/policy": Rule(OPERATE, {"budget": 0.05}, {"detector": TENANT}),
     "DELETE /v1/policy": Rule(OPERATE, None, {"detector": TENANT}),
+    "GET /v1/policy/rules": Rule(OPERATE),
+    "PUT /v1/policy/rules": Rule(OPERATE, {"rules": []}),
+    "PUT /v1/attacks": Rule(OPERATE, {"scores": [0.9]}, {"detector": TENANT}),
+    "GET /v1/attacks": Rule(OPERATE, None, {"detector": TENANT}),
+    "DELETE /v1/attacks": Rule(OPERATE, None, {"detector": TENANT}),
+    "GET /v1/diff": Rule(READ, None, {"old": "default", "new": "v2", "source": SOURCE}, 404),
     "POST /v1/keys": Rule(OPERATE, {"name": "new", "sources": [f"{TENANT}:*"]}),
     "GET /v1/keys": Rule(OPERATE),
     "DELETE /v1/keys/{id}": Rule(OPERATE),
@@ -103,6 +109,9 @@ def seed(service):
         if stream.request("GET", "/policy").status_code == 404:
             stream.post(rng.random(20) + 0.9, label="attack")
             stream.post({"score": s, "id": f"r{i}"} for i, s in enumerate(rng.random(400)))
+    if service.stream(SOURCE, "v2").request("GET", "/policy").status_code == 404:
+        service.stream(SOURCE, "v2").post([0.5])
+    service.call("PUT", "/v1/attacks", {"scores": [0.9]}, detector=TENANT)
 
 
 def changes(service):

@@ -151,6 +151,19 @@ SERVICE_WIDE = ""
 
 policies = sa.Table("policies", metadata, _key("detector", Name), _required("overrides", sa.Text))
 
+# At most one row: the rules are replaced all at once.
+policy_rules = sa.Table(
+    "policy_rules", metadata, _key("digest", sa.Text), _required("rules", sa.Text)
+)
+
+attack_suites = sa.Table(
+    "attack_suites",
+    metadata,
+    _key("detector", Name),
+    _required("scores", sa.LargeBinary),
+    sa.Column("ids", sa.Text),
+)
+
 alerts = _numbered(
     "alerts",
     _required("stream_id", sa.BigInteger),

@@ -107,7 +107,7 @@ def _matching(
 
 def _shared_flag(connection: Connection, names: dict[int, StreamName]) -> Flag:
     examples = {
-        inherit(*policies.stream_layers(connection, stream_id, name.detector)).flag: name.source
+        inherit(*policies.of_stream(connection, stream_id).values()).flag: name.source
         for stream_id, name in names.items()
     }
     if len(examples) > 1:

@@ -79,10 +79,11 @@ def overview_page(
 def stream_page(
     request: Request,
     stream: ReadStream,
+    caller: Reader,
     service: TheService,
     last: Annotated[int | None, Query(ge=1)] = None,
 ) -> Response:
-    view = read_stream(service, stream, last, clock.now())
+    view = read_stream(service, stream, caller, last, clock.now())
     return render(request, "stream.html", **vars(view), keys_on=bool(service.settings.admin_key))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from guardcal.domain.access import Selection
+from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis.intervals import Sample
 from guardcal.domain.calibration.certification import carried_over
@@ -11,8 +11,9 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.calibration.window import RECENT_SIZE, Window
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides, Policy
+from guardcal.domain.policy import Policy, origins
 from guardcal.domain.scores import Scores
+from guardcal.runtime.queries.logs import as_read_by
 from guardcal.runtime.reading import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate
@@ -45,8 +46,7 @@ class StreamView:
     record: Threshold
     summary: Summary
     policy: Policy
-    layers: list[Overrides]
-    """The service's, the detector's and the stream's own."""
+    origins: dict[str, str]
     last_score_at: datetime | None
     firing: list[Advice]
     comparison: Comparison
@@ -58,7 +58,9 @@ class StreamView:
     events: list[Event]
 
 
-def read_stream(service: Service, name: StreamName, span: int | None, now: datetime) -> StreamView:
+def read_stream(
+    service: Service, name: StreamName, caller: Caller, span: int | None, now: datetime
+) -> StreamView:
     found, settings = serving(service, name), service.settings
     published, url = found.published, settings.audience.base_url
     this = Selection(source=name.source, detector=name.detector)
@@ -76,8 +78,8 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
             # The stored record, unlike the state's, says when recalibration is failing.
             record=found.snapshot.served or published.record,
             summary=published.summary,
-            policy=published.policy,
-            layers=policies.stream_layers(connection, found.snapshot.id, name.detector),
+            policy=Policy(**caller.view_of(vars(published.policy))),
+            origins=origins(policies.of_stream(connection, found.snapshot.id)),
             last_score_at=listed[0].last_score_at if listed else None,
             firing=advise(firing, settings),
             comparison=_comparison(connection, found, recent),
@@ -85,7 +87,9 @@ def read_stream(service: Service, name: StreamName, span: int | None, now: datet
             breakdowns=_breakdowns(connection, found, measured),
             recent_size=len(measured),
             alerts=latest,
-            events=events.listing(connection, this, limit=_LOG_LENGTH),
+            events=[
+                as_read_by(caller, e) for e in events.listing(connection, this, limit=_LOG_LENGTH)
+            ],
         )
 
 

@@ -1,0 +1,1 @@
+"""Writes that routes and pages call."""

@@ -1,0 +1,1 @@
+"""Reads that routes and pages call."""
