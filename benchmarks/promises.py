@@ -6,10 +6,8 @@ Streams go through the service's own ingest order and calibration step, at the d
 unless a table says otherwise. The exit status is 1 if a target is missed.
 """
 
-import argparse
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -17,7 +15,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from benchmarks.traffic import clustered, generators, print_table, true_fpr
+from benchmarks.traffic import Rows, clustered, generators, run_parts, true_fpr
 from tests.support.simulate import Simulated, benign
 
 BUDGET = 0.02
@@ -114,10 +112,6 @@ def kept(fprs: list[float | None]) -> float:
     return float(np.mean([fpr <= BUDGET for fpr in fprs if fpr is not None]))
 
 
-Rows = Iterator[tuple[bool, list[object]]]
-"""Whether each row meets its target, if it has one, and its cells."""
-
-
 def _shifts(runs: int, seed: int) -> Rows:
     for shift, start in product((1.3, -2.3), (2_000, 20_000)):
         rngs = generators(f"shift {shift} {start}", 2 * runs, seed)
@@ -201,21 +195,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
-    parser.add_argument("--runs", type=int, default=200, help="scaled to each part's cost")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    missed = []
-    for name in options.parts or PARTS:
-        measure, header = PARTS[name]
-        rows = list(measure(options.runs, options.seed))
-        print_table(header.split("; "), (cells for _, cells in rows))
-        missed += [f"{name} {cells}" for met, cells in rows if not met]
-    if missed:
-        sys.exit(f"Missed: {'; '.join(missed)}")
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS, runs=200)

@@ -24,7 +24,12 @@ ACTS = {
     "accept": 1,
     "policy": 1,
 }
-CHANGES = [{"on_drift": "tighten"}, {"on_drift": "follow"}, {"budget": 0.05}, {"window_size": 3_000}]
+CHANGES = [
+    {"on_drift": "tighten"},
+    {"on_drift": "follow"},
+    {"budget": 0.05},
+    {"window_size": 3_000},
+]
 
 
 class History:

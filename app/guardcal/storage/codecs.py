@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,6 +14,7 @@ from guardcal.domain.calibration.state import AllSums, Lingering, Published, Sta
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import Pin, Policy
+from guardcal.domain.rhythm.memory import Rhythm
 
 SUMS_FORMAT = 2
 """Raise this when a monitor's sums change their meaning. They are then summed again."""
@@ -31,6 +32,7 @@ class _Decided:
     journal: Journal
     fallbacks: Fallbacks
     lingering: Lingering
+    rhythm: Rhythm = field(default_factory=Rhythm)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ _SUMS = {monitor.name: TypeAdapter(type(monitor.initial)) for monitor in MONITOR
 
 
 def encode_decisions(state: State) -> str:
-    decided = _Decided(state.cursor, state.journal, state.fallbacks, state.lingering)
+    decided = _Decided(state.cursor, state.journal, state.fallbacks, state.lingering, state.rhythm)
     return _DECIDED.dump_json(decided).decode()
 
 

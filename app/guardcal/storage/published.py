@@ -1,12 +1,16 @@
 """Reading back the scores behind what a stream is serving."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 from guardcal.domain.analysis.intervals import Sample, sample_of
+from guardcal.domain.calibration.learning import reader
 from guardcal.domain.calibration.state import Published, State
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import RECENT_SIZE
-from guardcal.domain.scores import Scores
+from guardcal.domain.rhythm.hours import sampled
+from guardcal.domain.rhythm.time_of_day import PER_DAY
+from guardcal.domain.scores import Scores, Window
 from guardcal.storage.db.database import Connection
 from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
@@ -31,7 +35,11 @@ class Serving:
 
     def sample(self, connection: Connection) -> Sample:
         published, flag = self.published, self.state.policy.flag
-        return sample_of(self.scores(connection), published.bounds, flag, published.set_aside)
+        sample = sample_of(self.scores(connection), published.bounds, flag, published.set_aside)
+        if not published.hours:
+            return sample
+        days = sampled(published.hours, PER_DAY, reader(self.state, self.reader(connection)))
+        return replace(sample, window=reduce(Window.then, days).without_groups(published.set_aside))
 
     def baseline(self, connection: Connection) -> Scores:
         first, last = self.published.baseline

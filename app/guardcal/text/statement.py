@@ -29,10 +29,12 @@ def _claim(record: Threshold) -> str:
     if record.status == "pinned":
         return f"{rule}: a person pinned this threshold, and it carries no promise."
     if record.reason is None:
+        scores = f"the last {counted(record.n, 'score')}"
+        if record.basis == "time_of_day":
+            scores = f"{counted(record.n, 'score')} from this hour on earlier days"
         return (
-            f"{rule}: at most {exact_percent(record.budget)} of benign traffic like the last "
-            f"{counted(record.n, 'score')} is flagged, with "
-            f"{exact_percent(record.confidence)} confidence."
+            f"{rule}: at most {exact_percent(record.budget)} of benign traffic like {scores} is "
+            f"flagged, with {exact_percent(record.confidence)} confidence."
         )
     why = _WHY_HELD[record.reason]
     if record.threshold is None:

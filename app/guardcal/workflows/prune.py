@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from guardcal.domain.calibration.decisions import Span
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
+from guardcal.domain.rhythm.hours import Span
 from guardcal.storage import retention, states
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.states import Snapshot

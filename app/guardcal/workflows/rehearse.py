@@ -43,6 +43,10 @@ class ScoresInMemory:
         near = self.between(after, through)[-2 * limit :].live()
         return (near if len(near) >= limit else self.between(after, through).live())[-limit:]
 
+    def among(self, seqs: Ints) -> Scores:
+        places = np.minimum(np.searchsorted(self.all.seq, seqs), len(self.all) - 1)
+        return self.all[places[self.all.seq[places] == seqs]] if len(self.all) else self.all
+
     def evidence(self, bounds: Bounds, max_attacks: int) -> Scores:
         return self.between(0, bounds.through)
 

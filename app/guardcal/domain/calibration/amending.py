@@ -7,8 +7,10 @@ from guardcal.domain.calibration.fallbacks import MAIN
 from guardcal.domain.calibration.intake import Intake
 from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.state import Requests
+from guardcal.domain.monitors import breach
 from guardcal.domain.monitors.protocol import Event
 from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.rhythm.memory import Rhythm
 
 _LATEST = 200
 """The scores on which a new threshold must not be plainly over budget, to mend a breach."""
@@ -46,6 +48,8 @@ def mended_breach(intake: Intake, choice: Choice) -> Event | None:
     routine = served.status == "certified" and published.bounds.after == decisions.window_after
     if (routine and pinned is None) or risk is None:
         return None
+    if not breach.suspected(intake.state.sums[breach.KIND]) and breach.KIND not in decisions.open:
+        return None
     recent = intake.evidence.recent.without_groups(decisions.muted)
     latest = recent.risk[recent.seq > decisions.changed_after][-_LATEST:]
     budget, old = intake.state.policy.budget, mirror(served.threshold, served.flag)
@@ -70,13 +74,18 @@ def _turn_round(intake: Intake) -> None:
     """Under the other `flag`, only people's acceptances keep their meaning."""
     accepted = (entry for entry in intake.state.journal.entries if entry.event.kind == "accepted")
     intake.state = replace(intake.state, journal=Journal(entries=tuple(accepted)), fallbacks=())
+    intake.state = replace(intake.state, rhythm=Rhythm())
     intake.redo(0)
 
 
 def _forget(intake: Intake, first: int) -> None:
     """As if the scores that were removed, of which this is the lowest seq, had never come."""
     last = intake.state.fallbacks[-1:]
-    intake.redo(first - 1)
+    rhythm = intake.state.rhythm
+    intake.redo(intake.before_any_censoring(first - 1))
+    # That goes only so far back, and the range may have been learnt from earlier scores still.
+    if first <= rhythm.learnt_through and intake.state.rhythm.learnt is rhythm.learnt:
+        intake.relearn()
     # A guardrail that has had a threshold keeps it, unless that was one of the removed scores.
     if last and not intake.state.fallbacks and last[0].risks.get(MAIN) in intake.evidence.live.risk:
         intake.state = replace(intake.state, fallbacks=last)

@@ -1,9 +1,12 @@
 """What a window certifies, before any hold or pin has its say."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from guardcal.domain.calibration.window import RECENT_SIZE
+import numpy as np
+
+from guardcal.domain.calibration.window import RECENT_SIZE, Basis
+from guardcal.domain.monitors.protocol import Event
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Scores, Window
 from guardcal.stats.certificate import (
@@ -15,17 +18,6 @@ from guardcal.stats.certificate import (
 )
 from guardcal.stats.clusters import effective_size, groups_to_set_aside
 from guardcal.stats.rates import Rate, rate_of
-
-
-@dataclass(frozen=True)
-class Basis:
-    """The scores that thresholds are certified on: a window, less any groups set aside."""
-
-    window: Window
-    effective_n: int
-    """At the policy's own budget."""
-    groups_aside: tuple[int, ...] = ()
-    scores_aside: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,6 +56,20 @@ def certify(basis: Basis, budget: float, confidence: float) -> Certificate:
     allowed = (k + 1) * n // effective_n - 1
     fpr = fpr_distribution(effective_n, k, confidence)
     return Certificate(n, effective_n, 0, allowed, nth_largest(basis.window.risk, allowed), fpr)
+
+
+def backdated(change: Event, window: Window, policy: Policy) -> Event:
+    """With a `start` that leaves the scores since the change, and more if those cannot certify."""
+    seqs = np.sort(window.seq)
+    since = int(np.count_nonzero(seqs > change.began.seq))
+    count = max(since, scores_required(policy.budget, policy.confidence))
+    while count < len(seqs):
+        kept = basis_of(window[window.seq >= seqs[-count]], policy)
+        if certify(kept, policy.budget, policy.confidence).risk is not None:
+            break
+        count *= 2
+    start = int(seqs[max(len(seqs) - count, 0)]) - 1 if len(seqs) else change.found.seq
+    return replace(change, facts=change.facts | {"start": start})
 
 
 def carried_over(baseline: Scores, current: Scores, policy: Policy) -> Rate:

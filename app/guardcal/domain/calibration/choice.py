@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 from scipy.special import bdtrc
 
-from guardcal.domain.calibration.certification import Basis, Certificate, certify
+from guardcal.domain.calibration.certification import Certificate, certify
 from guardcal.domain.calibration.fallbacks import MAIN
 from guardcal.domain.calibration.record import Limit, Reason, Status
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import censoring, stuck
 from guardcal.domain.policy import Policy, mirror
 from guardcal.stats.arrays import Floats
@@ -45,7 +45,7 @@ def choose(
     risk, attacks = certificate.risk, evidence.attacks
     earlier = [each.risks[name] for each in reversed(state.fallbacks) if name in each.risks]
     accepted = [each.risks[name] for each in decisions.ceilings(now) if name in each.risks]
-    ceiling = max(accepted) if accepted and policy.on_drift == "tighten" else np.inf
+    ceiling = ceiling_of(policy, state, now, name)
 
     reason = next((HOLDS[kind] for kind in HOLDS if kind in decisions.open), None)
     stopped_by = None
@@ -71,6 +71,19 @@ def choose(
     if held is None and earlier:
         stopped_by = stopped_by or limit_broken(policy, earlier[0], attacks)
     return Choice(basis, certificate, "held", reason, held, stopped_by)
+
+
+def ceiling_of(policy: Policy, state: State, now: datetime, name: str) -> float:
+    """The loosest threshold that `tighten` allows during drift."""
+    decisions, usual = state.decisions, state.rhythm.usual()
+    accepted = [each.risks[name] for each in decisions.ceilings(now) if name in each.risks]
+    if policy.on_drift != "tighten" or not accepted:
+        return np.inf
+    rising = (e for move, e in decisions.shifts.items() if move[1] == "up")
+    if usual and usual.varies and all(event.kind in decisions.calm_since for event in rising):
+        # The ceiling may be a night's, and the alert stays open through the next busy day.
+        accepted.append(usual.high_tail.cut_within(policy.budget))
+    return max(accepted)
 
 
 def _awaits_new_traffic(state: State) -> bool:

@@ -9,6 +9,7 @@ from guardcal.domain.monitors import breach, censoring, stuck
 from guardcal.domain.monitors.change import LIKE_CENSORING
 from guardcal.domain.monitors.drift import KINDS, shifts
 from guardcal.domain.monitors.protocol import Event, Moment, Restart
+from guardcal.domain.rhythm.hours import Span
 from guardcal.stats.drift.evidence import Move
 
 OPEN_ENDED = 2**62
@@ -18,9 +19,6 @@ MAX_MUTED = 100
 
 LEVEL_KEPT = timedelta(days=30)
 """How long a level stays accepted once a person has accepted a lower one in its place."""
-
-Span = tuple[int, int]
-"""A first and a last seq."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,8 @@ class Decisions:
     """The seq at which each condition was last raised or cleared."""
     calm_since: dict[str, datetime] = field(default_factory=dict)
     """For each open drift whose evidence has died down, since when."""
+    resumed: dict[str, int] = field(default_factory=dict)
+    """For each open drift that has been calm, the seq at which it last became so or stopped."""
     restarts: tuple[Restart, ...] = ()
     baseline_after: int = 0
     ceiling: Fallback | None = None
@@ -78,6 +78,12 @@ class Decisions:
         """The last seq from before the latest change in the traffic."""
         changes: list[Event | Restart] = [*self.shifts.values(), *self.restarts]
         return max((change.began.seq for change in changes), default=0)
+
+    def unusual_after(self, cursor: int) -> int:
+        """Where the move that is still going on began; with none, the cursor."""
+        going = (event for event in self.shifts.values() if event.kind not in self.calm_since)
+        starts = (max(event.began.seq, self.resumed.get(event.kind, 0)) for event in going)
+        return min(starts, default=cursor)
 
     def ceilings(self, now: datetime) -> list[Fallback]:
         """The thresholds of the levels that count as accepted; none unless there is drift."""
@@ -125,10 +131,13 @@ def _drift(decisions: Decisions, entry: Entry) -> Decisions:
 
 def _change(decisions: Decisions, entry: Entry) -> Decisions:
     event = entry.event
-    if event.found.seq <= decisions.window_after:
+    if decisions.restarts and event.found.seq <= decisions.restarts[-1].found.seq:
         return decisions  # Two monitors found it at the same score.
     move = (event.facts["quantile"], event.facts["direction"])
-    decisions = _restart(decisions, Restart("drift", event.began, event.found, move))
+    restart = Restart("drift", event.began, event.found, move)
+    if (start := event.facts.get("start")) is not None:
+        restart = replace(restart, start=Moment(start, event.began.at), alarm=event.found)
+    decisions = _restart(decisions, restart)
     return _keep_ceiling(decisions, entry) if decisions.shifts else decisions
 
 
@@ -137,7 +146,8 @@ def _calm(decisions: Decisions, entry: Entry) -> Decisions:
     calm_since = {name: at for name, at in decisions.calm_since.items() if name != kind}
     if entry.event.facts["calm"] and kind in decisions.open:
         calm_since[kind] = entry.event.found.at
-    return replace(decisions, calm_since=calm_since)
+    resumed = decisions.resumed | {kind: entry.event.found.seq}
+    return replace(decisions, calm_since=calm_since, resumed=resumed)
 
 
 def _settled(decisions: Decisions, entry: Entry) -> Decisions:
@@ -233,11 +243,11 @@ def acceptance(decisions: Decisions, now: Moment) -> Event | None:
         start = Moment(raised.found.seq, now.at)
     elif not drifts:
         return None
-    elif last and last[0].start.seq > max(
+    elif last and last[0].found.seq > max(
         min(event.began.seq for event in drifts), decisions.baseline_after
     ):
         # The second quantile's alarm is the same change seen later: the window has restarted.
-        start = last[0].start
+        start = last[0].found
     else:
         start = max((event.found for event in drifts), key=lambda found: found.seq)
     return Event("accepted", "noted", now, start)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from guardcal.domain.calibration.certification import Basis, worth
+from guardcal.domain.calibration.certification import worth
 from guardcal.domain.calibration.choice import HOLDS, Choice, choose
 from guardcal.domain.calibration.record import (
     BestAvailable,
@@ -17,9 +17,10 @@ from guardcal.domain.calibration.record import (
     inclusive,
 )
 from guardcal.domain.calibration.state import Published, State, Stream
-from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import lateness
 from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.scores import Window
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import fpr_distribution, scores_required
@@ -74,14 +75,17 @@ def describe(
         if basis.groups_aside
         else None,
         ready_at=ready_at,
+        basis="time_of_day" if basis.hours else "window",
     )
 
 
-def what_if(stream: Stream, state: State, evidence: Evidence, published: Published) -> Threshold:
-    """What the served window gives under the stream's altered budget or confidence."""
-    served, used = published.record, evidence.window.without_groups(published.set_aside)
-    aside = len(evidence.window) - len(used)
-    basis = Basis(used, worth(used, stream.policy.budget), published.set_aside, aside)
+def what_if(
+    stream: Stream, state: State, evidence: Evidence, published: Published, used: Window
+) -> Threshold:
+    """What the scores `used` for the served threshold give under another budget or confidence."""
+    served, size = published.record, worth(used, stream.policy.budget)
+    aside = served.set_aside.scores if served.set_aside else 0
+    basis = Basis(used, size, published.set_aside, aside, published.hours)
     choice = choose(stream.policy, state, evidence, basis, served.computed_at)
     if choice.certificate.risk is None and choice.reason not in HOLDS.values():
         choice = Choice(basis, choice.certificate, "warming_up", None, None)

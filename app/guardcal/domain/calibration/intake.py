@@ -10,14 +10,15 @@ from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.calibration import fallbacks, muting, watching
-from guardcal.domain.calibration.certification import Basis, basis_of, certify
+from guardcal.domain.calibration import fallbacks, hourly, learning, muting, watching
+from guardcal.domain.calibration.certification import backdated, basis_of, certify
 from guardcal.domain.calibration.choice import Choice, choose
 from guardcal.domain.calibration.decisions import Entry, acceptance
 from guardcal.domain.calibration.fallbacks import MAIN, Fallback
 from guardcal.domain.calibration.state import State, Stream
-from guardcal.domain.calibration.window import Evidence, Past, extend, gathered
+from guardcal.domain.calibration.window import Basis, Evidence, Past, extend, gathered
 from guardcal.domain.monitors import censoring, stuck
+from guardcal.domain.monitors.drift import KINDS
 from guardcal.domain.monitors.protocol import Context, Event, Moment, cleared
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import mirror
@@ -31,6 +32,8 @@ MOST_STEPS = 150
 
 _AT_ONCE = 50_000
 """Scores. Each event makes the monitors read the rest of these again."""
+_DRIED_UP, _SUSPICION = 5, 100
+"""In flags that the budget allows: a gap that is suspicious, and how far back it is traced."""
 _SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
 """The thresholds that were certified since these began had already started to move."""
 _TOLD = ("accepted", "replaced", "policy")
@@ -54,7 +57,8 @@ class Intake:
     def take(self, scores: Scores, through: int) -> None:
         """The scores after the cursor, through this seq."""
         while True:
-            part, events = scores[:_AT_ONCE], list[Event]()
+            part = learning.until_next_day(self.state, scores[:_AT_ONCE])
+            events = list[Event]()
             if len(part):
                 sums, count, events = watching.until_event(self.state, part, self._context())
                 self.state, part = replace(self.state, sums=sums), part[:count]
@@ -67,12 +71,12 @@ class Intake:
             elif any(event.kind == stuck.KIND and event.verb == "raised" for event in events):
                 self._leave_out([event for event in events if event.kind == stuck.KIND])
             else:
-                self.note(*events)
+                self.note(*self._without_hold(events))
+            self._become(learning.with_hours(self.state, part, self._past))
             if not len(scores):
                 return
 
     def note(self, *events: Event) -> None:
-        """Apply events, and start afresh the monitors that they give another starting point."""
         if not events:
             return
         before = self._context()
@@ -80,9 +84,7 @@ class Intake:
         if self.state.decisions.outages != self.evidence.bounds.outages:
             self._gather()
         self._extend()
-        after = self._context()
-        moved = {each.name for each in MONITORS if each.since(before) != each.since(after)}
-        self.sum_again(moved.__contains__)
+        self._follow(before)
 
     def choose(self) -> Choice:
         policy = self.state.policy
@@ -101,6 +103,7 @@ class Intake:
 
     def accept(self) -> None:
         if event := acceptance(self.state.decisions, self.here):
+            self._become(learning.widened(self.state, self._past))
             self.note(event)
 
     def settle(self) -> None:
@@ -141,6 +144,9 @@ class Intake:
         for event in (event for event in reversed(undone) if event.kind == "policy"):
             policy = replace(policy, **event.facts["from"])
         self.state = replace(state, policy=policy, cursor=seq, journal=journal, fallbacks=kept)
+        self.state = replace(self.state, rhythm=state.rhythm.through(seq))
+        if seq < state.rhythm.learnt_through:
+            self.state = learning.relearnt(self.state, self._past)
         self._gather()
         self._serve_again(self._choice(basis_of(self.evidence.window, policy)))
         self.sum_again(lambda name: True)
@@ -159,12 +165,54 @@ class Intake:
         self.now, self._served = now, served
         self._extend()
 
+    def before_any_censoring(self, seq: int) -> int:
+        """This seq or, if flags had dried up by then, one from before they did.
+
+        The count toward that alarm depends on each threshold served, so it cannot be summed again.
+        """
+        latest = self._past.last_live(
+            0, seq, min(round(_SUSPICION / self.state.policy.budget), watching.MEMORY)
+        )
+        flagged = latest.seq[latest.flagged == 1]
+        since = len(latest) - int(np.searchsorted(latest.seq, flagged[-1] if len(flagged) else 0))
+        dried_up = since * self.state.policy.budget > _DRIED_UP and (latest.flagged == 0).any()
+        return (
+            int([*latest.seq[:1], *flagged][-censoring.MENDED_AFTER :][0]) - 1 if dried_up else seq
+        )
+
     @property
     def here(self) -> Moment:
         return Moment(self.state.cursor, self.now)
 
     def _choice(self, basis: Basis) -> Choice:
-        return choose(self.state.policy, self.state, self.evidence, basis, self.now)
+        state, now = self.state, self.now
+        hour = hourly.this_hour(state, self.evidence, self._past, now)
+        self.evidence = evidence = replace(self.evidence, hour=hour)
+        choice = choose(state.policy, state, evidence, basis, now)
+        return hourly.for_this_hour(choice, state.policy, state, evidence, now)
+
+    def relearn(self) -> None:
+        self._become(learning.relearnt(self.state, self._past))
+
+    def _become(self, state: State) -> None:
+        """Take on a state with another usual range."""
+        if state is not self.state:
+            before, self.state = self._context(), state
+            self._follow(before)
+
+    def _follow(self, before: Context) -> None:
+        """Start afresh the monitors whose starting point has moved."""
+        after = self._context()
+        moved = {each.name for each in MONITORS if each.since(before) != each.since(after)}
+        self.sum_again(moved.__contains__)
+
+    def _without_hold(self, events: list[Event]) -> list[Event]:
+        """After a move within the usual range, the window keeps enough scores to certify."""
+        state, live = self.state, self.evidence.live
+        unusual = state.decisions.unusual_after(state.cursor) < state.cursor
+        if unusual or not state.rhythm.usual() or any(e.kind in KINDS.values() for e in events):
+            return events
+        return [backdated(e, live, state.policy) if e.kind == "change" else e for e in events]
 
     def _leave_out(self, events: list[Event]) -> None:
         """Apply events that hide scores which have been taken in already."""
@@ -230,6 +278,7 @@ class Intake:
             *self._served,
             self.evidence.window.without_groups(decisions.muted),
             self.evidence.recent,
+            self.state.rhythm,
         )
 
 

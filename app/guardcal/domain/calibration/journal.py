@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 from guardcal.domain.calibration.decisions import Decisions, Entry, apply
 from guardcal.domain.monitors.protocol import Event
 
-MAX_ENTRIES = 100
+MAX_ENTRIES = 60
 """An incident takes about ten. Older ones stand for good, which keeps the document small."""
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from guardcal.domain.calibration.certification import Basis
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import breach
 from guardcal.domain.monitors.drift import KINDS
 from guardcal.domain.monitors.protocol import Event, Moment

@@ -15,6 +15,7 @@ from guardcal.stats.rates import Rate
 Status = Literal["warming_up", "certified", "held", "pinned"]
 Limit = Literal["min_recall", "loosest_threshold", "strictest_threshold"]
 Reason = Literal["drift", "censored_feed", "constant_scores", "too_few_scores", Limit]
+BasisName = Literal["window", "time_of_day"]
 Caveat = Literal[
     "constant_scores",
     "tied_at_threshold",
@@ -53,6 +54,7 @@ class SetAside:
 class Threshold:
     """The cutoff to use now, with a strict comparison, and the promise that it carries.
 
+    `basis` says which scores `n`, `allowed` and the promise are about.
     `ready_at` is roughly when a window that is short of scores will have enough.
     `status`, `reason`, `warnings` and `alerts` may gain values in later releases.
     """
@@ -81,6 +83,7 @@ class Threshold:
     computed_at: datetime
     set_aside: SetAside | None = None
     ready_at: datetime | None = None
+    basis: BasisName = "window"
 
 
 def inclusive(threshold: float, flag: Flag) -> float | None:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from guardcal.domain.alerts import Finding
-from guardcal.domain.calibration.decisions import Decisions, Span
+from guardcal.domain.calibration.decisions import Decisions
 from guardcal.domain.calibration.fallbacks import Fallbacks
 from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.record import Threshold
@@ -14,6 +14,8 @@ from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.calibration.window import Bounds, bounds_of
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Pin, Policy, mirror
+from guardcal.domain.rhythm.hours import Span
+from guardcal.domain.rhythm.memory import Rhythm
 
 AllSums = Mapping[str, Any]
 """Each monitor's sums, by its name."""
@@ -67,6 +69,8 @@ class Published:
     """The scores up to here settled where the baseline ends."""
     set_aside: tuple[int, ...] = ()
     """The groups whose scores were in that window, but were not used."""
+    hours: tuple[Span, ...] = ()
+    """The earlier days' hours whose scores were used in place of that window."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class State:
     journal: Journal = field(default_factory=Journal)
     fallbacks: Fallbacks = ()
     lingering: Lingering = Lingering()
+    rhythm: Rhythm = field(default_factory=Rhythm)
     sums: AllSums = field(default_factory=dict)
     """The only part that can be recomputed. The step does so for any monitor that is missing."""
     published: Published | None = None
@@ -106,6 +111,7 @@ class State:
         if (published := self.published) is None:
             return []
         spans = [(published.baseline[0], published.baseline_read_through), published.span]
+        spans += published.hours
         # Removing a flood brings back the window that it replaced, and finds the rest again.
         if self.decisions.shifts:
             spans += [entry.window for entry in self.journal.entries if entry.window]

@@ -8,6 +8,7 @@ from guardcal.domain.calibration import findings
 from guardcal.domain.calibration.amending import amend, mended_breach
 from guardcal.domain.calibration.describing import describe
 from guardcal.domain.calibration.findings import Situation
+from guardcal.domain.calibration.hourly import next_hour
 from guardcal.domain.calibration.intake import Intake
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published, Requests, State, Stream
@@ -66,7 +67,7 @@ def _routine_until(at: Situation) -> datetime | None:
     if not published or record.status not in ("certified", "pinned"):
         return None
     served = published.record
-    if (served.status, served.alerts) != (record.status, record.alerts):
+    if (served.status, served.alerts, served.basis) != (record.status, record.alerts, record.basis):
         return None
     if published.bounds.after != at.evidence.bounds.after:
         return None
@@ -86,6 +87,7 @@ def _published(at: Situation) -> Published:
         baseline=(state.decisions.baseline_after + 1, drift.baseline_end),
         baseline_read_through=max(drift.baseline.read_through, drift.baseline_end),
         set_aside=at.choice.basis.groups_aside,
+        hours=at.choice.basis.hours,
     )
 
 
@@ -95,7 +97,7 @@ def _versioned(record: Threshold, earlier: Published | None, same_policy: bool) 
     served = earlier.record
     same = same_policy and all(
         getattr(record, field) == getattr(served, field)
-        for field in ("threshold", "status", "reason")
+        for field in ("threshold", "status", "reason", "basis")
     )
     if same and replace(record, version=served.version, computed_at=served.computed_at) == served:
         return served
@@ -107,6 +109,7 @@ def _versioned(record: Threshold, earlier: Published | None, same_policy: bool) 
 def _next_due(at: Situation, now: datetime, publish_at: datetime | None) -> datetime | None:
     stream, window = at.stream, at.evidence.window
     ahead = [*findings.deadlines(at), stream.pin.expires_at if stream.pin else None]
+    ahead.append(next_hour(at.state, at.choice, now))
     if stream.policy.max_age_seconds is not None and len(window):
         lifetime = timedelta(seconds=stream.policy.max_age_seconds, microseconds=1)
         ahead.append(from_micros(window.time.min()) + lifetime)

@@ -8,9 +8,11 @@ import numpy as np
 
 from guardcal.domain.calibration.decisions import Decisions, Gap
 from guardcal.domain.policy import Policy
+from guardcal.domain.rhythm.hours import Span
 from guardcal.domain.scores import Flags, Scores, Window
 from guardcal.domain.times import to_micros
-from guardcal.stats.arrays import Bools, Floats
+from guardcal.stats.arrays import Bools, Floats, Ints
+from guardcal.stats.drift.shares import Profile
 
 RECENT_SIZE = 2_000
 """How many of the newest scores stand for the current traffic."""
@@ -42,6 +44,30 @@ def bounds_of(policy: Policy, decisions: Decisions, through: int, now: datetime)
     )
 
 
+@dataclass(frozen=True)
+class Basis:
+    """The scores that thresholds are certified on: a window, less any groups set aside."""
+
+    window: Window
+    effective_n: int
+    """At the policy's own budget."""
+    groups_aside: tuple[int, ...] = ()
+    scores_aside: int = 0
+    hours: tuple[Span, ...] = ()
+    """Set if they are this clock hour's from earlier days, and not the rolling window."""
+
+
+@dataclass(frozen=True)
+class ThisHour:
+    """What earlier days say of the present clock hour."""
+
+    key: object
+    """What it depends on."""
+    basis: Basis | None
+    profiles: dict[int, Profile]
+    """Of this hour and the one before, by their numbers."""
+
+
 class Past(Protocol):
     """A stream's stored scores. Each method gives those after one seq, through another."""
 
@@ -50,6 +76,9 @@ class Past(Protocol):
     def first_live(self, after: int, through: int, limit: int) -> Scores: ...
 
     def last_live(self, after: int, through: int, limit: int) -> Scores: ...
+
+    def among(self, seqs: Ints) -> Scores:
+        """Those that have one of these seqs, which are in order."""
 
     def evidence(self, bounds: Bounds, max_attacks: int) -> Scores:
         """All that `extend` needs to start afresh, and perhaps more."""
@@ -67,6 +96,7 @@ class Evidence:
     """The last RECENT_SIZE live scores outside outages, restarts or not, in order of seq."""
     flags: Flags = field(default_factory=lambda: np.empty(0, np.int8))
     """The stamps of the last `size` live scores, whatever else is known of them."""
+    hour: ThisHour | None = None
 
     @property
     def window(self) -> Window:
@@ -76,7 +106,8 @@ class Evidence:
     @property
     def nbytes(self) -> int:
         parts = (self.live, self.late, self.attacks, self.recent, self.flags)
-        return sum(part.nbytes for part in parts)
+        hour = self.hour.basis.window.nbytes if self.hour and self.hour.basis else 0
+        return hour + sum(part.nbytes for part in parts)
 
 
 def gathered(scores: Scores, bounds: Bounds, max_attacks: int) -> Evidence:
@@ -96,6 +127,7 @@ def extend(evidence: Evidence, scores: Scores, bounds: Bounds, max_attacks: int)
         attacks=_last(evidence.attacks, scores.risk[scores.attack], max_attacks),
         recent=evidence.recent.newest(RECENT_SIZE - len(newest)).then(newest),
         flags=_last(evidence.flags, scores.live().flagged, bounds.size),
+        hour=evidence.hour,
     )
 
 

@@ -91,6 +91,11 @@ def _until_turn(
     return Breach(), blocks, cleared(KIND, found) if firing else raised
 
 
+def suspected(breach: Breach) -> bool:
+    """Whether an alarm is more than half way to being raised."""
+    return max(breach.sums) > LIMIT / 2
+
+
 def _added(tally: Tally, hits: Floats) -> Tally:
     return Tally(tally.count + int(hits.sum()), tally.total + len(hits) * BLOCK, tally.began)
 

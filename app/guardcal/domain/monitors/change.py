@@ -30,7 +30,7 @@ def latest_change(context: Context) -> Restart | None:
     """The last restart that the scores themselves caused, since the baseline began."""
     for restart in reversed(context.restarts):
         if restart.cause in ("drift", "censored_feed"):
-            return restart if restart.start.seq > context.baseline_after else None
+            return restart if restart.found.seq > context.baseline_after else None
     return None
 
 
@@ -52,8 +52,15 @@ def advance(change: Change, scores: Scores, context: Context) -> tuple[Change, l
 
 def _since(context: Context) -> int:
     """Until the first restart, the baseline is the same reference, and one monitor will do."""
-    restart = latest_change(context)
-    return restart.start.seq if restart else _NEVER
+    if restart := latest_change(context):
+        return restart.found.seq
+    # Within a range the baseline's monitor is silent, and the window must still follow.
+    usual = context.rhythm.usual()
+    return (
+        max(context.rhythm.learnt_through, context.baseline_after)
+        if usual and (usual.varies or context.rhythm.widenings)
+        else _NEVER
+    )
 
 
 CHANGE = Monitor("change", Change(), advance, _since)

@@ -29,6 +29,7 @@ _SUSPECT = cusum.LIMIT / 4
 LOOKBACK = 120
 """How many scores before an alarm are searched for the first one of an abrupt change."""
 
+Rulers = dict[Move, Ruler]
 Onset = tuple[int, int, int]
 """A score: how many the monitor had seen with it, its seq and its time."""
 
@@ -116,25 +117,39 @@ def summarise(risk: Floats) -> Quantiles:
     return Quantiles(quantile_interval(risk, 0.5), quantile_interval(risk, 0.99))
 
 
-def read(cusums: Cusums, run: Run, as_sent: Floats) -> Weighing | None:
-    """Weigh whole blocks, at most `cusums.room` scores. None while there is no ruler yet."""
+def read(
+    cusums: Cusums, run: Run, as_sent: Floats, rulers: Rulers | None = None
+) -> Weighing | None:
+    """Weigh whole blocks, at most `cusums.room` scores. None while there is no ruler yet.
+
+    `rulers` gives each move a reference of its own, in place of the baseline.
+    """
     ruler = cusums.ruler
     if ruler is None:
         return None
-    totals, sent = (cusum.block_sums(ruler.measure(risk)) for risk in (run.risk, as_sent))
+    sent = cusum.block_sums(ruler.measure(as_sent))
     centre = trace_ranks(cusums.centre, sent[CENTRE])
     tail = trace_hits(cusums.tail, sent[NEAR_TAIL], NEAR_TAIL_SHARE)
     overlap, overlap_effect = _overlap(cusums, run)
     centre_effect = np.maximum(centre.effect, overlap_effect)
     # Rare exceedances cluster less than ranks do, and are too few to measure it by group.
     tail_effect = np.maximum(tail.effect, 0.6 + 0.4 * overlap_effect)
-    centre_size = ruler.n / np.maximum(centre_effect, cusums.baseline_effects[0])
-    tail_size = ruler.n / np.maximum(tail_effect, cusums.baseline_effects[1])
-    evidence = (
-        centre_evidence(totals, centre_size, centre_effect),
-        tail_evidence(totals, ruler, tail_size, tail_effect),
-    )
-    path = cusum.accumulate(cusums.sums, np.concatenate(evidence))
+
+    def against(reference: Ruler) -> Floats:
+        totals = cusum.block_sums(reference.measure(run.risk))
+        centre_size = reference.n / np.maximum(centre_effect, cusums.baseline_effects[0])
+        tail_size = reference.n / np.maximum(tail_effect, cusums.baseline_effects[1])
+        for_centre = centre_evidence(totals, centre_size, centre_effect)
+        return np.concatenate(
+            (for_centre, tail_evidence(totals, reference, tail_size, tail_effect))
+        )
+
+    if rulers:
+        each = {reference: against(reference) for reference in set(rulers.values())}
+        evidence = np.concatenate([each[rulers[move]][rows] for move, rows in ROWS.items()])
+    else:
+        evidence = against(ruler)
+    path = cusum.accumulate(cusums.sums, evidence)
     return Weighing(path, centre, tail, overlap, (centre_effect, tail_effect))
 
 
@@ -207,14 +222,14 @@ def surge(cusums: Cusums) -> Move | None:
     return None
 
 
-def onset(cusums: Cusums, move: Move, latest: Run) -> Onset:
+def onset(cusums: Cusums, move: Move, latest: Run, rulers: Rulers | None = None) -> Onset:
     """The last score before the change that has just raised an alarm, at the end of `latest`."""
     assert cusums.ruler
     rows = range(ALTERNATIVES)[ROWS[move]]
     gradual = cusums.onsets[max(rows, key=cusums.sums.__getitem__)]
 
     latest = latest[-min(LOOKBACK, cusums.seen - STAGES[0] + 1) :]
-    steps = abrupt_evidence(cusums.ruler.measure(latest.risk), move)
+    steps = abrupt_evidence((rulers[move] if rulers else cusums.ruler).measure(latest.risk), move)
     support = steps[::-1].cumsum()[::-1]  # for a change that starts with each score
     if support.max() < cusum.LIMIT:
         return gradual

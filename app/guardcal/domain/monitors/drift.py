@@ -1,4 +1,4 @@
-"""Whether the benign median or p99 has moved from the baseline's."""
+"""Whether the benign median or p99 has moved from the baseline's, or out of the usual range."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -59,9 +59,9 @@ def shifts(events: Mapping[str, Event]) -> dict[Move, Event]:
 
 def advance(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[Event]]:
     restart = latest_change(context)
-    if restart is None or restart.start.seq == drift.restart:
+    if restart is None or restart.found.seq == drift.restart:
         return _watch(drift, scores, context)
-    before, after = scores.split(restart.start.seq)
+    before, after = scores.split(restart.found.seq)
     drift, events = _watch(drift, before, context)
     if not len(after):
         return drift, events
@@ -71,7 +71,7 @@ def advance(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list
 
 def _restarted(drift: Drift, restart: Restart, context: Context) -> Drift:
     baseline = drift.baseline
-    drift = replace(drift, restart=restart.start.seq, seen_at_restart=baseline.seen)
+    drift = replace(drift, restart=restart.found.seq, seen_at_restart=baseline.seen)
     if restart.cause == "drift":
         return replace(drift, surge=cusums.surge(baseline))
     # The evidence that has raised no alarm yet came from a feed that was being censored.
@@ -94,7 +94,9 @@ def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[
         if baseline.summary is None and any(baseline.end >= at for at in alarmed):
             baseline = cusums.freeze(baseline, baseline.onsets[int(np.argmax(baseline.sums))])
         ahead, as_sent = blocks.peek(baseline.room)
-        weighing, whole = cusums.read(baseline, ahead, as_sent), len(ahead.risk) // BLOCK
+        usual = context.rhythm.usual(baseline.ruler)
+        rulers = usual.rulers if usual else None
+        weighing, whole = cusums.read(baseline, ahead, as_sent, rulers), len(ahead.risk) // BLOCK
         if weighing is None or (events and baseline.summary):
             baseline = cusums.advance(baseline, blocks.take(whole), weighing)
             continue
@@ -108,7 +110,7 @@ def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[
         baseline = cusums.advance(baseline, blocks.take(count), weighing)
         here = blocks.here
         for move in (move for move, at in alarms.items() if at == count):
-            onset = cusums.onset(baseline, move, blocks.taken)
+            onset = cusums.onset(baseline, move, blocks.taken, rulers)
             baseline = cusums.freeze(baseline, onset)
             if move in news:
                 events += _raised(move, moment_of(onset), here, context)
@@ -118,7 +120,7 @@ def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[
         if subsides == count and (flood := latest_change(context)) and flood.move:
             # A brief flood is over. Its last scores must leave the window that it restarted.
             back: Direction = "down" if flood.move[1] == "up" else "up"
-            events.append(change_event((flood.move[0], back), flood.start, here))
+            events.append(change_event((flood.move[0], back), flood.found, here))
     return replace(drift, baseline=baseline, leftover=blocks.leftover()), events
 
 
@@ -136,7 +138,7 @@ def _raised(move: Move, began: Moment, found: Moment, context: Context) -> list[
     """The alert, and a restart unless the window has followed this change already."""
     events = [Event(KINDS[move[0]], "raised", found, began, {"direction": move[1]})]
     followed = latest_change(context)
-    news = followed is None or (not shifts(context.open) and began.seq >= followed.start.seq)
+    news = followed is None or (not shifts(context.open) and began.seq >= followed.found.seq)
     if news and move != LIKE_CENSORING:
         events.append(change_event(move, began, found))
     return events

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
 from guardcal.domain.alerts import Facts, Severity
+from guardcal.domain.rhythm.memory import Rhythm
 from guardcal.domain.scores import Scores, Window
 from guardcal.domain.times import from_micros
 from guardcal.stats.drift.evidence import Move
@@ -59,6 +60,12 @@ class Restart:
     start: Moment
     move: Move | None = None
     """For drift: which quantile moved, and which way in terms of risk."""
+    alarm: Moment | None = None
+    """Set if the window keeps some scores from before the alarm, so that no hold is needed."""
+
+    @property
+    def found(self) -> Moment:
+        return self.alarm or self.start
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,7 @@ class Context:
     window: Window = field(default_factory=Window)
     recent: Window = field(default_factory=Window)
     """The latest benign scores, restarts or not."""
+    rhythm: Rhythm = field(default_factory=Rhythm)
 
 
 @dataclass(frozen=True)

@@ -75,10 +75,10 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
     found = serving(service, name)
     stream, bounds = found.snapshot.stream, found.published.bounds
     with service.database.read() as connection:
-        scores = found.scores(connection)
+        scores, used = found.scores(connection), found.sample(connection).window
     evidence = gathered(scores, bounds, stream.tuning.max_attacks)
     altered = replace(stream, policy=replace(stream.policy, **changes))
-    return what_if(altered, found.state, evidence, found.published)
+    return what_if(altered, found.state, evidence, found.published, used)
 
 
 def history(

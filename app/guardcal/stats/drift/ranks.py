@@ -32,6 +32,21 @@ class Ruler:
         measured: Floats = table.take(ranges, axis=1)
         return measured
 
+    def place_of(self, row: int) -> tuple[float, float]:
+        """A key that orders rulers by the cuts behind one row of `measure`, ties included."""
+        tail = len(_OCTILES) + row - NEAR_TAIL
+        cuts = slice(0, len(_OCTILES)) if row == CENTRE else slice(tail, tail + 1)
+        return sum(cut / len(_OCTILES) for cut in self.cuts[cuts]), -sum(self.ties[cuts])
+
+    @property
+    def median(self) -> float:
+        return self.cuts[len(_OCTILES) // 2]
+
+    def cut_within(self, share: float) -> float:
+        """The lowest tail cut that no more than this share passes, or else the highest."""
+        tails = zip(_TAILS, self.cuts[len(_OCTILES) :], strict=True)
+        return next((cut for passing, cut in tails if passing <= share), self.cuts[-1])
+
     @property
     def tail_rates(self) -> list[float]:
         """The share of scores like the baseline's that is expected past each tail cut."""

@@ -1,6 +1,7 @@
 """Reading scores into arrays for calibration."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
-from sqlalchemy.dialects.postgresql import BIT
+from sqlalchemy.dialects.postgresql import ARRAY, BIT
 
 from guardcal.domain.calibration.window import RECENT_SIZE, Bounds
 from guardcal.domain.policy import Flag, mirror
@@ -43,6 +44,11 @@ _NEWEST = _SOME.where(_c.observed_at >= sa.bindparam("earliest")).order_by(
 _FIRST_LIVE = _SOME.where(_IS_LIVE).order_by(_c.seq)
 _LAST_LIVE = _SOME.where(_IS_LIVE).order_by(_c.seq.desc())
 _LAST_ATTACKS = _SOME.where(IS_ATTACK).order_by(_c.seq.desc())
+_SEQS = sa.bindparam("seqs", type_=sa.Text)
+_AMONG_SQLITE = _RANGE.where(_c.seq.in_(sa.select(sa.func.json_each(_SEQS).table_valued("value"))))
+_AMONG_POSTGRES = _RANGE.where(
+    _c.seq == sa.any_(sa.cast(sa.func.translate(_SEQS, "[]", "{}"), ARRAY(sa.BigInteger)))
+)
 _NEWEST_LIVE = _NEWEST.where(_IS_LIVE)
 _NEWEST_LATE = _NEWEST.where(_IS_LATE, IS_BENIGN)
 
@@ -61,6 +67,11 @@ class ScoreReader:
 
     def last_live(self, after: int, through: int, limit: int) -> Scores:
         return self._scores(self._from_end(_LAST_LIVE, after, through, limit))
+
+    def among(self, seqs: Ints) -> Scores:
+        query = _AMONG_SQLITE if is_sqlite(self._connection) else _AMONG_POSTGRES
+        after, through = (int(seqs[0]) - 1, int(seqs[-1])) if len(seqs) else (0, 0)
+        return self._scores(self._columns(query, after, through, seqs=json.dumps(seqs.tolist())))
 
     def evidence(self, bounds: Bounds, max_attacks: int, lowest_seq: int = 0) -> Scores:
         """All that `window.extend` needs to start afresh.
