@@ -1,5 +1,6 @@
 """One request's scores, and the order in which they join a stream."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,9 @@ from guardcal.stats.arrays import Bools, Floats, Ints
 
 NO_TIME = np.iinfo(np.int64).min
 LATE_AFTER_MICROS = 3_600_000_000
+
+FLAGGED_NOTHING = math.inf
+"""Stands for an `applied_threshold` of null, whichever side the stream flags."""
 
 
 class Details(NamedTuple):
@@ -38,6 +42,8 @@ class Batch:
     digest: bytes
     """A hash of the request's content."""
     idempotency_key: str | None = None
+    applied: float | None = None
+    """What the guardrail compared these scores with, or FLAGGED_NOTHING. None if it did not say."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ class Rows:
     late: Bools
     flagged: Flags
     details: Sequence[Details] | None
+    applied: float | None = None
 
 
 def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, Rows]:
@@ -104,6 +111,7 @@ def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, R
         late=late,
         flagged=_stamp(score, head),
         details=batch.details and [batch.details[i] for i in chosen.tolist()],
+        applied=batch.applied,
     )
     live = time[~(attack | late)]
     moved = Head(

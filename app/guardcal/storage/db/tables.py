@@ -113,6 +113,8 @@ scores = sa.Table(
     sa.Column("id", Name),
     sa.Column("group", sa.Text),
     sa.Column("tags", sa.JSON(none_as_null=True)),
+    # Null: the post had no `applied_threshold`. Infinity: it was null, so nothing was flagged.
+    sa.Column("applied", sa.Double),
     _partial("ix_scores_id", "stream_id", "id", where="id IS NOT NULL", unique=True),
     _partial("ix_scores_attack", "stream_id", "seq", where="label = 'attack'"),
     _partial("ix_scores_late", "stream_id", "seq", where="late"),
@@ -142,6 +144,50 @@ history = sa.Table(
     _required("seq", sa.BigInteger),
     _required("record", sa.Text),
     sa.Index(None, "stream_id", "computed_at", "version"),
+)
+
+# A row for each hour of `observed_at` in which a stream has benign scores. See `Totals`.
+hourly_totals = sa.Table(
+    "hourly_totals",
+    metadata,
+    _key("stream_id", sa.BigInteger),
+    _key("hour", Instant),
+    _required("first_seq", sa.BigInteger),
+    _required("last_seq", sa.BigInteger),
+    _required("scores", sa.BigInteger),
+    _required("measured", sa.BigInteger),
+    _required("flagged", sa.BigInteger),
+    _required("reported", sa.BigInteger),
+    _required("reported_above", sa.BigInteger),
+    _required("reported_below", sa.BigInteger),
+    _required("histogram", sa.LargeBinary),
+)
+
+# The versions in `history` that changed the status or the promise. Time in each status follows
+# from these, so an idle stream needs no row for each hour.
+status_changes = sa.Table(
+    "status_changes",
+    metadata,
+    _key("stream_id", sa.BigInteger),
+    _key("version", sa.BigInteger),
+    _required("at", Instant),
+    _required("status", sa.Text),
+    sa.Column("reason", sa.Text),
+    _required("flag", sa.Text),
+    _required("budget", sa.Double),
+    _required("confidence", sa.Double),
+)
+
+# How far those two tables have got. It has no foreign key because removal locks this row before
+# the stream's, and a cascade would take them in the other order.
+totals_cursors = sa.Table(
+    "totals_cursors",
+    metadata,
+    _key("stream_id", sa.BigInteger),
+    _required("revision", sa.BigInteger),
+    _required("seq", sa.BigInteger),
+    _required("version", sa.BigInteger),
+    sa.Column("counted_at", Instant),
 )
 
 deleted_streams = sa.Table("deleted_streams", metadata, _key("stream_id", sa.BigInteger))

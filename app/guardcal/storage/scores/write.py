@@ -22,7 +22,7 @@ ReceiptKey = tuple[int, str]
 Receipts = dict[ReceiptKey, tuple[bytes, Receipt]]
 
 _COLUMNS = (
-    "stream_id, seq, sent_seq, score, observed_at, received_at, label, late, flagged, "
+    "stream_id, seq, sent_seq, score, observed_at, received_at, label, late, flagged, applied, "
     'id, "group", tags'
 )
 _RECEIPTS = sa.select(receipts).where(
@@ -71,7 +71,7 @@ def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> se
 def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
     driver: Any = connection.connection.driver_connection
     if is_sqlite(connection):
-        insert = f"INSERT INTO scores ({_COLUMNS}) VALUES ({', '.join('?' * 12)})"
+        insert = f"INSERT INTO scores ({_COLUMNS}) VALUES ({', '.join('?' * 13)})"
         driver.executemany(insert, (row for rows in batches for row in _tuples(rows)))
         return
     statement = f"COPY scores ({_COLUMNS}) FROM STDIN (FORMAT BINARY)"
@@ -96,6 +96,7 @@ def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:
         np.where(rows.attack, "attack", "benign").tolist(),
         rows.late.tolist(),
         [None if flag == UNMEASURED else flag for flag in rows.flagged.tolist()],
+        repeat(rows.applied),
     )
     return (head + tail for head, tail in zip(fixed, _texts(rows), strict=True))
 
@@ -112,6 +113,7 @@ def _packed(rows: Rows) -> bytes:
         ("?", rows.late),
         # One threshold stamps a whole batch, so all of its flags are null or none is.
         None if rows.flagged[0] == UNMEASURED else ("?", rows.flagged),
+        None if rows.applied is None else (">f8", rows.applied),
     ]
     if rows.details is None:
         return pgcopy.rows(len(rows.seq), [*fixed, None, None, None])

@@ -17,7 +17,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from guardcal.domain.batch import NO_TIME, Batch, Details
+from guardcal.domain.batch import FLAGGED_NOTHING, NO_TIME, Batch, Details
 from guardcal.domain.errors import InvalidInputError, TooLargeError
 from guardcal.domain.names import StreamName, Text
 from guardcal.domain.scores import Label
@@ -67,6 +67,11 @@ class ScoresBody(BaseModel):
 
     scores: list[_Item] = Field(min_length=1, fail_fast=True)
     label: Label = "benign"
+    applied_threshold: float | None = Field(
+        default_factory=lambda: None,  # The schema shows no default: null differs from absent.
+        description="What the guardrail really compared these scores with; null if it flagged "
+        "nothing. Leave it out if that is not known.",
+    )
 
 
 def parse_batch(
@@ -96,7 +101,14 @@ def parse_batch(
                     attack[position] = label == "attack"
     # Adding zero turns -0.0 into 0.0, as SQLite would.
     score = np.array(values, np.float64) + 0.0
-    return Batch(stream, score, observed, attack, details, hashlib.sha256(body).digest(), key)
+    digest = hashlib.sha256(body).digest()
+    return Batch(stream, score, observed, attack, details, digest, key, _applied(posted))
+
+
+def _applied(posted: ScoresBody) -> float | None:
+    if posted.applied_threshold is not None:
+        return posted.applied_threshold + 0.0
+    return FLAGGED_NOTHING if "applied_threshold" in posted.model_fields_set else None
 
 
 def _validated(body: bytes) -> ScoresBody:
