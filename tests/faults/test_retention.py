@@ -11,6 +11,7 @@ from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.runtime.settings import Settings
 from guardcal.storage import retention
 from guardcal.workflows import intervene
+from guardcal.workflows.add_up import add_up
 from guardcal.workflows.announce import Audience, announce
 from guardcal.workflows.ingest import ingest
 from guardcal.workflows.prune import prune
@@ -88,6 +89,19 @@ def test_keep_scores_seconds_goes_by_when_each_arrived(stream, seqs):
     assert seqs(stream) == baseline(stream) | through(12_001, 15_000)
 
 
+def test_pruning_first_adds_the_scores_and_statuses_to_the_totals(stream, column):
+    stream.post(traffic(14_000), size=1_000)
+    assert not column("1", "hourly_totals")
+    prune_after(stream, 100)
+    assert len(column("1", "scores")) < 14_000
+    assert len(column("1", "history")) == 1
+    assert column("scores", "hourly_totals") == [14_000]
+    assert column("status", "status_changes ORDER BY version") == ["warming_up", "certified"]
+    prune_after(stream, 401)
+    assert not column("1", "hourly_totals")
+    assert column("status", "status_changes") == ["certified"]
+
+
 def test_nothing_past_the_cursor_goes(stream, seqs):
     stream.post(traffic(12_000), size=1_000)
     store_unseen(stream, traffic(3_000, seed=1))
@@ -133,6 +147,8 @@ def test_keep_history_seconds_spares_what_was_being_served_and_what_is_firing(st
     prune_after(stream, 70)
     assert [len(column("1", table)) for table in ("history", "events", "alerts")] == [6, 5, 2]
     prune_after(stream, 0, keep_history_seconds=5 * DAY)
+    assert [len(column("1", table)) for table in ("events", "alerts")] == [5, 2]
+    prune_after(stream, 0, keep_history_seconds=5 * DAY, keep_totals_seconds=DAY)
     assert sorted(column("version", "history")) == [served.version, latest.version]
     assert len(column("1", "events")) == 1
     assert column("resolved_at", "alerts") == [None]
@@ -167,6 +183,8 @@ def delete(stream):
 def test_a_deleted_streams_rows_go_and_its_successors_stay(database, stream, column):
     stream.post(traffic(1_200))
     store_unseen(stream, traffic(1), key="k")
+    list(add_up(database, stream.id, stream.now))
+    assert column("stream_id", "hourly_totals") == [stream.id]
     delete(stream)
     successor = Clocked(database, "a")
     successor.post(traffic(10))
@@ -174,6 +192,8 @@ def test_a_deleted_streams_rows_go_and_its_successors_stay(database, stream, col
     assert column("stream_id", "scores") == [successor.id] * 10
     assert set(column("stream_id", "history")) == {successor.id}
     assert not column("1", "receipts") + column("1", "deleted_streams")
+    for table in ("hourly_totals", "status_changes", "totals_cursors"):
+        assert stream.id not in column("stream_id", table)
 
 
 @pytest.mark.parametrize("engine", ["postgres"])

@@ -16,6 +16,7 @@ from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.worker_signal import Bell
 from guardcal.runtime.writer import Writer
 from guardcal.storage.db.database import Database
+from guardcal.workflows.add_up import add_up_due
 from guardcal.workflows.channels.webhook import deliver_next
 from guardcal.workflows.prune import prune
 
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 STOP_SECONDS = 5
+TOTALS_SECONDS = 60
+"""A read brings the hourly totals up to date itself. Their loop only keeps that work small."""
 
 Work = Callable[[], Iterable[None]]
 """One round of a loop. It yields wherever it may be abandoned."""
@@ -53,6 +56,7 @@ class Service:
             self._loop("watch", self._watch, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
             self._loop("recalibrate", self.calibrator.work, POLL_SECONDS),
+            self._loop("totals", lambda: add_up_due(database, clock.now()), TOTALS_SECONDS),
             self._loop("prune", self._prune, settings.prune_seconds),
         ]
         if settings.webhook:

@@ -58,6 +58,7 @@ class Settings(BaseSettings):
 
     keep_scores_seconds: Seconds = 35 * DAY
     keep_history_seconds: Seconds = 90 * DAY
+    keep_totals_seconds: Seconds = 400 * DAY
     keep_idempotency_keys_seconds: Seconds = DAY
     keep_deliveries_seconds: Seconds = 3 * DAY
     keep_attacks: Count = 100_000
@@ -87,6 +88,7 @@ class Settings(BaseSettings):
                 self.keep_history_seconds,
                 self.keep_idempotency_keys_seconds,
                 self.keep_deliveries_seconds,
+                self.keep_totals_seconds,
             )
         )
 

@@ -13,10 +13,13 @@ from guardcal.storage.db.tables import (
     deliveries,
     events,
     history,
+    hourly_totals,
     receipts,
     scores,
+    status_changes,
     stream_state,
     streams,
+    totals_cursors,
 )
 from guardcal.storage.scores.read import IS_ATTACK, IS_BENIGN
 
@@ -41,13 +44,27 @@ def trim_log(connection: Connection, log: Log, before: datetime) -> int:
     return _delete_some(connection, _DATED[log].table, _DATED[log] < before)
 
 
-def trim_history(connection: Connection, stream_id: int, before: datetime) -> int:
+def trim_history(connection: Connection, stream_id: int, before: datetime, counted: int) -> int:
     """Keeps the version that was being served at `before`."""
     own = history.c.stream_id == stream_id
     newest_first = (history.c.computed_at.desc(), history.c.version.desc())
     older = sa.select(history.c.version).where(own, history.c.computed_at < before)
+    # The hourly totals have yet to read the versions after `counted`.
+    older = older.where(history.c.version <= counted)
     served = connection.scalar(older.order_by(*newest_first).limit(1))
     return _delete_some(connection, history, own & (history.c.version < served)) if served else 0
+
+
+def trim_totals(connection: Connection, stream_id: int, before: datetime) -> int:
+    """Delete old hours and changes of status, keeping the status that held at `before`."""
+    hours, changes = hourly_totals.c, status_changes.c
+    own = changes.stream_id == stream_id
+    held = connection.scalar(
+        sa.select(sa.func.max(changes.version)).where(own, changes.at < before)
+    )
+    old = _delete_some(connection, status_changes, own & (changes.version < held)) if held else 0
+    old_hours = (hours.stream_id == stream_id) & (hours.hour < before)
+    return old + _delete_some(connection, hourly_totals, old_hours)
 
 
 def trim_attacks(connection: Connection, stream_id: int, keep: int, cursor: int) -> int:
@@ -87,7 +104,9 @@ def clear_deleted(connection: Connection) -> bool:
     stream_id = connection.scalar(free)
     if stream_id is None:
         return False
-    for table in (scores, history, receipts, deleted_streams):
+    # The cursor goes first, so that no totals can be added once they have been cleared.
+    totals = (totals_cursors, hourly_totals, status_changes)
+    for table in (*totals, scores, history, receipts, deleted_streams):
         if _delete_some(connection, table, table.c.stream_id == stream_id):
             break
     return True

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
+from guardcal.domain.analysis.totals import start_of_hour
 from guardcal.domain.calibration.state import Span, State, Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
-from guardcal.storage import retention, states
+from guardcal.storage import retention, states, totals
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.states import Snapshot
+from guardcal.workflows.add_up import add_up
 
 log = logging.getLogger(__name__)
 
@@ -20,9 +22,14 @@ log = logging.getLogger(__name__)
 class Retention:
     scores: timedelta
     history: timedelta
-    """Also events and resolved alerts."""
     idempotency_keys: timedelta
     deliveries: timedelta
+    totals: timedelta
+
+    @property
+    def logs(self) -> timedelta:
+        """Events and resolved alerts explain both past thresholds and the report."""
+        return max(self.history, self.totals)
 
 
 def prune(database: Database, keep: Retention, tuning: Tuning, now: datetime) -> Iterator[None]:
@@ -30,7 +37,7 @@ def prune(database: Database, keep: Retention, tuning: Tuning, now: datetime) ->
     yield from _drain(database.write, retention.clear_deleted)
     yield from _prune_logs(database, keep, now)
     with database.read() as connection:
-        created_before = now - min(keep.scores, keep.history)
+        created_before = now - min(keep.scores, keep.history, keep.totals)
         stream_ids = retention.candidates(connection, created_before, tuning.max_attacks)
     for stream_id in stream_ids:
         try:
@@ -45,8 +52,8 @@ def prune(database: Database, keep: Retention, tuning: Tuning, now: datetime) ->
 def _prune_logs(database: Database, keep: Retention, now: datetime) -> Iterator[None]:
     ages: dict[retention.Log, timedelta] = {
         "receipts": keep.idempotency_keys,
-        "events": keep.history,
-        "alerts": keep.history,
+        "events": keep.logs,
+        "alerts": keep.logs,
     }
     for name, age in ages.items():
         yield from _drain(database.write, partial(retention.trim_log, log=name, before=now - age))
@@ -62,8 +69,20 @@ def _give_up(connection: Connection, before: datetime) -> int:
 def _prune_stream(
     database: Database, stream_id: int, keep: Retention, tuning: Tuning, now: datetime
 ) -> Iterator[None]:
-    before = now - keep.history
-    yield from _drain(database.write, lambda c: retention.trim_history(c, stream_id, before))
+    # Nothing goes until it is in the hourly totals.
+    yield from add_up(database, stream_id, now)
+    with database.read() as connection:
+        counted = totals.progress(connection, stream_id)
+
+    def trim_past(connection: Connection) -> int:
+        versions = retention.trim_history(
+            connection, stream_id, now - keep.history, counted.version
+        )
+        return versions + retention.trim_totals(
+            connection, stream_id, start_of_hour(now - keep.totals)
+        )
+
+    yield from _drain(database.write, trim_past)
     with database.read() as connection:
         seen = states.load(connection, stream_id, tuning)
     if seen.state is None or seen.amendment_pending:
@@ -72,7 +91,8 @@ def _prune_stream(
     yield from _drain(
         write, lambda c: retention.trim_attacks(c, stream_id, tuning.max_attacks, seen.cursor)
     )
-    for first, last in _unneeded(seen.state):
+    for first, unneeded_through in _unneeded(seen.state):
+        last = min(unneeded_through, counted.seq)
         while first <= last:
             with write() as connection:
                 end = retention.trim_scores(connection, stream_id, first, last, now - keep.scores)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from guardcal.domain.access import Caller, Selection
-from guardcal.storage import events, states, streams
+from guardcal.storage import events, states, streams, totals
 from guardcal.storage.db.database import Database
-from guardcal.storage.scores import rows
+from guardcal.storage.scores import rows, sums
 from guardcal.storage.scores.rows import Criteria
 
 
@@ -32,6 +32,10 @@ def remove(
     detail = {"by": by, "since": criteria.since, "until": criteria.until}
     with database.write() as connection:
         names = {id: n for id, n in streams.names(connection, selection).items() if id in matches}
+        for id in names:
+            _, first, last = matches[id]
+            counted = min(last, totals.lock(connection, id))
+            totals.subtract(connection, id, sums.by_hour(connection, id, first, counted, criteria))
         removed = {id: rows.delete(connection, id, criteria, *matches[id][1:]) for id in names}
         # A removed score must not go on making others late. Ingest waits only from here.
         for head in streams.lock(connection, names.values()).values() if names else ():

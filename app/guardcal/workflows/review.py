@@ -9,9 +9,9 @@ from guardcal.domain.access import Caller
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.scores import Label
-from guardcal.storage import events, states, streams
+from guardcal.storage import events, states, streams, totals
 from guardcal.storage.db.database import Database
-from guardcal.storage.scores import reviews
+from guardcal.storage.scores import reviews, sums
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,20 @@ def review(
     """A score that was pruned or erased while people worked must not cost them the other labels."""
     with database.write() as connection:
         stream_id = streams.require(connection, name)
+        counted = totals.lock(connection, stream_id)
         stored = reviews.lock(connection, stream_id, list(labels))
         if not stored:
             raise InvalidInputError(
                 f"reviews: {name} has no score with any of these ids. "
                 "Check the source and the detector."
             )
+        changed = [seq for id, (seq, label) in stored.items() if labels[id] != label]
+        in_totals = [seq for seq in changed if seq <= counted]
+        totals.subtract(connection, stream_id, sums.of_seqs(connection, stream_id, in_totals))
         for label in get_args(Label):
             seqs = [seq for id, (seq, _) in stored.items() if labels[id] == label]
             reviews.mark(connection, stream_id, seqs, label)
-        changed = [seq for id, (seq, label) in stored.items() if labels[id] != label]
+        totals.add(connection, stream_id, sums.of_seqs(connection, stream_id, in_totals))
         if changed:
             states.note_removal(connection, stream_id, min(changed), now)
         detail = {"reviewed": len(stored), "relabelled": len(changed)}

@@ -59,7 +59,7 @@ def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tupl
     """How many scores match, and their first and last seq."""
     query = sa.select(sa.func.count(), sa.func.min(_c.seq), sa.func.max(_c.seq))
     count, first, last = connection.execute(
-        query.where(*_conditions(connection, stream_id, criteria))
+        query.where(*meeting(connection, stream_id, criteria))
     ).one()
     return count, first or 0, last or 0
 
@@ -67,7 +67,7 @@ def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tupl
 def delete(
     connection: Connection, stream_id: int, criteria: Criteria, first: int, last: int
 ) -> int:
-    conditions = _conditions(connection, stream_id, criteria)
+    conditions = meeting(connection, stream_id, criteria)
     return connection.execute(
         scores.delete().where(*conditions, _c.seq.between(first, last))
     ).rowcount
@@ -83,7 +83,7 @@ def newest_live_time(connection: Connection, stream_id: int) -> datetime | None:
     return newest
 
 
-def _conditions(connection: Connection, stream_id: int, criteria: Criteria) -> list[Condition]:
+def meeting(connection: Connection, stream_id: int, criteria: Criteria) -> list[Condition]:
     conditions = [_c.stream_id == stream_id]
     if criteria.ids is not None:
         conditions += [_c.id.is_not(None), among(connection, _c.id, criteria.ids)]
