@@ -1,3 +1,5 @@
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -63,6 +65,69 @@ def test_a_small_stratum_that_bears_the_flags_is_named_the_worst(stream):
 def test_a_tag_with_too_many_values_is_refused(stream):
     stream.post([{"score": i, "tags": {"user": str(i)}} for i in range(1001)])
     assert "at most 1,000" in refused(stream.request("GET", "/interval", params={"by": "user"}))
+
+
+def post_applied(stream, scores, **applied):
+    stream.call("POST", "/scores", {"scores": scores, **applied}, wait=True)
+
+
+@pytest.mark.parametrize(("flag", "flagged"), [("above", 1 + 2), ("below", 2 + 0)])
+def test_the_reported_rate_goes_by_what_the_guardrail_applied(stream, flag, flagged):
+    stream.set_policy(flag=flag)
+    post_applied(stream, [1, 2, 3])
+    assert counts(stream.get("/interval")["reported_fpr"]) == (0, 0)
+    post_applied(stream, [1, 2, 3, 4], applied_threshold=3)
+    post_applied(stream, [{"score": 1, "group": "g"}, 2], applied_threshold=0)
+    post_applied(stream, [-1e300, 0, 1e300], applied_threshold=None)
+    post_applied(stream, [-9, 9], applied_threshold=0, label="attack")
+    assert counts(stream.get("/interval")["reported_fpr"]) == (flagged, 9)
+    (report,) = stream.server.call("GET", "/v1/report", source=stream.source)["streams"]
+    assert counts(report["reported_fpr"]) == (flagged, 9)
+
+
+@pytest.mark.parametrize("bad", ['"0.5"', "true", "1e999", "NaN", "[1]"])
+def test_an_applied_threshold_must_be_a_finite_number_or_null(stream, bad):
+    body = f'{{"scores": [1], "applied_threshold": {bad}}}'
+    reply = stream.request(
+        "POST", "/scores", content=body, headers={"Content-Type": "application/json"}
+    )
+    assert "applied_threshold" in refused(reply)
+
+
+def test_groups_flagged_counts_each_group_once(stream):
+    stream.post([*range(499), {"score": 999, "group": "before any threshold"}])
+    stream.post([900, 901, 902, 1], group="loud")
+    stream.post([1, 2], group="quiet")
+    stream.post([950])
+    assert counts(stream.get("/interval")["groups_flagged"]) == (1, 2)
+
+
+def test_since_and_until_choose_scores_by_when_they_were_observed(stream):
+    hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=6)
+
+    def at(minutes):
+        return (hour + timedelta(minutes=minutes)).isoformat()
+
+    stream.post(range(500), observed_at=at(-5))
+    for minutes in (10, 30, 90, 130, 150):
+        stream.post(
+            [1000 + minutes, 1, 2], observed_at=at(minutes), group=f"g{minutes}", tags={"t": "x"}
+        )
+    stream.post([5000], observed_at=at(40))  # Late, so it is not measured.
+    found = stream.get("/interval", since=at(30), until=at(150), threshold=1100, by="t")
+    assert (found["n"], found["p99"]["value"]) == (10, 5000)
+    assert counts(found["measured_fpr"]) == counts(found["strata"]["x"]["measured_fpr"]) == (3, 9)
+    assert (counts(found["window_fpr"]), counts(found["groups_flagged"])) == ((2, 10), (3, 3))
+    assert counts(stream.get("/interval", until=at(30))["measured_fpr"]) == (1, 3)
+    assert stream.get("/interval", since=at(151))["n"] == 0
+    backwards = {"since": at(1), "until": at(0)}
+    assert "before until" in refused(stream.request("GET", "/interval", params=backwards))
+
+
+def test_since_and_until_choose_versions_of_history(stream):
+    records = [stream.post(range(start, start + 200)) for start in (0, 200, 400, 600)]
+    times = {"since": records[1]["computed_at"], "until": records[3]["computed_at"]}
+    assert stream.get("/history", **times)["thresholds"] == [records[2], records[1]]
 
 
 def test_a_rate_for_any_counts(server):

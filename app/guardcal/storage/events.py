@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 
 from guardcal.domain.access import Caller, Selection
+from guardcal.domain.names import StreamName
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import selected
 from guardcal.storage.db.tables import events
@@ -25,6 +26,7 @@ EventKind = Literal[
     "key_created",
     "key_revoked",
 ]
+_KEY_KINDS = ("key_created", "key_revoked")
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,27 @@ def listing(
     """Newest first."""
     query = sa.select(events).where(selected(connection, events, selection))
     if not with_keys:
-        query = query.where(events.c.kind.not_in(["key_created", "key_revoked"]))
+        query = query.where(events.c.kind.not_in(_KEY_KINDS))
     if before is not None:
         query = query.where(events.c.id < before)
-    rows = connection.execute(query.order_by(events.c.id.desc()).limit(limit)).mappings()
+    return _read(connection, query.order_by(events.c.id.desc()).limit(limit))
+
+
+def affecting(
+    connection: Connection, name: StreamName, since: datetime, until: datetime
+) -> list[Event]:
+    """Changes to a stream and to what it inherits, oldest first. The latter have no source."""
+    c = events.c
+    query = sa.select(events).where(
+        (c.source == name.source) | c.source.is_(None),
+        (c.detector == name.detector) | c.detector.is_(None),
+        c.kind.not_in(_KEY_KINDS),
+        c.at >= since,
+        c.at < until,
+    )
+    return _read(connection, query.order_by(c.id))
+
+
+def _read(connection: Connection, query: sa.Select[Any]) -> list[Event]:
+    rows = connection.execute(query).mappings()
     return [Event(**{**row, "detail": json.loads(row["detail"])}) for row in rows]

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from guardcal.domain.analysis.totals import ALL_TIME, TimeRange
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published
 from guardcal.domain.names import StreamName
@@ -65,11 +66,16 @@ def past(
     limit: int = 1,
     before_version: int | None = None,
     at: datetime | None = None,
+    during: TimeRange = ALL_TIME,
 ) -> list[Threshold]:
     """Newest first."""
     query = sa.select(history.c.record).where(history.c.stream_id == stream_id)
     if before_version is not None:
         query = query.where(history.c.version < before_version)
+    if during.since:
+        query = query.where(history.c.computed_at >= during.since)
+    if during.until:
+        query = query.where(history.c.computed_at < during.until)
     if at is not None:
         query = query.where(history.c.computed_at <= at).order_by(history.c.computed_at.desc())
     records = connection.scalars(query.order_by(history.c.version.desc()).limit(limit))

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from guardcal.domain.calibration.window import Bounds, Evidence, Window, extend
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
-from guardcal.domain.scores import UNMEASURED, Scores
+from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
 from guardcal.stats.arrays import Bools, Ints
 from guardcal.stats.rates import Rate, rate_of
 
@@ -19,7 +21,7 @@ class Sample:
     """The scores behind a served threshold."""
 
     flag: Flag
-    window: Window
+    window: Window | Scores
     recent: Scores
     """The last `window_size` live scores, restarts or not: the measured rate's."""
     attacks: Scores
@@ -42,6 +44,13 @@ def sample_of(scores: Scores, bounds: Bounds, flag: Flag) -> Sample:
 def rates(sample: Sample, cutoff: float | None, confidence: float) -> Rates:
     counts = [(int(hits.sum()), len(hits)) for _, hits in _trials(sample, cutoff)]
     return _rates(counts, confidence)
+
+
+def groups_flagged(scores: Scores, confidence: float) -> Rate:
+    """Of the groups with a score that met a served threshold, those flagged at least once."""
+    met = (scores.group != NO_GROUP) & (scores.flagged != UNMEASURED)
+    flagged = np.unique(scores.group[met & (scores.flagged == 1)])
+    return rate_of(len(flagged), len(np.unique(scores.group[met])), confidence)
 
 
 def strata(

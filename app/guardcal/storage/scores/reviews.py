@@ -33,7 +33,7 @@ def candidates(
 
 
 def confirmed_benign(
-    connection: Connection, stream_id: int, oldest: datetime | None
+    connection: Connection, stream_id: int, oldest: datetime | None, until: datetime | None = None
 ) -> list[Reviewable]:
     """Not only the window's: on a busy stream that has moved on before the labels come back."""
     query = (
@@ -44,6 +44,8 @@ def confirmed_benign(
     )
     if oldest:
         query = query.where(_c.observed_at >= oldest)
+    if until:
+        query = query.where(_c.observed_at < until)
     return [Reviewable(*row) for row in connection.execute(query)]
 
 

@@ -1,0 +1,1 @@
+"""`guardcal report`: a period, in the terminal or as one printable page."""

@@ -1,0 +1,68 @@
+"""The `report` command."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.remote import AsJson, call_pages
+from guardcal.domain.errors import InvalidInputError, NotFoundError
+
+
+def report(
+    source: Annotated[str | None, typer.Option(help="Only these; * matches anything.")] = None,
+    detector: Annotated[str | None, typer.Option(help="Only this detector.")] = None,
+    month: Annotated[str | None, typer.Option(help="A month in UTC, such as 2026-11.")] = None,
+    since: Annotated[str | None, typer.Option(help="From this date or ISO 8601 time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Up to, but not including, this one.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write one printable page here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what was promised and measured over a period, and who changed what."""
+    # Imported here, so that the other commands start without Jinja and NumPy.
+    from guardcal.cli.report.page import write_page
+    from guardcal.text import period_report as words
+
+    if month is not None and (since is not None or until is not None):
+        raise InvalidInputError("--month cannot be combined with --since or --until.")
+    start, end = _time("since", since), _time("until", until)
+    if month is not None:
+        start, end = _month(month)
+    times = {name: at.isoformat() for name, at in (("since", start), ("until", end)) if at}
+    streams = call_pages("/v1/report", "streams", source=source, detector=detector, **times)
+    if not streams and (source or detector):
+        raise NotFoundError("No stream matches. `guardcal status` lists them all.")
+    title = words.title(start, end)
+    if html:
+        write_page(html, title, streams, datetime.now(UTC))
+    if as_json:
+        return print_json({"streams": streams})
+    say(title)
+    print_table(words.HEADERS, map(words.summary_row, streams))
+    if any(stream["distorted_by"] for stream in streams):
+        say(words.DISTORTED_NOTE)
+    return say(f"Wrote {html}.") if html else None
+
+
+def _month(text: str) -> tuple[datetime, datetime]:
+    try:
+        start = datetime.strptime(text, "%Y-%m").replace(tzinfo=UTC)
+        return start, (start + timedelta(days=31)).replace(day=1)
+    except (ValueError, OverflowError):
+        raise InvalidInputError(f"--month is {text!r}; write it as 2026-11.") from None
+
+
+def _time(flag: str, text: str | None) -> datetime | None:
+    """A date stands for its midnight in UTC. The service refuses a time that has no offset."""
+    if text is None:
+        return None
+    try:
+        if len(text) <= len("2026-11-01"):
+            return datetime.combine(date.fromisoformat(text), time(), UTC)
+        return datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise InvalidInputError(
+            f"--{flag} is {text!r}; write it as 2026-11-01 or 2026-11-01T09:00:00Z."
+        ) from None

@@ -1,0 +1,127 @@
+"""A stream's rates and quantiles, now or over a range of time."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from guardcal.domain.analysis import intervals, review, statuses
+from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.analysis.review import ReviewedRates
+from guardcal.domain.analysis.totals import ALL_TIME, Hours, TimeRange, sum_of
+from guardcal.domain.calibration.summary import as_scores
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import MAX_WINDOW_SIZE
+from guardcal.domain.scores import Scores
+from guardcal.domain.times import to_micros
+from guardcal.runtime import clock
+from guardcal.runtime.queries.report import bring_up_to_date
+from guardcal.runtime.reading import serving
+from guardcal.runtime.service import Service
+from guardcal.stats.quantiles import Quantile, quantile_interval
+from guardcal.stats.rates import PerDay, Rate, per_day, rate_of
+from guardcal.storage import totals
+from guardcal.storage.db.database import Connection
+from guardcal.storage.published import Serving
+from guardcal.storage.scores import sums
+from guardcal.storage.scores.reviews import confirmed_benign
+
+
+@dataclass(frozen=True)
+class Interval(ReviewedRates):
+    """`median` and `p99` are of the window's `n` scores. What was not asked for is null.
+
+    `reported_fpr` holds each score against the `applied_threshold` that was posted with it.
+    `groups_flagged` is the share of groups that the served thresholds flagged at least once.
+    """
+
+    reported_fpr: Rate
+    groups_flagged: Rate
+    threshold: float | None
+    n: int
+    median: Quantile
+    p99: Quantile
+    strata: dict[str, ReviewedRates] | None
+    worst: str | None
+    per_day: PerDay | None
+
+
+def interval(
+    service: Service,
+    stream: StreamName,
+    during: TimeRange,
+    *,
+    threshold: float | None,
+    by: str | None,
+    daily_requests: int | None,
+    confidence: float,
+) -> Interval:
+    found = serving(service, stream)
+    stream_id = found.snapshot.id
+    cutoff = found.published.record.threshold if threshold is None and by else threshold
+    strata = measured = None
+    if during != ALL_TIME:
+        bring_up_to_date(service, stream_id)
+    with service.database.read() as connection:
+        sample = found.sample(connection)
+        if during == ALL_TIME:
+            oldest = found.published.policy.oldest_allowed(clock.now())
+            reported = _reported(connection, stream_id, sample, confidence)
+        else:
+            oldest, hours = during.since, totals.hours_within(connection, stream_id, during)
+            changes = totals.changes(connection, stream_id)
+            measured, reported = statuses.rates_of_hours(hours, changes, confidence)
+            stored = _stored_during(connection, found, hours, during)
+            sample = replace(sample, window=stored, recent=stored.live())
+        reviewed = confirmed_benign(connection, stream_id, oldest, during.until)
+        if by:
+            seqs = np.concatenate([sample.window.seq, sample.recent.seq, sample.attacks.seq])
+            tags = found.reader(connection).tag_values(by, np.unique(seqs))
+            unreviewed = intervals.strata(sample, tags, cutoff, confidence)
+            strata = review.strata_with_reviews(unreviewed, reviewed, by, confidence)
+    rates = intervals.rates(sample, threshold, confidence)
+    rates = replace(rates, measured_fpr=measured or rates.measured_fpr)
+    daily = rates.window_fpr or rates.measured_fpr
+    return Interval(
+        **vars(review.with_reviews(rates, reviewed, confidence)),
+        reported_fpr=reported,
+        groups_flagged=intervals.groups_flagged(sample.recent, confidence),
+        threshold=cutoff,
+        n=len(sample.window),
+        median=as_scores(quantile_interval(sample.window.risk, 0.5, confidence), sample.flag),
+        p99=as_scores(quantile_interval(sample.window.risk, 0.99, confidence), sample.flag),
+        strata=strata,
+        worst=intervals.worst(strata or {}),
+        per_day=None if daily_requests is None else per_day(daily, daily_requests),
+    )
+
+
+def _reported(connection: Connection, stream_id: int, sample: Sample, confidence: float) -> Rate:
+    first, last = sample.recent.seq[[0, -1]].tolist() if len(sample.recent) else (1, 0)
+    counts = sum_of(sums.by_hour(connection, stream_id, first, last).values())
+    return rate_of(counts.reported_flags(sample.flag), counts.reported, confidence)
+
+
+def _stored_during(
+    connection: Connection, found: Serving, hours: Hours, during: TimeRange
+) -> Scores:
+    """The range's newest benign scores, up to the size of the largest window.
+
+    No index covers their times, but the totals know which seqs each hour spans.
+    """
+    first = min((hour.first_seq for hour in hours.values()), default=1)
+    through = max((hour.last_seq for hour in hours.values()), default=0)
+    reader = found.reader(connection)
+    parts, count = [reader.between(0, 0)], 0
+    while through >= first and count < MAX_WINDOW_SIZE:
+        after = max(through - sums.STEP, first - 1)
+        scores = reader.between(after, through)
+        wanted = ~scores.attack
+        if during.since:
+            wanted &= scores.time >= to_micros(during.since)
+        if during.until:
+            wanted &= scores.time < to_micros(during.until)
+        parts.append(scores[wanted])
+        count += len(parts[-1])
+        through = after if len(scores) else sums.previous_seq(connection, found.snapshot.id, after)
+    columns = zip(*(vars(part).values() for part in reversed(parts)), strict=True)
+    return Scores(*map(np.concatenate, columns))[-MAX_WINDOW_SIZE:]

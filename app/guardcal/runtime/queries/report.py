@@ -1,0 +1,118 @@
+"""The report: for each stream, what was promised, what was measured, and who changed what."""
+
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from guardcal.domain.access import Selection
+from guardcal.domain.alerts import Alert
+from guardcal.domain.analysis import period_report
+from guardcal.domain.analysis.period_report import DayFigures, PeriodFigures, StreamPast
+from guardcal.domain.analysis.statuses import StatusPeriod
+from guardcal.domain.analysis.totals import TimeRange, start_of_hour
+from guardcal.domain.errors import NotFoundError
+from guardcal.domain.names import StreamName
+from guardcal.runtime import clock
+from guardcal.runtime.service import Service
+from guardcal.storage import alerts, events, totals
+from guardcal.storage.events import Event
+from guardcal.workflows.add_up import add_up
+
+MAX_DAYS_PER_PAGE = 20_000
+"""Over all of a page's streams: about 10 MB of JSON."""
+
+
+@dataclass(frozen=True)
+class StreamReport(PeriodFigures):
+    """Every list is oldest first. An event with no `source` changed what the stream inherits."""
+
+    source: str
+    detector: str
+    periods: list[StatusPeriod]
+    days: list[DayFigures]
+    alerts: list[Alert]
+    events: list[Event]
+
+
+def report_page(
+    service: Service,
+    selection: Selection,
+    pattern: str,
+    during: TimeRange,
+    confidence: float,
+    *,
+    limit: int,
+    after: StreamName | None,
+) -> tuple[list[StreamReport], StreamName | None]:
+    """In name order, with the name to go on after if there are more."""
+    with service.database.read() as connection:
+        found = totals.streams_matching(connection, selection, pattern, after, limit + 1)
+    reports, days = list[StreamReport](), 0
+    for place, (stream_id, name, created_at) in enumerate(found):
+        if place == limit or days >= MAX_DAYS_PER_PAGE:
+            return reports, found[place - 1][1]
+        with suppress(NotFoundError):  # It was deleted just now.
+            reports.append(_report(service, stream_id, name, created_at, during, confidence))
+            days += len(reports[-1].days)
+    return reports, None
+
+
+def bring_up_to_date(service: Service, stream_id: int) -> None:
+    """Add to the stream's totals all that has been committed, so that a read of them is exact."""
+    for _ in add_up(service.database, stream_id, clock.now()):
+        pass
+
+
+def _report(
+    service: Service,
+    stream_id: int,
+    name: StreamName,
+    created_at: datetime,
+    during: TimeRange,
+    confidence: float,
+) -> StreamReport:
+    with service.database.read() as connection:
+        calibrated = totals.progress(connection, stream_id).last_version > 0
+    if not calibrated:
+        service.calibrator.catch_up(stream_id)
+    bring_up_to_date(service, stream_id)
+    now, settings = clock.now(), service.settings
+    oldest = start_of_hour(now - settings.retention.totals)
+    since, until = max(during.since or oldest, oldest), min(during.until or now, now)
+    with service.database.read() as connection:
+        hours = {}
+        if during.until is None or since < during.until:
+            hours = totals.hours_within(connection, stream_id, replace(during, since=since))
+        changes = totals.changes(connection, stream_id)
+        own = Selection(source=name.source, detector=name.detector)
+        raised = alerts.listing(connection, own, settings.audience.base_url, limit=sys.maxsize)
+        # Whatever is older than the stream belongs to a deleted one of the same name.
+        changed = events.affecting(connection, name, max(since, created_at), until)
+    raised = [
+        alert
+        for alert in reversed(raised)
+        if alert.started_at >= created_at and period_report.lasted_into(alert, since, until)
+    ]
+    past = StreamPast(since, until, hours, changes, raised if since < until else [])
+    return StreamReport(
+        **vars(period_report.figures(past, confidence)),
+        **vars(name),
+        periods=past.periods(),
+        days=period_report.days(past, confidence),
+        alerts=list(past.alerts),
+        events=[replace(event, detail=_shareable(event)) for event in changed],
+    )
+
+
+def _shareable(event: Event) -> dict[str, Any]:
+    """The detail with no other tenant's name, for any key: operators hand reports to customers."""
+    if event.kind != "policy":
+        return event.detail if event.source else {}
+    return {
+        part: fields
+        and {f: "(hidden)" if f == "borrow_from" and v else v for f, v in fields.items()}
+        for part, fields in event.detail.items()
+        if part in ("changes", "overrides")
+    }

@@ -1,0 +1,166 @@
+"""The report's sentences and cells, made from the JSON that `GET /v1/report` gives."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from guardcal.domain.names import StreamName
+from guardcal.text.labels import duration, label
+from guardcal.text.numbers import counted, exact_percent, number, percent
+from guardcal.text.rates import short_percent, span
+
+Json = Mapping[str, Any]
+
+HEADERS = ("Stream", "Budget", "Scores", "Measured FPR", "Reported FPR", "Certified", "Verdict")
+DISTORTED_NOTE = (
+    "† Measured in part while flagged scores were missing from the feed, or while the detector "
+    "repeated one value. The true rate may be quite different."
+)
+
+_WHY = {
+    "warming_up": "There were too few scores to certify a threshold.",
+    "pinned": "A person set the threshold by hand.",
+    "borrowed": "The threshold came from other streams, until this one had enough scores.",
+    "drift": "The traffic had changed, so an earlier threshold was kept.",
+    "censored_feed": "Flagged scores were missing from the feed, so an earlier threshold was kept.",
+    "constant_scores": "The detector repeated one value, so an earlier threshold was kept.",
+    "too_few_scores": "There were too few recent scores, so an earlier threshold was kept.",
+    "min_recall": "The certified threshold would have caught too few attacks.",
+    "loosest_threshold": "The certified threshold was looser than the policy allows.",
+    "strictest_threshold": "The certified threshold was stricter than the policy allows.",
+}
+_DEEDS = {
+    "unpin": "Cleared the pin.",
+    "accept": "Accepted the current traffic as normal.",
+    "rules": "Replaced the rules that streams inherit their policy from.",
+    "attacks": "Changed the detector's attack suite.",
+}
+
+
+def title(since: datetime | None, until: datetime | None) -> str:
+    if since and until and since.utcoffset() == timedelta(0):
+        first = since.replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+        if (since, until) == (first, (first + timedelta(days=31)).replace(day=1)):
+            return f"False positives in {since:%B %Y}"
+    ends = [f"{word} {when(end)} UTC" for word, end in (("from", since), ("until", until)) if end]
+    return f"False positives {' '.join(ends) or 'over all the time on record'}"
+
+
+def when(time: datetime | str) -> str:
+    time = (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(UTC)
+    return f"{time.day} {time:%b %Y %H:%M}"
+
+
+def name(stream: Json) -> str:
+    return str(StreamName(stream["source"], stream["detector"]))
+
+
+def rate(figures: Json, field: str) -> str | None:
+    """Such as "1.8% (1.6-2%)", with a dagger if the feed was faulty. None with no scores."""
+    found = figures[field]
+    if not found["total"]:
+        return None
+    mark = " †" if figures["distorted_by"] else ""
+    return f"{percent(found['rate'])} ({span(found['low'], found['high'])}){mark}"
+
+
+def certified(figures: Json) -> str | None:
+    share = figures["certified_share"]
+    return None if share is None else short_percent(share)
+
+
+def verdict(stream: Json, field: str = "measured_fpr") -> str:
+    """The rate's interval against every budget of the period."""
+    found, budgets = stream[field], [period["budget"] for period in stream["periods"]]
+    if not found["total"] or not budgets:
+        return "Not measured"
+    if found["low"] > max(budgets):
+        return "Over budget"
+    if stream["distorted_by"]:
+        return "Not reliable"
+    return "Within budget" if found["high"] <= min(budgets) else "Inconclusive"
+
+
+def overall_verdict(stream: Json) -> str:
+    """A good threshold is no comfort if the guardrail says that it used a worse one."""
+    served = verdict(stream)
+    if served != "Over budget" and verdict(stream, "reported_fpr") == "Over budget":
+        return "Over budget as applied"
+    return served
+
+
+def summary_row(stream: Json) -> tuple[str | None, ...]:
+    budgets = dict.fromkeys(exact_percent(period["budget"]) for period in stream["periods"])
+    rates = (rate(stream, field) for field in ("measured_fpr", "reported_fpr"))
+    budget, scores = ", ".join(budgets) or None, f"{stream['scores']:,}"
+    return name(stream), budget, scores, *rates, certified(stream), overall_verdict(stream)
+
+
+def promised(stream: Json) -> list[str]:
+    """A sentence for each promise, in order."""
+    sentences, last = [], None
+    for period in stream["periods"]:
+        if (promise := (period["budget"], period["confidence"])) != last:
+            budget, confidence = map(exact_percent, promise)
+            sentences.append(
+                f"From {when(period['since'])}: at most {budget} of benign requests flagged, "
+                f"with {confidence} confidence."
+            )
+            last = promise
+    return sentences or ["No threshold is on record for this period."]
+
+
+def measured(stream: Json) -> list[str]:
+    sentences = []
+    for field, opening in (
+        ("measured_fpr", "The thresholds that were served flag"),
+        ("reported_fpr", "By its own account, the guardrail flagged"),
+    ):
+        if (found := stream[field])["total"]:
+            counts = f"{found['count']:,} of {counted(found['total'], 'benign score')}"
+            sentences.append(f"{opening} {counts}: {rate(stream, field)}.")
+    if not stream["measured_fpr"]["total"]:
+        sentences.insert(0, "No score met a served threshold in this period.")
+    elif not stream["reported_fpr"]["total"]:
+        sentences.append("The guardrail did not report which threshold it applied.")
+    return sentences
+
+
+def length(period: Json) -> str:
+    since, until = (datetime.fromisoformat(period[end]) for end in ("since", "until"))
+    seconds = (until - since).total_seconds()
+    return duration(seconds) if seconds >= 1 else "under a second"
+
+
+def why_not_backed(period: Json) -> str:
+    status, reason = period["status"], period["reason"]
+    code = status if status in ("pinned", "borrowed") else reason or status
+    return _WHY.get(code) or f"{label(code)}."
+
+
+def deed(event: Json) -> str:
+    """What the event's actor did."""
+    kind, detail = event["kind"], event["detail"]
+    if kind == "policy":
+        whose = (
+            "this stream"
+            if event["source"]
+            else "the detector"
+            if event["detector"]
+            else "the service"
+        )
+        if detail["changes"] is None:
+            return f"Reset the policy of {whose}."
+        fields = ", ".join(f"{f} to {json.dumps(v)}" for f, v in detail["changes"].items())
+        return f"Set {fields or 'nothing'} for {whose}."
+    if kind == "pin":
+        ends = f" until {when(detail['expires_at'])}" if detail["expires_at"] else ""
+        note = f" Note: {detail['note']}" if detail["note"] else ""
+        return f"Pinned the threshold at {number(detail['threshold'])}{ends}.{note}"
+    if kind == "removal":
+        return f"Removed {counted(detail['removed'], 'score')}, which no figure here includes."
+    if kind == "review":
+        reviewed = counted(detail["reviewed"], "score")
+        return f"Reviewed {reviewed}, and relabelled {detail['relabelled']:,}."
+    return _DEEDS.get(kind) or f"{label(kind)}."

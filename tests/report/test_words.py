@@ -1,0 +1,41 @@
+from dataclasses import asdict
+
+import pytest
+
+from guardcal.cli.report.command import report
+from guardcal.domain.errors import InvalidInputError
+from guardcal.stats.rates import rate_of
+from guardcal.text.period_report import overall_verdict, why_not_backed
+
+
+@pytest.mark.parametrize(
+    ("measured", "reported", "distorted_by", "verdict"),
+    [
+        (100, 100, [], "Within budget"),
+        (200, 200, [], "Inconclusive"),
+        (300, 100, [], "Over budget"),
+        (100, 300, [], "Over budget as applied"),
+        (0, 0, ["constant_scores"], "Not reliable"),
+    ],
+)
+def test_the_verdict_goes_by_the_whole_interval(measured, reported, distorted_by, verdict):
+    stream = {
+        "measured_fpr": asdict(rate_of(measured, 10_000)),
+        "reported_fpr": asdict(rate_of(reported, 10_000)),
+        "distorted_by": distorted_by,
+        "periods": [{"budget": 0.02}],
+    }
+    assert overall_verdict(stream) == verdict
+
+
+def test_a_status_from_a_later_release_is_named():
+    assert why_not_backed({"status": "on_loan", "reason": None}) == "On loan."
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [{"month": "2026-13"}, {"month": "2026-11", "since": "2026-11-02"}, {"until": "yesterday"}],
+)
+def test_a_period_that_cannot_be_read_is_refused(flags):
+    with pytest.raises(InvalidInputError, match=f"--{next(iter(flags))}"):
+        report(**flags)
