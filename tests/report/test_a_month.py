@@ -96,6 +96,8 @@ def test_the_page_says_it_all_and_loads_nothing(month, browser, tmp_path):  # no
         "Flagged scores were missing from the feed",
         "Set budget to 0.03 for the service",
         "%) †",
+        "over budget on 1 day.",
+        "On the days that are not marked †",
         NOTE,
     ):
         assert words in text

@@ -42,13 +42,22 @@ def test_a_tenant_gets_its_own_streams_and_the_changes_that_they_inherit(keyed_s
     server.call("PATCH", "/v1/policy", {"budget": 0.05}, detector=detector)
     server.call("PATCH", "/v1/policy", {"budget": 0.07}, detector=f"{source}-theirs")
     key = server.new_key(["read"], [f"{source}-mine:*"], name="for theirs too")["key"]
+    lent = '{"changes": {"borrow_from": "theirs:*"}, "overrides": {"borrow_from": "theirs:*"}}'
+    for kind, detail in (("policy", lent), ("rules", '{"rules": [{"source": "theirs:*"}]}')):
+        sql(
+            server.database_url,
+            "INSERT INTO events (at, kind, actor, detector, detail) "
+            f"SELECT at, '{kind}', actor, detector, '{detail}' FROM events "
+            f"WHERE detector = '{detector}' AND source IS NULL LIMIT 1",
+        )
     first = ask(server, key, "GET", "/v1/report", limit=1)
     second = ask(server, key, "GET", "/v1/report", limit=1, cursor=first.json()["next_cursor"])
     assert "theirs" not in first.text + second.text
     assert second.json()["next_cursor"] is None
     found = first.json()["streams"] + second.json()["streams"]
     assert [stream["source"] for stream in found] == [f"{source}-mine:a", f"{source}-mine:b"]
-    (event,) = found[0]["events"]
+    event, *later = found[0]["events"]
+    assert [each["kind"] for each in later] == ["policy", "rules"]
     assert (event["actor"], event["source"]) == ("admin", None)
     assert event["detail"]["changes"] == {"budget": 0.05}
     assert ask(server, key, "GET", "/v1/report", source="*theirs*").json()["streams"] == []

@@ -6,16 +6,18 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from guardcal.domain.names import StreamName
+from guardcal.stats.rates import rate_of
 from guardcal.text.labels import duration, label
 from guardcal.text.numbers import counted, exact_percent, number, percent
-from guardcal.text.rates import short_percent, span
+from guardcal.text.rates import rate_phrase, short_percent, span
 
 Json = Mapping[str, Any]
 
 HEADERS = ("Stream", "Budget", "Scores", "Measured FPR", "Reported FPR", "Certified", "Verdict")
 DISTORTED_NOTE = (
     "† Measured in part while flagged scores were missing from the feed, or while the detector "
-    "repeated one value. The true rate may be quite different."
+    "repeated one value. The true rate may be quite different. Marks start when the fault was "
+    "noticed, and it may have begun earlier."
 )
 
 _WHY = {
@@ -124,7 +126,24 @@ def measured(stream: Json) -> list[str]:
         sentences.insert(0, "No score met a served threshold in this period.")
     elif not stream["reported_fpr"]["total"]:
         sentences.append("The guardrail did not report which threshold it applied.")
+    return sentences + _days_apart(stream)
+
+
+def _days_apart(stream: Json) -> list[str]:
+    """What the period's one rate hides: its bad days, and the rate without the marked ones."""
+    sentences, days = [], stream["days"]
+    if over := sum(is_over_budget(day, "measured_fpr") for day in days):
+        sentences.append(f"The measured rate was over budget on {counted(over, 'day')}.")
+    sound = [day["measured_fpr"] for day in days if not day["distorted_by"]]
+    rest = rate_of(sum(day["count"] for day in sound), sum(day["total"] for day in sound))
+    if stream["distorted_by"] and rest.total:
+        phrase = rate_phrase(rest, "benign scores")
+        sentences.append(f"On the days that are not marked †, the thresholds flag {phrase}.")
     return sentences
+
+
+def is_over_budget(day: Json, field: str) -> bool:
+    return day["budget"] is not None and bool(day[field]["low"] > day["budget"])
 
 
 def length(period: Json) -> str:

@@ -15,7 +15,7 @@ from guardcal.storage.scores import pgcopy
 from guardcal.storage.scores.rows import Criteria, meeting
 
 STEP = 50_000
-"""Scores held at once: about 15 MB as SQLite's rows."""
+"""Scores held at once: a few megabytes."""
 
 _c = scores.c
 _KINDS = ("i8", "i8", "f8", "f8", "i4", "?")
@@ -66,11 +66,12 @@ def previous_seq(connection: Connection, stream_id: int, through: int) -> int:
 
 
 def _read(connection: Connection, *conditions: Condition) -> Hours:
-    columns: list[Any]
     if is_sqlite(connection):
-        rows = connection.execute(_ROWS.where(*conditions)).all()
-        columns = list(zip(*rows, strict=True)) or [()] * len(_KINDS)
-        columns = [np.array(column, kind) for column, kind in zip(columns, _KINDS, strict=True)]
+        # Straight from the driver's cursor, which saves making and keeping a Row for each score.
+        with connection.execute(_ROWS.where(*conditions)) as result:
+            cursor: Any = result.cursor
+            table = np.fromiter(cursor, list(zip(CountedScores._fields, _KINDS, strict=True)))
+        columns = [table[name] for name in CountedScores._fields]
     else:
         sent = connection.execute(_ARRAYS.where(*conditions)).one()
         columns = [pgcopy.column(data, kind) for data, kind in zip(sent, _KINDS, strict=True)]
