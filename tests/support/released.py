@@ -16,6 +16,7 @@ SETTINGS = {
     "drift_resolve_seconds": _CENTURY,
     "keep_scores_seconds": _CENTURY,
     "keep_history_seconds": _CENTURY,
+    "keep_totals_seconds": _CENTURY,
     "keep_idempotency_keys_seconds": _CENTURY,
     "keep_deliveries_seconds": _CENTURY,
 }

@@ -8,6 +8,7 @@ from guardcal.cli import keys, plan, rates, red_team, review, serve, steer, watc
 from guardcal.cli.audit.command import audit
 from guardcal.cli.importing.command import import_file
 from guardcal.cli.output import say
+from guardcal.cli.report.command import report
 from guardcal.domain.errors import GuardcalError
 
 app = typer.Typer(
@@ -23,6 +24,7 @@ app.command()(watch.threshold)
 app.command()(watch.status)
 app.command()(watch.drift)
 app.command()(watch.alerts)
+app.command()(report)
 app.command()(steer.accept)
 app.command()(steer.pin)
 app.command()(steer.policy)

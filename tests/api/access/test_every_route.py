@@ -64,6 +64,7 @@ RULES = {
     "GET /v1/sources": Rule(LIST),
     "GET /v1/alerts": Rule(LIST),
     "GET /v1/events": Rule(LIST),
+    "GET /v1/report": Rule(LIST),
     "GET /v1/policy": Rule(LIST),
     "GET /metrics": Rule(LIST),
     "PATCH /v1/policy": Rule(OPERATE, {"budget": 0.05}, {"detector": TENANT}),

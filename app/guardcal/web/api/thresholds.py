@@ -19,6 +19,7 @@ from guardcal.storage import records, streams
 from guardcal.storage.codecs import RECORD
 from guardcal.web import paging
 from guardcal.web.api.freshness import conditional, entries_for, entry_for
+from guardcal.web.api.time_ranges import During
 from guardcal.web.dependencies import STREAM, ReadStream, Selected, TheService
 from guardcal.web.fields import Budget, Confidence, Instant
 
@@ -97,6 +98,7 @@ async def list_thresholds(
 def get_history(
     stream: ReadStream,
     service: TheService,
+    during: During,
     limit: paging.Limit = paging.DEFAULT_LIMIT,
     cursor: paging.Cursor = None,
 ) -> ThresholdPage:
@@ -104,5 +106,7 @@ def get_history(
     before = paging.position(cursor)
     with service.database.read() as connection:
         stream_id = streams.require(connection, stream)
-        found = records.past(connection, stream_id, limit=limit + 1, before_version=before)
+        found = records.past(
+            connection, stream_id, limit=limit + 1, before_version=before, during=during
+        )
     return ThresholdPage(*paging.page(found, limit, lambda record: record.version))

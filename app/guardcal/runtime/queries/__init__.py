@@ -1,0 +1,1 @@
+"""What routes and pages call to read. Each opens its own connections."""
