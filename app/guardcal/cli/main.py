@@ -26,6 +26,7 @@ from guardcal.cli import (
 from guardcal.cli.audit.command import audit
 from guardcal.cli.importing.command import import_file
 from guardcal.cli.output import say
+from guardcal.cli.report.command import report
 from guardcal.domain.errors import GuardcalError
 
 app = typer.Typer(
@@ -41,6 +42,7 @@ app.command()(threshold.threshold)
 app.command()(status.status)
 app.command()(drift.drift)
 app.command()(alerts.alerts)
+app.command()(report)
 app.command()(accept.accept)
 app.command()(pin.pin)
 app.command()(policy.policy)

@@ -82,12 +82,12 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
 
 
 def history(
-    service: Service, name: StreamName, limit: int, before_version: int | None
+    service: Service, name: StreamName, limit: int, before_version: int | None, during: TimeRange
 ) -> list[Threshold]:
     """Newest first."""
     with service.database.read() as connection:
         stream_id = streams.require(connection, name)
-        return records.past(connection, stream_id, limit=limit, before_version=before_version)
+        return records.past(connection, stream_id, limit=limit, before_version=before_version, during=during)
 
 
 def threshold_of_version(service: Service, name: StreamName, version: int) -> float:

@@ -33,7 +33,7 @@ def candidates(
 
 
 def confirmed_benign(
-    connection: Connection, stream_id: int, oldest: datetime | None
+    connection: Connection, stream_id: int, oldest: datetime | None, until: datetime | None = None
 ) -> list[Reviewable]:
     """The scores that a review confirmed as benign.
 
@@ -47,6 +47,8 @@ def confirmed_benign(
     )
     if oldest:
         query = query.where(_c.observed_at >= oldest)
+    if until:
+        query = query.where(_c.observed_at < until)
     return [Reviewable(*row) for row in connection.execute(query)]
 
 

@@ -19,6 +19,7 @@ from guardcal.runtime.queries.thresholds import (
 from guardcal.storage.codecs import RECORD
 from guardcal.web import paging
 from guardcal.web.api.freshness import conditional
+from guardcal.web.api.time_ranges import During
 from guardcal.web.dependencies import STREAM, ReadStream, Selected, TheService
 from guardcal.web.fields import Budget, Confidence, Instant
 
@@ -79,9 +80,10 @@ async def list_thresholds(
 def get_history(
     stream: ReadStream,
     service: TheService,
+    during: During,
     limit: paging.Limit = paging.DEFAULT_LIMIT,
     cursor: paging.Cursor = None,
 ) -> ThresholdPage:
     """Each version as it was first served, newest first."""
-    found = history(service, stream, limit + 1, paging.position(cursor))
+    found = history(service, stream, limit + 1, paging.position(cursor), during)
     return ThresholdPage(*paging.page(found, limit, lambda record: record.version))
