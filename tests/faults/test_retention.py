@@ -65,7 +65,7 @@ def through(first, last):
 
 
 def baseline(stream):
-    return through(1, stream.state.drift.baseline_end)
+    return through(1, stream.state.published.baseline[1])
 
 
 def test_old_scores_go_in_small_steps_but_for_the_window_and_the_baseline(stream, seqs):
@@ -98,11 +98,12 @@ def test_nothing_past_the_cursor_goes(stream, seqs):
 
 def test_a_restart_can_still_be_undone_after_pruning(stream, seqs):
     before = stream.post(traffic(13_000), size=1_000)
-    flooded = stream.post(traffic(4_000, shift=3, seed=1), size=1_000, group="flood")
+    since = stream.now
+    flooded = stream.post(traffic(4_000, shift=3, seed=1), size=1_000)
     assert "median_drift" in flooded.alerts
     prune_after(stream, 36)
     assert len(seqs(stream)) < 17_000 - 2_000
-    undone = stream.remove(group="flood")
+    undone = stream.remove(since=since)
     assert (undone.status, undone.n, undone.threshold) == ("certified", 1_000, before.threshold)
 
 

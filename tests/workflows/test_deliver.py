@@ -14,7 +14,7 @@ from email.utils import format_datetime
 import pytest
 import standardwebhooks
 
-from guardcal.domain.calibration.state import Finding
+from guardcal.domain.alerts import Finding
 from guardcal.domain.names import StreamName
 from guardcal.runtime.settings import Settings
 from guardcal.storage import outbox
@@ -32,8 +32,9 @@ class Sender:
         self.webhook = Settings(**receiver.settings).webhook
         self.now = datetime.now(UTC).replace(microsecond=0)
 
-    def fire(self, stream=0, summary="It moved."):
-        self._announce(stream, [Finding("blind", "critical", None, summary)])
+    def fire(self, stream=0, note="it moved"):
+        facts = {"since": self.now.isoformat(), "serving": {"threshold": None}, "note": note}
+        self._announce(stream, [Finding("example", "critical", None, facts, ())])
 
     def resolve(self, stream=0):
         self._announce(stream, [])
@@ -77,7 +78,7 @@ def answering(*replies):
 
 def test_a_retry_has_the_same_id_and_body_with_a_fresh_signed_timestamp(sender, receiver):
     receiver.answer = answering((500, {}))
-    sender.fire(summary='Größe "≥" 模型 \\ 🙂')
+    sender.fire(note='Größe "≥" 模型 \\ 🙂')
     assert not sender.deliver()
     assert sender.deliver(after=60)
 
@@ -86,7 +87,7 @@ def test_a_retry_has_the_same_id_and_body_with_a_fresh_signed_timestamp(sender, 
     assert int(second.headers["webhook-timestamp"]) - int(first.headers["webhook-timestamp"]) == 60
     for attempt in (first, second):
         body = standardwebhooks.Webhook(SECRET).verify(attempt.body, attempt.headers)
-        assert body["data"]["summary"] == 'Größe "≥" 模型 \\ 🙂'
+        assert 'Größe "≥" 模型 \\ 🙂' in body["data"]["summary"]
     with pytest.raises(standardwebhooks.WebhookVerificationError):
         standardwebhooks.Webhook(b"another secret").verify(second.body, second.headers)
     assert sender.waiting == 0

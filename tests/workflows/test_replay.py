@@ -98,8 +98,8 @@ def test_switching_to_tighten_takes_back_a_followed_flood_and_follow_lets_go(str
 
 
 def test_accepting_with_no_alarm_changes_nothing(stream):
-    record, drift = stream.record, stream.state.drift
-    assert (stream.accept(), stream.state.drift) == (record, drift)
+    record, drift = stream.record, stream.state.sums["drift"]
+    assert (stream.accept(), stream.state.sums["drift"]) == (record, drift)
 
 
 def test_accepting_takes_the_latest_of_several_changes_as_normal(stream, rng):
@@ -155,7 +155,7 @@ def test_a_group_has_the_same_number_in_every_process_and_database(database):
         stream.post([0.1], group=group)
     digests = [hashlib.sha256(name.encode()).digest() for name in ("user-7", "é語")]
     numbers = [int.from_bytes(digest[:8], signed=True) for digest in digests]
-    assert stream.state.drift.recent.group == (*numbers, 0)
+    assert stream.state.sums["drift"].leftover.group == (*numbers, 0)
 
 
 def spoil_state(stream):
@@ -213,14 +213,21 @@ def test_removing_what_seemed_to_mend_a_censored_feed_brings_the_hold_back(strea
     assert stream.post(benign(rng, 2_000)).status == "certified"
 
 
-def test_erasing_the_score_that_raised_a_censoring_alarm_does_not_end_the_hold(stream, rng):
-    held = run_censored(stream, rng, 8_000)[-1]
-    fired = stream.state.censor.fired
-    assert any(first <= fired <= last for first, last in stream.state.spared()[:-1])
+def test_a_feed_is_found_censored_again_without_the_score_that_raised_the_alarm(stream, rng):
+    run_censored(stream, rng, 8_000)
+    fired = stream.state.decisions.open["censored_feed"].found.seq
+    assert any(first <= fired <= last for first, last in stream.state.spared()[2:])
     with stream.database.write() as connection:
         where = f"stream_id = {stream.id} AND seq = {fired}"
         connection.execute(sa.text(f"UPDATE scores SET \"group\" = 'user' WHERE {where}"))
-    assert served(stream.remove(group="user"))[:3] == ("held", "censored_feed", held.threshold)
+    stream.remove(group="user")
+    assert run_censored(stream, rng, 4_000)[-1].reason == "censored_feed"
+
+
+def test_erasing_an_unrelated_score_does_not_end_the_hold_of_a_censored_feed(stream, rng):
+    stream.post([0.001], group="erased")
+    held = run_censored(stream, rng, 8_000)[-1]
+    assert served(stream.remove(group="erased"))[:3] == ("held", "censored_feed", held.threshold)
 
 
 def test_a_removal_behind_many_attack_scores_does_not_end_a_budget_breach(stream, rng):

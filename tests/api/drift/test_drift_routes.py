@@ -72,7 +72,7 @@ def test_accepting_ends_the_hold_and_moves_the_baseline(settled, rng):
     assert (record["status"], record["n"]) == ("certified", held["n"])
     assert record["threshold"] == oracle_threshold(window) > 3 * old
     assert record == settled.get()
-    assert kinds(settled.alerts(state="resolved")) == ["median_drift", "p99_drift"]
+    assert kinds(settled.alerts(state="resolved")) == ["budget_breach", "median_drift", "p99_drift"]
     settled.post(benign(rng, 1_500, 2))
     assert settled.get("/drift")["status"] == "stable"
 

@@ -19,19 +19,18 @@ def test_a_breach_of_the_budget_fires_once_and_resolves_once(rng):
     records = run(stream, rng, 3_000)
     alert = finding(stream, "budget_breach")
     assert alert.severity == "critical"
-    assert "against a budget of 2%" in alert.summary
-    assert "`guardcal pin simulated --clear`" in alert.summary
+    assert "against a budget of 2%" in summary(stream, "budget_breach")
+    assert "`guardcal pin simulated --clear`" in summary(stream, "budget_breach")
     stream.pin = None
     records += run(stream, rng, 8_000, size=100)
     assert episodes(records, "budget_breach") == [False, True, False]
 
 
-def test_an_expired_pin_is_not_blamed_for_a_breach(rng):
+def test_an_expired_pin_ends_the_breach_that_it_caused(rng):
     stream = settled(rng)
     stream.pin = Pin(0.01, stream.now + timedelta(hours=1))
-    run(stream, rng, 1_000)
-    stream.wait(hours=1)
-    assert "--clear" not in summary(stream, "budget_breach")
+    assert run(stream, rng, 1_000)[-1].alerts == ("budget_breach",)
+    assert stream.wait(hours=1).alerts == ()
 
 
 def test_a_saturated_threshold_is_blind_until_the_window_moves_on(rng):

@@ -68,7 +68,7 @@ def test_tighten_holds_through_a_flood_however_it_grows(rng):
     records.append(stream.wait(days=2))
     alerting = [record for record in records if "median_drift" in record.alerts]
     assert {(r.status, r.reason, r.threshold) for r in alerting} == {("held", "drift", old)}
-    assert len(stream.state.restarts) == 2
+    assert len(stream.state.decisions.restarts) == 2
     assert finding(stream, "median_drift").severity == "critical"
 
 
@@ -89,7 +89,7 @@ def test_tighten_lets_go_when_the_alerts_resolve_and_they_stay_critical_until_th
     assert max(record.threshold for record in records) <= old
     assert finding(stream, "median_drift").severity == "critical"
     record = stream.wait(days=1)
-    assert (record.status, stream.state.ceiling) == ("certified", None)
+    assert (record.status, stream.state.decisions.ceiling) == ("certified", None)
     assert not {"median_drift", "p99_drift"} & set(record.alerts)
 
 

@@ -83,10 +83,13 @@ def test_attacks_measure_recall_and_never_move_the_threshold(rng):
     assert replace(record, recall=None, computed_at=before.computed_at) == before
 
 
-def test_backfill_evicts_nothing_and_raises_nothing(rng):
+def test_backfill_evicts_nothing_and_raises_only_a_warning(rng):
     stream = settled(rng, window_size=3_000)
     before = stream.record
-    assert stream.post(benign(rng, 5_000, 4), age=timedelta(days=10)) == before
+    record = stream.post(benign(rng, 5_000, 4), age=timedelta(days=10))
+    assert record.statement.startswith(before.statement)
+    said = {"statement": record.statement, "computed_at": record.computed_at}
+    assert record == replace(before, warnings=("late_scores",), **said)
 
 
 def test_backfill_fills_spare_room_and_gives_way_to_live_scores(rng):
