@@ -61,6 +61,7 @@ def served(state: Json) -> Json:
     return {
         "policy": state["policy"],
         "published": {
+            "summary": published["summary"],
             "findings": findings,
             "bounds": published["bounds"],
             "span": published["span"],
