@@ -17,6 +17,14 @@ tests:
         values: 1
       - series: guardcal_alert_firing{source="chat", detector="v2", kind="stale", severity="warning"}
         values: 1
+      - series: guardcal_alert_firing{source="chat", detector="v2", kind="stuck", severity="critical"}
+        values: 1
+      - series: guardcal_alert_firing{source="chat", detector="v2", kind="late_scores", severity="warning"}
+        values: 1
+      - series: guardcal_alert_firing{source="chat", detector="v2", kind="uncertified", severity="warning"}
+        values: 1
+      - series: guardcal_alert_firing{source="chat", detector="v2", kind="from_a_later_release", severity="warning"}
+        values: 1
     alert_rule_test:
       - eval_time: 0m
         alertname: GuardcalMedianDrift
@@ -59,6 +67,34 @@ tests:
           - exp_labels: {source: chat, detector: v2, kind: stale, severity: warning}
             exp_annotations:
               summary: chat (v2) has stopped posting scores.
+              description: "For the figures and what to do: guardcal alerts --source chat"
+      - eval_time: 0m
+        alertname: GuardcalStuck
+        exp_alerts:
+          - exp_labels: {source: chat, detector: v2, kind: stuck, severity: critical}
+            exp_annotations:
+              summary: The detector of chat (v2) gives every request the same score, and is probably down.
+              description: "For the figures and what to do: guardcal alerts --source chat"
+      - eval_time: 0m
+        alertname: GuardcalLateScores
+        exp_alerts:
+          - exp_labels: {source: chat, detector: v2, kind: late_scores, severity: warning}
+            exp_annotations:
+              summary: Over a fifth of the scores of chat (v2) arrive too late to be watched.
+              description: "For the figures and what to do: guardcal alerts --source chat"
+      - eval_time: 0m
+        alertname: GuardcalUncertified
+        exp_alerts:
+          - exp_labels: {source: chat, detector: v2, kind: uncertified, severity: warning}
+            exp_annotations:
+              summary: chat (v2) has been unable to certify a threshold for an hour.
+              description: "For the figures and what to do: guardcal alerts --source chat"
+      - eval_time: 0m
+        alertname: GuardcalOtherAlert
+        exp_alerts:
+          - exp_labels: {source: chat, detector: v2, kind: from_a_later_release, severity: warning}
+            exp_annotations:
+              summary: chat (v2) has the alert from_a_later_release.
               description: "For the figures and what to do: guardcal alerts --source chat"
 
   - name: two replicas raise one alert, which ends when guardcal resolves it

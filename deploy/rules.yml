@@ -46,6 +46,31 @@ groups:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) has stopped posting scores."
           description: *look
 
+      - alert: GuardcalStuck
+        expr: stream:guardcal_alert_firing:max{kind="stuck"}
+        annotations:
+          summary: "The detector of {{ $labels.source }} ({{ $labels.detector }}) gives every request the same score, and is probably down."
+          description: *look
+
+      - alert: GuardcalLateScores
+        expr: stream:guardcal_alert_firing:max{kind="late_scores"}
+        annotations:
+          summary: "Over a fifth of the scores of {{ $labels.source }} ({{ $labels.detector }}) arrive too late to be watched."
+          description: *look
+
+      - alert: GuardcalUncertified
+        expr: stream:guardcal_alert_firing:max{kind="uncertified"}
+        annotations:
+          summary: "{{ $labels.source }} ({{ $labels.detector }}) has been unable to certify a threshold for an hour."
+          description: *look
+
+      # So that a kind which a later release adds is not lost.
+      - alert: GuardcalOtherAlert
+        expr: stream:guardcal_alert_firing:max{kind!~"median_drift|p99_drift|budget_breach|censored_feed|blind|stale|stuck|late_scores|uncertified"}
+        annotations:
+          summary: "{{ $labels.source }} ({{ $labels.detector }}) has the alert {{ $labels.kind }}."
+          description: *look
+
   - name: guardcal-service
     rules:
       - alert: GuardcalDown

@@ -1,10 +1,9 @@
 import re
 import subprocess
-from typing import get_args
 
 import pytest
 
-from guardcal.domain.calibration.record import AlertKind
+from guardcal.text.advice import _WORDS as KINDS
 from tests.support.needs import ROOT, program
 from tests.support.scrape import Scrape
 
@@ -27,14 +26,19 @@ def test_the_makers_tools_pass_the_shipped_files(command):
 
 
 def test_every_kind_of_alert_has_a_rule():
-    assert set(re.findall(r'kind="(\w+)"', RULES)) == set(get_args(AlertKind))
+    assert set(re.findall(r'kind="(\w+)"', RULES)) == set(KINDS)
+
+
+def test_the_catch_all_leaves_out_just_the_kinds_that_have_a_rule():
+    (left_out,) = re.findall(r'kind!~"([\w|]+)"', RULES)
+    assert sorted(left_out.split("|")) == sorted(re.findall(r'kind="(\w+)"', RULES))
 
 
 def test_every_rule_has_a_unit_test_and_a_runbook_entry():
     tested = re.findall(r"alertname: (\w+)", (ROOT / "deploy" / "rules.test.yml").read_text())
     headings = re.findall(r"^#+ (.*)", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)
     assert set(tested) == set(NAMES)
-    assert {*NAMES, *get_args(AlertKind)} <= set(re.findall(r"\w+", " ".join(headings)))
+    assert {*NAMES, *KINDS} <= set(re.findall(r"\w+", " ".join(headings)))
 
 
 def test_the_rules_read_only_metrics_that_are_served(shared_server):
