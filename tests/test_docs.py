@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from guardcal.domain.calibration.decisions import TRANSITIONS
 from guardcal.runtime.settings import Settings
 from tests.support.needs import ROOT
 
@@ -30,3 +31,9 @@ def test_every_setting_is_documented_with_its_default():
     for name, field in Settings.model_fields.items():
         if type(field.default) is int:
             assert documented[name.upper()] == str(field.default)
+
+
+def test_the_architecture_note_lists_every_transition_and_no_other():
+    page = (ROOT / "docs/architecture.md").read_text()
+    listed = re.findall(r"^\| `(\w+)` \| (raised|cleared|noted) \|", page, re.MULTILINE)
+    assert sorted(listed) == sorted(TRANSITIONS)
