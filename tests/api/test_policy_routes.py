@@ -40,6 +40,8 @@ def test_the_defaults(stream):
         "min_recall": None,
         "loosest_threshold": None,
         "stale_after_seconds": 259_200,
+        "strictest_threshold": None,
+        "set_aside_groups": True,
         "overrides": {},
     }
 

@@ -35,7 +35,7 @@ class _Decided:
 
 @dataclass(frozen=True)
 class _Served:
-    """`record` and `summary` have columns of their own."""
+    """`record` has a column of its own. The `summary` column is only a copy, for listings."""
 
     policy: Policy
     published: Published
@@ -51,7 +51,7 @@ def encode_decisions(state: State) -> str:
 
 
 def encode_published(policy: Policy, published: Published) -> str:
-    apart = {"published": {"record", "summary"}}
+    apart = {"published": {"record"}}
     return _SERVED.dump_json(_Served(policy, published), exclude=apart).decode()
 
 
@@ -62,13 +62,11 @@ def encode_sums(state: State) -> str:
     return f"[{SUMS_FORMAT},{state.cursor},{{{','.join(parts)}}}]"
 
 
-def decode_state(
-    decisions: str, published: str, record: str, summary: str, sums: str | None
-) -> State:
+def decode_state(decisions: str, published: str, record: str, sums: str | None) -> State:
     """Sums that are missing or not recognised are left out; anything else is an error."""
     decided = _DECIDED.validate_json(decisions, extra="forbid")
     parts = json.loads(published)
-    parts["published"] |= {"record": json.loads(record), "summary": json.loads(summary)}
+    parts["published"] |= {"record": json.loads(record)}
     served = _SERVED.validate_python(parts)
     found = _decode_sums(sums, decided.cursor)
     return State(**vars(decided), **vars(served), sums=found)

@@ -99,7 +99,7 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
 def _state(row: sa.Row[Any]) -> State | None:
     if row.decisions is None:
         return None
-    return codecs.decode_state(row.decisions, row.published, row.record, row.summary, row.state)
+    return codecs.decode_state(row.decisions, row.published, row.record, row.state)
 
 
 def commit(connection: Connection, seen: Snapshot, state: State, record: str) -> bool:

@@ -46,6 +46,7 @@ RULES = {
     f"GET {S}/history": Rule(READ),
     f"GET {S}/interval": Rule(READ),
     f"GET {S}/drift": Rule(READ),
+    f"GET {S}/groups": Rule(READ),
     f"GET {S}/policy": Rule(READ),
     f"GET {S}/review-sample": Rule(READ),
     f"PUT {S}/pin": Rule(ADMIN, {"threshold": 0.5}),

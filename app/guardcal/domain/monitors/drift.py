@@ -100,8 +100,9 @@ def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[
             continue
         alarms, turns = weighing.alarms(), _calm_turns(weighing, context)
         news = {move: at for move, at in alarms.items() if move not in shifts(context.open)}
-        young = baseline.seen - drift.seen_at_restart < _BRIEF
-        subsides = weighing.subsides(drift.surge) if drift.surge and young else None
+        subsides = weighing.subsides(drift.surge) if drift.surge else None
+        if subsides and baseline.seen + (subsides - 1) * BLOCK - drift.seen_at_restart >= _BRIEF:
+            subsides = None
         # An alarm ends a baseline that is still filling, even if it is no news.
         stops = (news if baseline.summary else alarms).values()
         count = min((subsides or whole, *stops, *turns.values()))

@@ -18,6 +18,7 @@ from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.storage import records, streams
+from guardcal.text.statement import statement
 from guardcal.workflows import intervene
 
 
@@ -78,7 +79,8 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
         scores = found.scores(connection)
     evidence = gathered(scores, bounds, stream.tuning.max_attacks)
     altered = replace(stream, policy=replace(stream.policy, **changes))
-    return what_if(altered, found.state, evidence, found.published)
+    record = what_if(altered, found.state, evidence, found.published)
+    return replace(record, statement=statement(record))
 
 
 def history(
