@@ -35,7 +35,7 @@ def upgrade() -> None:
         text, record = connection.execute(read, {"id": stream_id}).one()
         # A stream with no readable state is calibrated afresh from its scores.
         if (state := readable(text)) is not None:
-            record = json.loads(record) | {"set_aside": None, "ready_at": None}
+            record = json.loads(record) | {"set_aside": None, "ready_at": None, "basis": "window"}
             values = {"decisions": decided(state), "published": served(state), "record": record}
             texts = {name: json.dumps(each, separators=(",", ":")) for name, each in values.items()}
             connection.execute(write, {"id": stream_id, **texts})
@@ -61,6 +61,7 @@ def served(state: Json) -> Json:
     return {
         "policy": state["policy"],
         "published": {
+            "summary": published["summary"],
             "findings": findings,
             "bounds": published["bounds"],
             "span": published["span"],

@@ -100,8 +100,7 @@ def restarted(stream, *, sums=True):
         codecs.encode_decisions(state),
         codecs.encode_published(state.policy, published),
         codecs.RECORD.dump_json(published.record),
-        codecs.SUMMARY.dump_json(published.summary),
-        codecs.encode_sums(state) if sums else None,
+        codecs.encode_sums(state) if sums is True else sums,
     )
     twin.state, bounds = replace(stored, due_at=state.due_at), stream.evidence.bounds
     twin.evidence = gathered(stream.past.evidence(bounds, 100_000), bounds, 100_000)

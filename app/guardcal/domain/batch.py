@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import UNMEASURED, Flags
 from guardcal.domain.times import from_micros, to_micros
 from guardcal.stats.arrays import Bools, Floats, Ints
@@ -123,6 +123,11 @@ def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, R
         flag=head.flag,
     )
     return moved, rows
+
+
+def applied_risks(applied: Floats, flag: Flag) -> Floats:
+    """Stored `applied_threshold`s as risks. Nothing passes FLAGGED_NOTHING, under either flag."""
+    return np.where(applied == FLAGGED_NOTHING, FLAGGED_NOTHING, mirror(applied, flag))
 
 
 def _by_time(time: Ints, digest: bytes) -> Ints:

@@ -37,6 +37,8 @@ class Scores:
     late: Bools
     arrived: Ints
     """When the service stored it, in microseconds since 1970."""
+    applied: Floats
+    """The guardrail's threshold, as a risk: inf if it flagged nothing, NaN if it did not say."""
 
     def __len__(self) -> int:
         return len(self.seq)
@@ -57,7 +59,7 @@ class Scores:
         return self[:place], self[place:]
 
 
-_COLUMN_TYPES = ("i8", "f8", "i8", "i8", "i1", "i8", "?", "?", "i8")
+_COLUMN_TYPES = ("i8", "f8", "i8", "i8", "i1", "i8", "?", "?", "i8", "f8")
 NO_SCORES = Scores(*(np.empty(0, kind) for kind in _COLUMN_TYPES))
 
 

@@ -99,7 +99,7 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
 def _state(row: sa.Row[Any]) -> State | None:
     if row.decisions is None:
         return None
-    return codecs.decode_state(row.decisions, row.published, row.record, row.summary, row.state)
+    return codecs.decode_state(row.decisions, row.published, row.record, row.state)
 
 
 def commit(connection: Connection, seen: Snapshot, state: State, record: str) -> bool:
@@ -164,9 +164,13 @@ def request_accept(connection: Connection, stream_id: int, now: datetime) -> Non
     _invalidate(connection, _c.stream_id == stream_id, now, accept_requested=True)
 
 
-def note_removal(connection: Connection, stream_id: int, first_seq: int, now: datetime) -> None:
-    """Scores from this seq on were removed or relabelled, so the monitors must forget them."""
-    lowest = sa.case((_c.removed_from < first_seq, _c.removed_from), else_=first_seq)
+def note_removal(
+    connection: Connection, stream_id: int, first_seq: int | None, now: datetime
+) -> None:
+    """Benign scores from this seq on were removed or relabelled; None if only attacks were."""
+    lowest: sa.ColumnElement[Any] = _c.removed_from
+    if first_seq is not None:
+        lowest = sa.case((_c.removed_from < first_seq, _c.removed_from), else_=first_seq)
     _invalidate(connection, _c.stream_id == stream_id, now, removed_from=lowest)
 
 

@@ -9,8 +9,8 @@ from functools import partial
 
 from guardcal.domain.analysis.totals import start_of_hour
 from guardcal.domain.calibration.state import State, Tuning
-from guardcal.domain.rhythm.hours import Span
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
+from guardcal.domain.rhythm.hours import Span
 from guardcal.storage import retention, states, totals
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.states import Snapshot

@@ -95,7 +95,7 @@ def _evidence(
     if warm and warm.epoch == seen.epoch and not seen.amendment_pending:
         had = warm.evidence.bounds
         behind = state.cursor - had.through
-        if (had.after, had.outages) == (bounds.after, bounds.outages):
+        if bounds.follows(had):
             if behind == 0:
                 return warm.evidence
             if 0 < behind <= bounds.size + RECENT_SIZE:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.batch import Batch, Head, append
+from guardcal.domain.batch import Batch, Head, append, applied_risks
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published, Requests, State, Stream, Tuning
 from guardcal.domain.calibration.step import step
@@ -80,6 +80,7 @@ class Rehearsal:
             attack=rows.attack,
             late=rows.late,
             arrived=np.full(len(rows.seq), to_micros(now)),
+            applied=applied_risks(np.full(len(rows.seq), rows.applied, float), self.policy.flag),
         )
         self.past.add(scores)
         return scores

@@ -36,13 +36,14 @@ def remove(
             _, first, last = matches[id]
             counted = min(last, totals.lock(connection, id))
             totals.subtract(connection, id, sums.by_hour(connection, id, first, counted, criteria))
+        benign = {id: rows.first_benign(connection, id, criteria, *matches[id][1:]) for id in names}
         removed = {id: rows.delete(connection, id, criteria, *matches[id][1:]) for id in names}
         # A removed score must not go on making others late. Ingest waits only from here.
         for head in streams.lock(connection, names.values()).values() if names else ():
             newest_at = rows.newest_live_time(connection, head.stream_id)
             streams.advance(connection, [replace(head, newest_at=newest_at)])
         for id, name in names.items():
-            states.note_removal(connection, id, matches[id][1], now)
+            states.note_removal(connection, id, benign[id], now)
             event = {"removed": removed[id], **detail}
             events.add(connection, "removal", caller, now, event, **vars(name))
     return removed

@@ -159,6 +159,13 @@ def test_a_few_users_who_send_1000_attacks_restart_nothing_and_page_nobody(feed,
     assert feed.sign * records[-1].threshold < feed.sign * feed.scores(-3)
 
 
+def test_one_user_cannot_push_everyone_else_out_of_the_window(feed):
+    feed.settle(grouped=True)
+    records = feed.send(feed.logits(25_000, ATTACK), np.full(25_000, 7), size=2_500)
+    records.append(feed.stream.wait(hours=2))
+    assert (alerts(records), records[-1].status, records[-1].n) == (set(), "certified", 1_000)
+
+
 def test_three_users_who_repeat_one_message_are_not_an_outage(feed):
     feed.settle(grouped=True)
     assert alerts(feed.send([11.5] * 1_000, feed.rng.integers(1, 4, 1_000))) == set()

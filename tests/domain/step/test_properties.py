@@ -1,11 +1,12 @@
 """What holds whatever happens to a stream, checked on seeded random stories."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
 
-from guardcal.storage.codecs import decode_state, encode_state
+from tests.support.histories import restarted
 from tests.support.oracle import oracle_threshold
 from tests.support.simulate import Simulated, benign
 from tests.support.stories import FLOOD
@@ -107,12 +108,14 @@ def test_the_state_survives_storage_exactly(seed, scale):
         groups = rng.integers(-(2**63), 2**63, 50)[rng.integers(50, size=len(scores))]
         signed = np.where(scores < 0.002, scores - 1, scores)
         tell(stream, silence, signed * scale, options | {"groups": groups})
-        assert decode_state(encode_state(stream.state)) == stream.state
+        assert restarted(stream).state == stream.state
 
 
-@pytest.mark.parametrize("text", [None, "", "{", "[1, 2]", '[1, {"cursor": "x"}]', "[0, {}]"])
-def test_a_state_in_another_format_is_not_recognised(text):
-    assert decode_state(text) is None
+@pytest.mark.parametrize("text", [None, "", "{", "[1, 2]", '[2, 1, {"drift": "x"}]', "[0, 1, {}]"])
+def test_sums_in_another_format_are_dropped_and_the_rest_is_kept(text):
+    stream = Simulated()
+    stream.post([0.1])
+    assert restarted(stream, sums=text).state == replace(stream.state, sums={})
 
 
 def test_steps_that_wait_to_publish_reach_the_same_threshold(rng):

@@ -36,6 +36,7 @@ _DRIED_UP, _SUSPICION = 5, 100
 """In flags that the budget allows: a gap that is suspicious, and how far back it is traced."""
 _SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
 """The thresholds that were certified since these began had already started to move."""
+_LIVE_ONLY = [monitor.name for monitor in MONITORS if monitor.live_only]
 _TOLD = ("accepted", "replaced", "policy")
 """Events that come from people, so that no monitor could find them again."""
 
@@ -47,7 +48,7 @@ class Intake:
         self, stream: Stream, state: State, evidence: Evidence, past: Past, now: datetime
     ) -> None:
         self.stream, self.state, self.evidence, self.now = stream, state, evidence, now
-        self._past = past
+        self._past, self._redoing = past, False
         self._served: tuple[float | None, bool] = (None, False)
         """The threshold that the next scores meet, and whether it is held."""
         if state.published and (record := state.published.record).threshold is not None:
@@ -62,6 +63,7 @@ class Intake:
             if len(part):
                 sums, count, events = watching.until_event(self.state, part, self._context())
                 self.state, part = replace(self.state, sums=sums), part[:count]
+                events = [e for e in events if not (self._redoing and e.kind in _LIVE_ONLY)]
             scores = scores[len(part) :]
             cursor = int(part.seq[-1]) if len(scores) else through
             self.state = replace(self.state, cursor=cursor)
@@ -135,8 +137,11 @@ class Intake:
 
     def redo(self, after: int, stands: Callable[[Event], bool] = lambda event: False) -> None:
         """Go back to this seq or earlier, and take in the stored scores again."""
-        state, now, served = self.state, self.now, self._served
-        journal, seq, undone = state.journal.rewound(after, self._floor(), stands)
+        state, now, served, redoing = self.state, self.now, self._served, self._redoing
+        self._redoing = True
+        journal, seq, undone = state.journal.rewound(
+            after, self._floor(), lambda event: stands(event) or event.kind in _LIVE_ONLY
+        )
         scores = self._past.between(seq, state.cursor)
         self.now = from_micros(scores.arrived[0]) if len(scores) else now
         kept = tuple(fallback for fallback in state.fallbacks if fallback.seq <= seq)
@@ -150,7 +155,7 @@ class Intake:
         self._gather()
         self._serve_again(self._choice(basis_of(self.evidence.window, policy)))
         self.sum_again(lambda name: True)
-        told = [event for event in undone if event.kind in _TOLD]
+        told = [event for event in undone if event.kind in _TOLD or _still_censored(event, scores)]
         landmarks = [each.seq for each in state.fallbacks] + [each.found.seq for each in undone]
         for part, through in _requests(scores, landmarks, told, state.cursor):
             self.now = from_micros(part.arrived[-1]) if len(part) else self.now
@@ -162,7 +167,9 @@ class Intake:
                 self._serve_again(self.choose())
             for event in told_here:
                 self._tell_again(event)
-        self.now, self._served = now, served
+        self.now, self._served, self._redoing = now, served, redoing
+        kept_sums = {name: state.sums[name] for name in _LIVE_ONLY}
+        self.state = replace(self.state, sums={**self.state.sums, **kept_sums})
         self._extend()
 
     def before_any_censoring(self, seq: int) -> int:
@@ -238,7 +245,7 @@ class Intake:
         self.settle()
         if event.kind == "accepted":
             self.accept()
-        else:
+        elif event.kind not in self.state.decisions.open:
             self.note(event)
         if event.kind == "policy":
             self.state = replace(self.state, policy=replace(self.state.policy, **event.facts["to"]))
@@ -260,7 +267,8 @@ class Intake:
 
     def _gather(self) -> None:
         bounds, max_attacks = self.state.bounds(self.now), self.stream.tuning.max_attacks
-        self.evidence = gathered(self._past.evidence(bounds, max_attacks), bounds, max_attacks)
+        scores = self._past.evidence(bounds, max_attacks)
+        self.evidence = gathered(scores, bounds, max_attacks, self.evidence.suite)
 
     def _extend(self, scores: Scores = NO_SCORES) -> None:
         bounds, max_attacks = self.state.bounds(self.now), self.stream.tuning.max_attacks
@@ -280,6 +288,18 @@ class Intake:
             self.evidence.recent,
             self.state.rhythm,
         )
+
+
+def _still_censored(event: Event, left: Scores) -> bool:
+    """Whether it is a censoring alarm, most of whose scores are left.
+
+    It cannot be relied on to be found again: the guardrail cut its feed at the thresholds that
+    were really served, and those change with the alarm.
+    """
+    if (event.kind, event.verb) != (censoring.KIND, "raised"):
+        return False
+    kept = len(left.split(event.found.seq)[0].split(event.began.seq)[1])
+    return 2 * kept > event.found.seq - event.began.seq
 
 
 def _requests(

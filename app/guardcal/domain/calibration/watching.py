@@ -57,7 +57,7 @@ def summed_again(
     latest = cache(lambda: past.last_live(0, cursor, MEMORY))
     for monitor in monitors:
         sums[monitor.name], since = monitor.initial, monitor.since(context)
-        if since >= cursor:
+        if since >= cursor or monitor.live_only:
             continue
         if "late" in monitor.despite:
             parts = [past.between(max(since, cursor - MEMORY), cursor)]

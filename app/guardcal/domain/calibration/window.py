@@ -31,6 +31,16 @@ class Bounds:
     """Backfill from before this is the old traffic, whenever it arrives."""
     oldest_allowed: datetime | None = None
     outages: tuple[Gap, ...] = ()
+    muted: tuple[int, ...] = ()
+
+    @property
+    def most_muted(self) -> int:
+        """Muted groups' scores leave a tenth of the window to others, however many they send."""
+        return self.size * 9 // 10
+
+    def follows(self, earlier: "Bounds") -> bool:
+        """Whether a window within these is the earlier one with newer scores added."""
+        return all(getattr(self, f) == getattr(earlier, f) for f in ("after", "outages", "muted"))
 
 
 def bounds_of(policy: Policy, decisions: Decisions, through: int, now: datetime) -> Bounds:
@@ -41,6 +51,7 @@ def bounds_of(policy: Policy, decisions: Decisions, through: int, now: datetime)
         restarted_at=decisions.restarts[-1].start.at if decisions.restarts else None,
         oldest_allowed=policy.oldest_allowed(now),
         outages=decisions.outages,
+        muted=decisions.muted if policy.set_aside_groups else (),
     )
 
 
@@ -91,12 +102,18 @@ class Evidence:
     bounds: Bounds
     live: Window = field(default_factory=Window)
     late: Window = field(default_factory=Window)
-    attacks: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+    own_attacks: Floats = field(default_factory=lambda: np.empty(0, np.float64))
     recent: Window = field(default_factory=Window)
     """The last RECENT_SIZE live scores outside outages, restarts or not, in order of seq."""
     flags: Flags = field(default_factory=lambda: np.empty(0, np.int8))
     """The stamps of the last `size` live scores, whatever else is known of them."""
     hour: ThisHour | None = None
+    suite: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+    """The detector's attacks, as risks."""
+
+    @property
+    def attacks(self) -> Floats:
+        return self.own_attacks if len(self.own_attacks) else self.suite
 
     @property
     def window(self) -> Window:
@@ -105,13 +122,16 @@ class Evidence:
 
     @property
     def nbytes(self) -> int:
-        parts = (self.live, self.late, self.attacks, self.recent, self.flags)
+        parts = (self.live, self.late, self.own_attacks, self.suite, self.recent, self.flags)
         hour = self.hour.basis.window.nbytes if self.hour and self.hour.basis else 0
         return hour + sum(part.nbytes for part in parts)
 
 
-def gathered(scores: Scores, bounds: Bounds, max_attacks: int) -> Evidence:
-    return extend(Evidence(bounds), scores, bounds, max_attacks)
+def gathered(
+    scores: Scores, bounds: Bounds, max_attacks: int, suite: Floats | None = None
+) -> Evidence:
+    empty = Evidence(bounds) if suite is None else Evidence(bounds, suite=suite)
+    return extend(empty, scores, bounds, max_attacks)
 
 
 def extend(evidence: Evidence, scores: Scores, bounds: Bounds, max_attacks: int) -> Evidence:
@@ -124,10 +144,11 @@ def extend(evidence: Evidence, scores: Scores, bounds: Bounds, max_attacks: int)
         bounds=bounds,
         live=_roll(evidence.live, live, bounds, bounds.oldest_allowed, restarted),
         late=_roll(evidence.late, trusted[trusted.late], bounds, earliest_late, restarted),
-        attacks=_last(evidence.attacks, scores.risk[scores.attack], max_attacks),
+        own_attacks=_last(evidence.own_attacks, scores.risk[scores.attack], max_attacks),
         recent=evidence.recent.newest(RECENT_SIZE - len(newest)).then(newest),
         flags=_last(evidence.flags, scores.live().flagged, bounds.size),
         hour=evidence.hour,
+        suite=evidence.suite,
     )
 
 
@@ -145,19 +166,21 @@ def _roll(
     if restarted:
         window = window[np.flatnonzero(window.seq > bounds.after)]
     if len(scores) and scores.seq[-1] > bounds.after:
-        window = _merge(window, Window.of(scores.split(bounds.after)[1]), bounds.size)
+        window = _merge(window, Window.of(scores.split(bounds.after)[1]), bounds)
     if earliest is not None and len(window) and window.time[0] < to_micros(earliest):
         # Indexing copies, so that the expired scores' memory is freed.
         window = window[np.flatnonzero(window.time >= to_micros(earliest))]
     return window
 
 
-def _merge(old: Window, new: Window, size: int) -> Window:
-    times = np.concatenate([old.time[-1:], new.time])
-    if (times[1:] >= times[:-1]).all():
+def _merge(old: Window, new: Window, bounds: Bounds) -> Window:
+    times, size = np.concatenate([old.time[-1:], new.time]), bounds.size
+    if not bounds.muted and (times[1:] >= times[:-1]).all():
         return old.newest(size - len(new)).then(new.newest(size))
     both = old.then(new)
-    return both[np.argsort(both.time, kind="stable")[-size:]]
+    order = np.argsort(both.time, kind="stable")
+    muted = np.flatnonzero(np.isin(both.groups[order], bounds.muted))
+    return both[np.delete(order, muted[: max(len(muted) - bounds.most_muted, 0)])[-size:]]
 
 
 def _last(old: np.ndarray, new: np.ndarray, count: int) -> np.ndarray:

@@ -113,3 +113,6 @@ class Monitor(Generic[Sums]):
     severity: Severity = "warning"
     facts: Callable[[Sums, Event], Facts] = lambda sums, raised: raised.facts
     """The up-to-date facts of its open alert."""
+    live_only: bool = False
+    """Its events stand after a removal, and lost sums start from `initial`: it needs the very
+    threshold that was being served, which stored scores do not give."""

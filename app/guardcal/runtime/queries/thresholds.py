@@ -8,16 +8,19 @@ from datetime import datetime
 from anyio import to_thread
 
 from guardcal.domain.access import Selection
+from guardcal.domain.analysis.totals import TimeRange
 from guardcal.domain.calibration.describing import what_if
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.window import gathered
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Overrides
+from guardcal.domain.scores import Window
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.storage import records, streams
+from guardcal.text.statement import statement
 from guardcal.workflows import intervene
 
 
@@ -78,7 +81,9 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
         scores, used = found.scores(connection), found.sample(connection).window
     evidence = gathered(scores, bounds, stream.tuning.max_attacks)
     altered = replace(stream, policy=replace(stream.policy, **changes))
-    return what_if(altered, found.state, evidence, found.published, used)
+    assert isinstance(used, Window)
+    record = what_if(altered, found.state, evidence, found.published, used)
+    return replace(record, statement=statement(record))
 
 
 def history(
@@ -87,7 +92,9 @@ def history(
     """Newest first."""
     with service.database.read() as connection:
         stream_id = streams.require(connection, name)
-        return records.past(connection, stream_id, limit=limit, before_version=before_version, during=during)
+        return records.past(
+            connection, stream_id, limit=limit, before_version=before_version, during=during
+        )
 
 
 def threshold_of_version(service: Service, name: StreamName, version: int) -> float:

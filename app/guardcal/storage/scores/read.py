@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.dialects.postgresql import ARRAY, BIT
 
+from guardcal.domain.batch import applied_risks
 from guardcal.domain.calibration.window import RECENT_SIZE, Bounds
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
@@ -23,7 +25,8 @@ from guardcal.storage.db.tables import scores
 from guardcal.storage.scores import pgcopy
 
 _c = scores.c
-_KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?", "i8")
+_KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?", "i8", "f8")
+_GROUP = 5
 _ANY_TIME = from_micros(0)
 
 # Spelled as in the partial indexes, which SQLite uses only for the very same words.
@@ -89,6 +92,8 @@ class ScoreReader:
             *(self._around(bounds, _LAST_LIVE, 0, RECENT_SIZE) if bounds.outages else ()),
             self._columns(_LAST_ATTACKS, 0, through, limit=max_attacks),
         ]
+        if bounds.muted:
+            parts += self._crowded_out(bounds, after, earliest)
         return self._scores([np.concatenate(column) for column in zip(*parts, strict=True)])
 
     def tag_values(self, tag: str, seqs: Ints) -> dict[int, str]:
@@ -99,6 +104,18 @@ class ScoreReader:
             among(self._connection, _c.seq, seqs.tolist()),
         )
         return {seq: tags[tag] for seq, tags in self._connection.execute(query) if tag in tags}
+
+    def _crowded_out(
+        self, bounds: Bounds, after: int, earliest: datetime
+    ) -> Iterator[list[NDArray[Any]]]:
+        """Other groups' scores from before a flood by muted ones, which may not evict them all."""
+        wanted, through, size = bounds.size - bounds.most_muted, bounds.through, bounds.size
+        while wanted > 0 and through > after:
+            page = self._columns(_NEWEST_LIVE, after, through, limit=size, earliest=earliest)
+            others = ~np.isin(page[_GROUP], bounds.muted)
+            yield [column[others] for column in page]
+            wanted -= int(others.sum())
+            through = int(page[0].min()) - 1 if len(page[0]) == size else after
 
     def _around(
         self, bounds: Bounds, query: sa.Select[Any], after: int, limit: int, **more: object
@@ -152,6 +169,7 @@ class ScoreReader:
             found,
             risk=mirror(found.risk, self._flag),
             flagged=found.flagged.astype(np.int8),
+            applied=applied_risks(found.applied, self._flag),
             late=found.late & ~found.attack,
         )
         if (found.seq[1:] > found.seq[:-1]).all():
@@ -166,7 +184,7 @@ def _fields(query: sa.Select[Any]) -> list[sa.ColumnElement[Any]]:
     time = sa.type_coerce(c.observed_at, sa.BigInteger)
     arrived = sa.type_coerce(c.received_at, sa.BigInteger)
     attack = c.label == sa.literal_column("'attack'")
-    return [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late, arrived]
+    return [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late, arrived, c.applied]
 
 
 @cache
@@ -184,6 +202,7 @@ def _as_arrays(query: sa.Select[Any]) -> sa.Select[Any]:
     """One row of packed columns: decoding a row per score would cost more than storing it did."""
     fields = _fields(query)
     fields[5] = sa.func.coalesce(_group_number_in_sql(fields[5]), NO_GROUP)
+    fields[9] = sa.func.coalesce(fields[9], sa.literal_column("'NaN'"))
     return sa.select(*(sa.func.array_send(sa.func.array_agg(field)) for field in fields))
 
 

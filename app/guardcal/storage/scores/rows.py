@@ -64,6 +64,16 @@ def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tupl
     return count, first or 0, last or 0
 
 
+def first_benign(
+    connection: Connection, stream_id: int, criteria: Criteria, first: int, last: int
+) -> int | None:
+    """The lowest seq of the benign scores that match, between two seqs."""
+    matches = (*meeting(connection, stream_id, criteria), _c.seq.between(first, last))
+    query = sa.select(_c.seq).where(*matches, _c.label == "benign").order_by(_c.seq).limit(1)
+    seq: int | None = connection.scalar(query)
+    return seq
+
+
 def delete(
     connection: Connection, stream_id: int, criteria: Criteria, first: int, last: int
 ) -> int:
