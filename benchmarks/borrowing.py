@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from benchmarks.traffic import generators, print_table
-from guardcal.stats.borrowing import borrowed_risk, lend, offer
+from guardcal.stats.borrowing import borrowed_risk, lend, offers_of
 from guardcal.stats.certificate import allowed_outliers, nth_largest
 from tests.support.needs import ROOT
 
@@ -24,15 +24,21 @@ DATA = ROOT.parent / "shared" / "data"
 # The siblings' number, the least and most scores of each, and the spread of their levels in sd.
 FLEETS = [
     (12, 80, 10_000, 0.3),
+    (12, 10_000, 10_000, 0.6),
     (30, 80, 10_000, 0.3),
     (30, 500, 10_000, 0.3),
     (100, 10_000, 10_000, 0.6),
 ]
 
 
+def offers_from(siblings):
+    """Loosest first."""
+    offers = (offers_of(scores).at(BUDGET) for scores in siblings)
+    return np.sort([each for each in offers if each is not None])[::-1]
+
+
 def loan_from(siblings):
-    offers = (offer(scores, BUDGET) for scores in siblings)
-    return lend(np.array([each for each in offers if each is not None]))
+    return lend(offers_from(siblings))
 
 
 def pooled(siblings):
@@ -41,12 +47,16 @@ def pooled(siblings):
 
 
 def simulate(rng, count, least, most, spread):
-    """For each way to a threshold, its distance above the borrower's level."""
+    """For each way to a threshold, its distance above the borrower's level.
+
+    The hostile sibling is the middle one, with every score infinitely high.
+    """
     sizes = np.exp(rng.uniform(np.log(least), np.log(most), count)).round().astype(int)
     siblings = [rng.normal(rng.normal(0, spread), 1, size) for size in sizes]
-    loan, level = loan_from(siblings), rng.normal(0, spread)
+    offers, level = offers_from(siblings), rng.normal(0, spread)
+    loan, hostile = lend(offers), lend(np.r_[np.inf, offers[np.arange(count) != count // 2]])
     tested = borrowed_risk(rng.normal(level, 1, 100), loan, BUDGET)
-    return np.array([loan.risk, tested, pooled(siblings)]) - level
+    return np.array([loan.risk, tested, hostile.risk, pooled(siblings)]) - level
 
 
 def simulated_rows(runs):
@@ -65,7 +75,7 @@ def topics(language):
     with (DATA / f"profanity-{language}.csv").open() as file:
         for row in csv.DictReader(file):
             found[row["topic"]].append(float(row["score"]))
-    return [s for s in map(np.array, found.values()) if offer(s, BUDGET) is not None]
+    return [s for s in map(np.array, found.values()) if offers_of(s).at(BUDGET) is not None]
 
 
 def each_left_out(sources):
@@ -91,7 +101,13 @@ def real_rows():
 
 
 if __name__ == "__main__":
-    header = ("Siblings", "Borrowed: kept / recall", "After 100 scores of its own", "Pooled")
+    header = (
+        "Siblings",
+        "Borrowed: kept / recall",
+        "After 100 scores of its own",
+        "With one hostile",
+        "Pooled",
+    )
     print_table(header, simulated_rows(int(sys.argv[1]) if sys.argv[1:] else 2_000))
     if DATA.exists():
         print_table(("Real topics", "Borrowed: kept", "Pooled"), real_rows())

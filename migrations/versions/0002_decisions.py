@@ -18,6 +18,14 @@ Json = dict[str, Any]
 ACCEPTED_WITHIN = 1_000
 """When a person accepted was not kept. It is taken to be this many scores after the alarm."""
 
+NEW_IN_RECORD = {
+    "set_aside": None,
+    "ready_at": None,
+    "basis": "window",
+    "mode": "enforce",
+    "borrowed": None,
+}
+
 
 def upgrade() -> None:
     op.add_column("stream_state", sa.Column("decisions", sa.Text))
@@ -35,7 +43,7 @@ def upgrade() -> None:
         text, record = connection.execute(read, {"id": stream_id}).one()
         # A stream with no readable state is calibrated afresh from its scores.
         if (state := readable(text)) is not None:
-            record = json.loads(record) | {"set_aside": None, "ready_at": None, "basis": "window"}
+            record = json.loads(record) | NEW_IN_RECORD
             values = {"decisions": decided(state), "published": served(state), "record": record}
             texts = {name: json.dumps(each, separators=(",", ":")) for name, each in values.items()}
             connection.execute(write, {"id": stream_id, **texts})

@@ -1,6 +1,7 @@
 import json
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from guardcal.domain.errors import GuardcalError
@@ -8,6 +9,7 @@ from guardcal.storage import attack_suites
 from guardcal.storage.db.database import Database
 from tests.fleet.test_rules import epochs
 from tests.support.problems import refused
+from tests.support.server import eventually
 
 ATTACKS = "/v1/attacks"
 
@@ -22,12 +24,41 @@ def test_a_suite_is_kept_exactly_and_each_change_reaches_its_detectors_streams(s
     stored = server.call("GET", ATTACKS, detector=source)
     assert (stored["scores"], stored["ids"]) == (scores, None)
     with closing(Database(server.database_url)) as database, database.read() as connection:
-        assert attack_suites.scores_of(connection, source).tolist() == scores
+        assert attack_suites.risks_of(connection, source, "above").tolist() == scores
+        copies = [attack_suites.risks_of(connection, source, "below") for _ in range(2)]
+        assert copies[0] is copies[1]
         server.call("DELETE", ATTACKS, detector=source)
-        assert attack_suites.scores_of(connection, source).tolist() == []
+        assert attack_suites.risks_of(connection, source, "above").tolist() == []
     assert epochs(server, source) == {f"{source}:a": 3, f"{source}:b": 0}
     for method in ("GET", "DELETE"):
         refused(server.http.request(method, ATTACKS, params={"detector": source}), 404)
+
+
+@pytest.mark.parametrize("engine", ["sqlite"])
+@pytest.mark.parametrize(("flag", "sign"), [("above", 1), ("below", -1)])
+def test_a_suite_counts_until_a_stream_has_attacks_of_its_own(server, source, flag, sign):
+    stream = server.stream(source, source)
+    stream.set_policy(flag=flag)
+    benign = np.random.default_rng(0).uniform(size=1_000)
+    served = stream.post(sign * benign)["threshold"]
+
+    def put(*risks):
+        server.call("PUT", ATTACKS, {"scores": [sign * risk for risk in risks]}, detector=source)
+
+    def caught(reply):
+        return reply["recall"] and (reply["recall"]["count"], reply["recall"]["total"])
+
+    put(0.1, 0.7, 2, 3)
+    assert caught(stream.post([sign * 0.5])) == (2, 4)
+    assert caught(stream.get(budget=0.5)) == (3, 4)
+    assert caught(stream.get("/interval", threshold=sign * 2.5)) == (1, 4)
+    stream.set_policy(min_recall=0.75)
+    assert stream.get()["reason"] == "min_recall"
+    stream.set_policy(min_recall=None)
+    put(*[0.9] * 20)
+    eventually(lambda: stream.get()["alerts"] == ["blind"])
+    record = stream.post([served + sign], label="attack")
+    assert caught(record) == caught(stream.get("/interval", threshold=served)) == (1, 1)
 
 
 @pytest.mark.parametrize("engine", ["sqlite"])

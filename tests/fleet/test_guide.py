@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 from textwrap import dedent, indent
 
 import numpy as np
@@ -32,7 +33,14 @@ def test_the_guide_sets_up_a_fleet_and_rolls_a_detector_out_and_back(guardcal, s
         guardcal("apply", file, "--check", exit_code=1)
         guardcal("apply", file)
         guardcal("apply", file, "--check")
-        return [server.stream("paid:0", each).get("/policy")["mode"] for each in (OLD, NEW)]
+        modes = [server.stream("paid:0", each).get("/policy")["mode"] for each in (OLD, NEW)]
+
+        def served():
+            listed = server.call("GET", "/v1/sources")["sources"]
+            return all(s["mode"] == modes[s["detector"] == NEW] for s in listed)
+
+        eventually(served)
+        return modes
 
     def post(tenant, detector, scores):
         items = [{"score": score, "id": str(id)} for id, score in enumerate(scores.tolist())]
@@ -61,4 +69,43 @@ def test_the_guide_sets_up_a_fleet_and_rolls_a_detector_out_and_back(guardcal, s
 
     assert apply(cut_over) == ["shadow", "enforce"]
     assert apply(shadow) == ["enforce", "shadow"]
+
+    def firing():
+        found = server.call("GET", "/v1/alerts", state="firing")["alerts"]
+        return [alert["kind"] for alert in found]
+
+    server.call("PATCH", "/v1/policy", {"stale_after_seconds": 1}, detector=OLD)
+    eventually(lambda: firing() == ["stale"] * 60)
     assert apply(retire) == ["retired", "enforce"]
+    assert firing() == []
+    assert "60 retired" in guardcal("status")
+    context = {"context": {"targetingKey": "paid:0"}}
+    flags = server.call("POST", "/ofrep/v1/evaluate/flags", context)["flags"]
+    assert [flag["metadata"]["mode"] for flag in flags] == ["retired", "enforce"]
+
+
+FLEET = """
+rules:
+  - {policy: {budget: 0.01, on_drift: tighten}}
+  - {source: "enterprise:*", policy: {budget: 0.0033}}
+  - {source: "free:*", policy: {budget: 0.02, borrow_from: "*"}}
+"""
+
+
+def test_one_file_runs_sixty_tenants_with_three_detectors(guardcal, server, tmp_path):
+    (file := tmp_path / "fleet.yaml").write_text(FLEET)
+    guardcal("apply", file)
+    rng, levels = np.random.default_rng(0), {"injection@v2": 0, "toxicity@v1": 10, "pii@v1": 20}
+    for tier, count, size in (("enterprise", 5, 1_000), ("paid", 10, 400), ("free", 45, 20)):
+        for n, (detector, level) in product(range(count), levels.items()):
+            scores = rng.normal(level, 1, size).tolist()
+            server.stream(f"{tier}:{n}", detector).call("POST", "/scores", {"scores": scores})
+    summary = "180 streams: 45 certified, 135 borrowing, none needing attention."
+    eventually(lambda: guardcal("status").startswith(summary))
+
+    later = server.stream("enterprise:new", "pii@v1").post([20])
+    assert (later["status"], later["budget"]) == ("warming_up", 0.0033)
+    for detector, level in levels.items():
+        small = server.stream("free:new", detector).post([level])
+        assert (small["status"], small["budget"]) == ("borrowed", 0.02)
+        assert 2 < small["threshold"] - level < 3

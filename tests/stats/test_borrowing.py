@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.borrowing import each_left_out, loan_from, pooled, topics
-from guardcal.stats.borrowing import Loan, borrowed_risk, is_unlike, lend, offer
+from guardcal.stats.borrowing import Loan, borrowed_risk, is_unlike, lend, offers_of
 from tests.support.needs import shared_data
 from tests.support.oracle import oracle_threshold
 
@@ -13,28 +13,39 @@ from tests.support.oracle import oracle_threshold
 def test_an_offer_is_scipys_bound_at_80_percent(n, budget):
     scores = np.random.default_rng(n).normal(size=n).round(2)
     expected = oracle_threshold(scores, budget, 0.8) if n else np.nan
-    assert offer(scores, budget) == (None if np.isnan(expected) else expected)
+    offer = offers_of(scores).at(budget)
+    assert (offer is None) == np.isnan(expected)
+    if offer is not None:
+        # Only every 3% of the ranks is kept, so it may be that much looser, and never stricter.
+        assert expected <= offer <= np.sort(scores)[-max(int(np.sum(scores > expected) * 0.96), 1)]
+        assert offer == expected or np.sum(scores >= expected) > 38
 
 
 def test_grouped_scores_offer_what_their_effective_number_would():
     distinct = np.arange(500.0)
-    assert offer(distinct.repeat(4), 0.02, 500) == oracle_threshold(distinct, 0.02, 0.8)
-    assert offer(distinct, 0.02, 79) is None
+    assert offers_of(distinct.repeat(4), 500).at(0.02) == oracle_threshold(distinct, 0.02, 0.8)
+    assert offers_of(distinct, 79).at(0.02) is None
 
 
-def test_the_rank_is_the_largest_that_keeps_the_chance_to_a_tenth():
-    rng = np.random.default_rng(0)
+def test_the_rank_is_the_largest_that_keeps_the_chance_to_a_tenth_but_never_the_first():
     for count in range(300):
-        offers = rng.normal(size=count)
+        loan = lend(-np.arange(1.0, count + 1))
         ranks = [r for r in range(1, count + 1) if 100 * r <= 8 * (count + 1)]
-        loan = lend(offers)
-        assert (loan and loan.risk) == (sorted(offers)[-ranks[-1]] if ranks else None)
-        assert not loan or loan.chance_over_budget <= 0.1 + 1e-12
+        assert (loan and -loan.risk) == (max(2, *ranks) if ranks else None)
+        if loan:
+            assert -loan.risk / (0.8 * (count + 1)) <= loan.chance_over_budget + 1e-12
+            assert loan.chance_over_budget == (0.2 if count < 24 else 0.1)
+
+
+@pytest.mark.parametrize("count", [12, 13, 24, 25, 37, 38])
+def test_leaving_out_the_borrower_is_lending_without_its_offer(count):
+    offers = -np.arange(float(count))
+    assert all(lend(offers, own) == lend(np.delete(offers, own)) for own in range(count))
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 40, 148])
 def test_the_borrowers_own_test_is_scipys(n):
-    loan = Loan(0.5, 12, 1, 0.1)
+    loan = Loan(0.5, 0.1)
     for passing in range(min(n, 10) + 1):
         own = np.r_[np.arange(1.0, passing + 1), np.full(n - passing, 0.5)]
         unlike = stats.binomtest(passing, n, 0.02, alternative="greater").pvalue <= 0.05

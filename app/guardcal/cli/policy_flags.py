@@ -31,6 +31,7 @@ _FLAGS = {
     "stale_after_seconds": ("Silence that alerts; or null.", _NUMBER),
     "mode": ("Whether guardrails act on it.", "enforce|shadow|retired"),
     "borrow_from": ("Sources that lend a threshold; or null.", _PATTERN),
+    "sibling_by": ("What counts as one lender.", "key|source"),
 }
 
 

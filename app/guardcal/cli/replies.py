@@ -36,7 +36,8 @@ def name_of(stream: dict[str, Any]) -> StreamName:
 
 
 def status_text(record: dict[str, Any]) -> str:
-    return f"{record['status']} ({record['reason']})" if record["reason"] else str(record["status"])
+    text = f"{record['status']} ({record['reason']})" if record["reason"] else str(record["status"])
+    return text if record.get("mode", "enforce") == "enforce" else f"{text}, {record['mode']}"
 
 
 def serving_text(record: dict[str, Any]) -> str:

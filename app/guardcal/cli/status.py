@@ -23,7 +23,12 @@ from guardcal.text.numbers import counted
 FEW_STREAMS = 10
 """Up to this many fit on a screen with room to spare, so all are listed."""
 
-_QUIET = {"certified": "certified", "borrowed": "borrowing", "warming_up": "warming up"}
+_QUIET = {
+    "certified": "certified",
+    "borrowed": "borrowing",
+    "warming_up": "warming up",
+    "retired": "retired",
+}
 
 
 def status(
@@ -39,7 +44,9 @@ def status(
     if not streams:
         return say("There are no streams. Posting scores creates one: see `guardcal import`.")
     troubled = list(filter(_needs_attention, streams))
-    quiet = Counter(s["status"] for s in streams if not _needs_attention(s))
+    quiet = Counter(
+        "retired" if _retired(s) else s["status"] for s in streams if not _needs_attention(s)
+    )
     parts = [f"{quiet[status]:,} {words}" for status, words in _QUIET.items() if quiet[status]]
     parts.append(f"{len(troubled) or 'none'} needing attention")
     listed = streams if everything or len(streams) <= FEW_STREAMS else troubled
@@ -48,7 +55,13 @@ def status(
     return _show_table(sorted(listed, key=_urgency)) if listed else None
 
 
+def _retired(stream: dict[str, Any]) -> bool:
+    return stream.get("mode") == "retired"
+
+
 def _needs_attention(stream: dict[str, Any]) -> bool:
+    if _retired(stream):
+        return False
     return bool(stream["alerts"] or stream["warnings"] or stream["status"] not in _QUIET)
 
 

@@ -15,6 +15,7 @@ MAX_WINDOW_SIZE = 1_000_000
 Flag = Literal["above", "below"]
 OnDrift = Literal["follow", "tighten"]
 Mode = Literal["enforce", "shadow", "retired"]
+SiblingBy = Literal["key", "source"]
 Overrides = Mapping[str, Any]
 Layers = dict[str, Overrides]
 """Overrides by their origin, the weakest first: "service", "detector", "rule 1" on, "stream"."""
@@ -38,6 +39,8 @@ class Policy:
     mode: Mode = "enforce"
     borrow_from: str | None = None
     """A pattern of the sources whose thresholds the stream may serve until it has its own."""
+    sibling_by: SiblingBy = "key"
+    """Whether the sources that one scoped key created lend as one sibling, or each for itself."""
 
     def oldest_allowed(self, now: datetime) -> datetime | None:
         if self.max_age_seconds is None:
@@ -46,6 +49,17 @@ class Policy:
 
 
 _FIELDS = tuple(field.name for field in fields(Policy))
+
+OPERATORS_FIELDS = ("borrow_from", "sibling_by")
+"""They bear on other tenants, so a scoped key can neither set nor drop them."""
+
+BESIDE_THE_WINDOW = {"mode", "stale_after_seconds", *OPERATORS_FIELDS}
+"""The fields that have no bearing on which scores count."""
+
+
+def same_evidence(old: Policy, new: Policy) -> bool:
+    """Whether the scores held in memory under one policy will do for the other."""
+    return all(getattr(old, f) == getattr(new, f) for f in _FIELDS if f not in BESIDE_THE_WINDOW)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.storage import states, streams
 from guardcal.storage.db.database import Database
+from guardcal.workflows.lend import LoanBook
 from guardcal.workflows.recalibrate import Recalibrated, recalibrate
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Calibrator:
         self._locks = WeakValueDictionary[int, threading.Lock]()
         self._locks_lock = threading.Lock()
         self.windows = WindowCache(settings.window_cache_bytes)
+        self.loans = LoanBook()
 
     def catch_up(self, stream_id: int) -> str:
         """Recalibrate on everything committed so far, and give the threshold record."""
@@ -79,6 +81,7 @@ class Calibrator:
                 audience=self._audience,
                 now=clock.now(),
                 force=force,
+                book=self.loans,
             )
         except (NotFoundError, UnavailableError):
             raise

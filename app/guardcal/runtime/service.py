@@ -18,6 +18,7 @@ from guardcal.runtime.writer import Writer
 from guardcal.storage.db.database import Database
 from guardcal.workflows.add_up import add_up_due
 from guardcal.workflows.channels.webhook import deliver_next
+from guardcal.workflows.lend import LEND_SECONDS
 from guardcal.workflows.prune import prune
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ class Service:
             self._loop("watch", self._watch, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
             self._loop("recalibrate", self.calibrator.work, POLL_SECONDS),
+            self._loop("lend", self._lend, LEND_SECONDS),
             self._loop("totals", lambda: add_up_due(database, clock.now()), TOTALS_SECONDS),
             self._loop("prune", self._prune, settings.prune_seconds),
         ]
@@ -94,6 +96,7 @@ class Service:
         if not self.database.check():
             # It may come back from a backup or a standby, with other scores under the same seqs.
             self.calibrator.windows.clear()
+            self.calibrator.loans.clear()
             self.thresholds.doubt()
         return ()
 
@@ -104,6 +107,10 @@ class Service:
             following = True
         finally:
             self._following = following
+        return ()
+
+    def _lend(self) -> Iterable[None]:
+        self.calibrator.loans.review(self.database, clock.now())
         return ()
 
     def _prune(self) -> Iterator[None]:

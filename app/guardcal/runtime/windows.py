@@ -19,12 +19,12 @@ class WindowCache:
     def put(self, stream_id: int, warm: Warm | None) -> None:
         with self._lock:
             if old := self._entries.pop(stream_id, None):
-                self.nbytes -= old.evidence.nbytes
+                self.nbytes -= old.nbytes
             if warm:
                 self._entries[stream_id] = warm
-                self.nbytes += warm.evidence.nbytes
+                self.nbytes += warm.nbytes
             while self.nbytes > self._max_bytes:
-                self.nbytes -= self._entries.popitem(last=False)[1].evidence.nbytes
+                self.nbytes -= self._entries.popitem(last=False)[1].nbytes
 
     def clear(self) -> None:
         with self._lock:

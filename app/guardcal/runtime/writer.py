@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from guardcal.domain.batch import Batch
 from guardcal.domain.errors import UnavailableError
@@ -19,7 +20,11 @@ MAX_SCORES_PER_COMMIT = 8_000
 """Enough to make a commit's own cost small, and few enough to leave another thread some work."""
 MAX_REQUESTS_PER_COMMIT = 500
 
-Job = tuple[Batch, Future[Stored]]
+
+class Job(NamedTuple):
+    batch: Batch
+    tenant: str | None
+    future: Future[Stored]
 
 
 class Writer:
@@ -33,7 +38,7 @@ class Writer:
         self._pending = 0
         """Scores queued or being written."""
 
-    def submit(self, batch: Batch) -> Future[Stored]:
+    def submit(self, batch: Batch, tenant: str | None = None) -> Future[Stored]:
         """Queue a batch. The future is done once its scores are committed."""
         future = Future[Stored]()
         future.set_running_or_notify_cancel()
@@ -45,7 +50,7 @@ class Writer:
                     "Too many scores are waiting to be written. Try again shortly."
                 )
             self._pending += len(batch.score)
-            self._queues.setdefault(batch.stream, deque()).append((batch, future))
+            self._queues.setdefault(batch.stream, deque()).append(Job(batch, tenant, future))
             self._changed.notify()
         return future
 
@@ -57,8 +62,8 @@ class Writer:
         while jobs := self._take():
             self._write(jobs)
             with self._changed:
-                self._pending -= sum(len(batch.score) for batch, _ in jobs)
-                self._writing -= {batch.stream for batch, _ in jobs}
+                self._pending -= sum(len(job.batch.score) for job in jobs)
+                self._writing -= {job.batch.stream for job in jobs}
                 self._changed.notify_all()
 
     def close(self) -> None:
@@ -76,7 +81,7 @@ class Writer:
                 self._writing.add(name)
                 while queue and not _is_full(jobs, scores):
                     jobs.append(queue.popleft())
-                    scores += len(jobs[-1][0].score)
+                    scores += len(jobs[-1].batch.score)
                 if queue:
                     self._queues[name] = queue
                 if _is_full(jobs, scores):
@@ -87,10 +92,11 @@ class Writer:
         return [name for name in self._queues if name not in self._writing]
 
     def _write(self, jobs: Sequence[Job]) -> None:
-        batches = [batch for batch, _ in jobs]
+        batches = [job.batch for job in jobs]
+        tenants = {job.batch.stream: job.tenant for job in reversed(jobs)}
         outcomes: Sequence[Stored | Exception]
         try:
-            outcomes = ingest(self._database, batches, clock.now, self._max_streams)
+            outcomes = ingest(self._database, batches, clock.now, self._max_streams, tenants)
         except UnavailableError as error:
             # Not retried here: the commit may have gone through before the connection broke.
             outcomes = [UnavailableError(str(error)) for _ in jobs]
@@ -101,7 +107,7 @@ class Writer:
                     self._write([job])
                 return
             outcomes = [error]
-        for (_, future), outcome in zip(jobs, outcomes, strict=True):
+        for (_, _, future), outcome in zip(jobs, outcomes, strict=True):
             if isinstance(outcome, Exception):
                 future.set_exception(outcome)
             else:

@@ -8,9 +8,11 @@ looser than the r-th loosest of theirs with probability at most r / (K + 1). Tha
 budget with probability 0.8 whatever the others are, so the borrowed threshold is over budget with
 probability at most r / (0.8 (K + 1)). Higher is riskier and looser throughout.
 
->>> loan = lend(np.arange(1.0, 31.0))
->>> loan.risk, loan.rank, round(loan.chance_over_budget, 3)
-(29.0, 2, 0.081)
+The loosest offer is never served, whatever K is. So one sibling, however high its scores and since
+whenever, cannot take the loan past the loosest offer of the others.
+
+>>> lend(np.arange(30.0, 0.0, -1))
+Loan(risk=29.0, chance_over_budget=0.1)
 """
 
 from dataclasses import dataclass
@@ -19,16 +21,23 @@ import numpy as np
 from scipy import special
 
 from guardcal.stats.arrays import Floats
-from guardcal.stats.certificate import allowed_outliers, nth_largest
+from guardcal.stats.certificate import allowed_outliers
 
 OFFER_CONFIDENCE = 0.8
 """Low, so that small siblings can lend (80 scores at a 2% budget) and offers are not too loose."""
 
 _RANKS_PER_HUNDRED = 8
-"""Over OFFER_CONFIDENCE, this is the 10% chance of being over budget that is never exceeded."""
+"""Over OFFER_CONFIDENCE, this is a 10% chance of being over budget."""
+
+_LEAST_RANK = 2
+"""At rank 1, one tenant could set the loan to anything. Under 24 siblings, this costs the 10%."""
 
 FEWEST_SIBLINGS = 12
-"""With fewer, even the loosest offer cannot keep that chance to 10%."""
+"""With fewer, the second loosest offer cannot keep that chance to 20%."""
+
+_PLACES = np.unique(np.concatenate(([0], 1.03 ** np.arange(480))).astype(np.int64))
+"""Those kept of a window's scores, from the highest: each of the first 38, then one every 3%, to
+past the largest window. That is 226 numbers for 10,000 scores, and good for any budget."""
 
 UNLIKE_P_VALUE = 0.05
 """A wrong alarm only makes the threshold looser for a while, so the usual level is enough."""
@@ -36,36 +45,44 @@ UNLIKE_P_VALUE = 0.05
 
 @dataclass(frozen=True)
 class Loan:
-    """The `rank`-th loosest of this many siblings' offers, counting from 1."""
-
     risk: float
-    siblings: int
-    rank: int
     chance_over_budget: float
-    """At most, for a source like the siblings."""
+    """At most, for a source like the siblings: 0.1 or 0.2. An exact one would count them."""
 
 
-def offer(risk: Floats, budget: float, effective_n: int | None = None) -> float | None:
-    """A sibling's threshold at the borrower's budget; None if it has too few scores.
+@dataclass(frozen=True)
+class Offers:
+    """Enough of a sibling's `n` scores to give its threshold at any borrower's budget."""
 
-    `effective_n` is how many independent scores they are worth, if they come in groups.
-    """
+    tail: Floats
+    n: int
+    effective_n: int
+    """How many independent scores they are worth, if they come in groups."""
+
+    def at(self, budget: float) -> float | None:
+        """None if the scores are too few. Between two that were kept, it is the looser."""
+        if (k := allowed_outliers(self.effective_n, budget, OFFER_CONFIDENCE)) is None:
+            return None
+        # The same share of the scores lies at or beyond the threshold as of the smaller sample.
+        place = (k + 1) * self.n // self.effective_n - 1
+        return float(self.tail[np.searchsorted(_PLACES, place, side="right") - 1])
+
+
+def offers_of(risk: Floats, effective_n: int | None = None) -> Offers:
     n = len(risk)
-    worth = n if effective_n is None else effective_n
-    if (k := allowed_outliers(worth, budget, OFFER_CONFIDENCE)) is None:
-        return None
-    # The same share of the scores lies at or beyond the threshold as of the smaller sample.
-    return nth_largest(risk, (k + 1) * n // worth - 1)
+    tail = np.sort(risk)[::-1][_PLACES[: np.searchsorted(_PLACES, n)]]
+    return Offers(tail, n, n if effective_n is None else effective_n)
 
 
-def lend(offers: Floats) -> Loan | None:
-    """None if there are under FEWEST_SIBLINGS. The borrower's own offer must not be among them."""
-    siblings = len(offers)
+def lend(loosest_first: Floats, own: int | None = None) -> Loan | None:
+    """None if there are under FEWEST_SIBLINGS. `own` is the place of the borrower's own offer."""
+    siblings = len(loosest_first) - (own is not None)
     if siblings < FEWEST_SIBLINGS:
         return None
     rank = _RANKS_PER_HUNDRED * (siblings + 1) // 100
-    chance = rank / (OFFER_CONFIDENCE * (siblings + 1))
-    return Loan(nth_largest(offers, rank - 1), siblings, rank, chance)
+    place = max(rank, _LEAST_RANK) - 1
+    place += own is not None and own <= place
+    return Loan(float(loosest_first[place]), 0.1 if rank >= _LEAST_RANK else 0.2)
 
 
 def is_unlike(own: Floats, lent: float, budget: float) -> bool:

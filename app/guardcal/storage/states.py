@@ -1,19 +1,23 @@
 """The `stream_state` table: what recalibration reads and commits, and what asks for one."""
 
 import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from guardcal.domain.calibration.lending import Pool, pool_of, sibling_of
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Requests, State, Stream, Tuning
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides, Pin
-from guardcal.storage import codecs, policies
+from guardcal.domain.policy import Overrides, Pin, same_evidence
+from guardcal.stats.borrowing import Loan, Offers
+from guardcal.storage import codecs, loans, policies
 from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import among
 from guardcal.storage.db.tables import stream_state, streams
 
 _c = stream_state.c
@@ -57,11 +61,23 @@ class Snapshot:
     record: str | None
     state: State | None
     """None until this release has calibrated it."""
+    sibling: str
+    pool: Pool | None
+    """Where it may borrow."""
+    borrower: loans.Borrower | None
+    """Where it has been borrowing, and what it is lent there."""
 
     @property
     def amendment_pending(self) -> bool:
         """Whether people have asked for something that the state does not yet reflect."""
         if self.state is None or self.state.policy != self.stream.policy:
+            return True
+        return self.requests != Requests()
+
+    @property
+    def must_reload(self) -> bool:
+        """Whether what people have asked for changes which scores count."""
+        if self.state is None or not same_evidence(self.state.policy, self.stream.policy):
             return True
         return self.requests != Requests()
 
@@ -93,6 +109,9 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
         failing=row.failed_at is not None,
         record=row.record,
         state=_state(row),
+        sibling=sibling_of(stream, row.created_by),
+        pool=pool_of(stream, json.loads(row.set_by_tenant or "[]")),
+        borrower=row.pool and loans.borrower(stream_id, row.sibling, row.pool, row.loan),
     )
 
 
@@ -102,8 +121,18 @@ def _state(row: sa.Row[Any]) -> State | None:
     return codecs.decode_state(row.decisions, row.published, row.record, row.state)
 
 
-def commit(connection: Connection, seen: Snapshot, state: State, record: str) -> bool:
-    """False, with nothing written, if the stream has changed since the snapshot."""
+def commit(
+    connection: Connection,
+    seen: Snapshot,
+    state: State,
+    record: str,
+    offers: Offers | None = None,
+    borrower: loans.Borrower | None = None,
+) -> bool:
+    """False, with nothing written, if the stream has changed since the snapshot.
+
+    `offers` are stored only with something newly published.
+    """
     values: dict[str, Any] = {
         "id": seen.id,
         "seen": seen.revision,
@@ -116,6 +145,9 @@ def commit(connection: Connection, seen: Snapshot, state: State, record: str) ->
         "accept_requested": False,
         "state": codecs.encode_sums(state),
         "decisions": codecs.encode_decisions(state),
+        "sibling": seen.sibling,
+        "pool": loans.encode_pool(borrower.pool if borrower else None),
+        "loan": loans.encode_loan(borrower.loan if borrower else None),
     }
     if (published := state.published) and (
         seen.failing or not seen.state or published is not seen.state.published
@@ -126,6 +158,7 @@ def commit(connection: Connection, seen: Snapshot, state: State, record: str) ->
             "record": record,
             "published": codecs.encode_published(state.policy, published),
             "summary": codecs.SUMMARY.dump_json(published.summary).decode(),
+            "offers": loans.encode_offers(offers),
         }
     return bool(connection.execute(_COMMIT, values).rowcount)
 
@@ -146,13 +179,39 @@ def mark_failed(connection: Connection, stream_id: int, now: datetime, retry_at:
     _touch(connection, this, retry_at, failed_at=failed_at, record=text)
 
 
-def set_overrides(connection: Connection, stream_id: int, own: Overrides, now: datetime) -> None:
-    _invalidate(connection, _c.stream_id == stream_id, now, overrides=json.dumps(own))
+def set_overrides(
+    connection: Connection,
+    stream_id: int,
+    own: Overrides,
+    by_tenant: Collection[str],
+    now: datetime,
+) -> None:
+    """`by_tenant` names the fields that a scoped key set."""
+    values = {"overrides": json.dumps(own), "set_by_tenant": json.dumps(sorted(by_tenant))}
+    _touch(connection, _c.stream_id == stream_id, now, **values)
 
 
-def note_inherited_change(connection: Connection, detector: str | None, now: datetime) -> None:
-    heirs = sa.select(streams.c.id).where(streams.c.detector == detector)
-    _invalidate(connection, sa.true() if detector is None else _c.stream_id.in_(heirs), now)
+def set_by_tenant(connection: Connection, stream_id: int) -> set[str]:
+    text = connection.scalar(sa.select(_c.set_by_tenant).where(_c.stream_id == stream_id))
+    return set(json.loads(text or "[]"))
+
+
+def invalidate(connection: Connection, stream_ids: Sequence[int], now: datetime) -> None:
+    """Have these streams recalibrated from storage."""
+    _invalidate(connection, among(connection, _c.stream_id, stream_ids), now)
+
+
+def touch(connection: Connection, stream_ids: Sequence[int], now: datetime) -> None:
+    """Have these streams recalibrated from the scores that are in memory."""
+    _touch(connection, among(connection, _c.stream_id, stream_ids), now)
+
+
+def set_loan(
+    connection: Connection, stream_ids: Sequence[int], pool: Pool, loan: Loan | None, now: datetime
+) -> None:
+    """For those of the streams that still borrow from this pool."""
+    which = among(connection, _c.stream_id, stream_ids) & (_c.pool == loans.encode_pool(pool))
+    _touch(connection, which, now, loan=loans.encode_loan(loan))
 
 
 def set_pin(connection: Connection, stream_id: int, pin: Pin | None, now: datetime) -> None:

@@ -1,6 +1,6 @@
 """The `streams` table, which ingest owns: names, and how far each stream has got."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
@@ -17,7 +17,7 @@ from guardcal.domain.names import StreamName
 from guardcal.storage import policies
 from guardcal.storage.codecs import RECORD, SUMMARY
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import Condition, among, selected
+from guardcal.storage.db.dialect import Condition, selected
 from guardcal.storage.db.tables import deleted_streams, stream_state, streams
 
 _T = TypeVar("_T")
@@ -81,8 +81,14 @@ def require(connection: Connection, name: StreamName) -> int:
     )
 
 
-def ensure(connection: Connection, name: StreamName, now: datetime, max_streams: int) -> int:
-    """The stream's id, after creating it if need be."""
+def ensure(
+    connection: Connection,
+    name: StreamName,
+    now: datetime,
+    max_streams: int,
+    tenant: str | None = None,
+) -> int:
+    """The stream's id, after creating it if need be. See `lending.tenant_of`."""
     # One creator at a time keeps the limit exact, and no change of policy can miss a new stream.
     policies.lock(connection)
     if (existing := find(connection, name)) is not None:
@@ -92,7 +98,7 @@ def ensure(connection: Connection, name: StreamName, now: datetime, max_streams:
             f"Cannot create {name}: the service has its limit of {max_streams:,} streams. "
             "Delete one, or raise GUARDCAL_MAX_STREAMS."
         )
-    new = streams.insert().values(**vars(name), created_at=now, last_seq=0)
+    new = streams.insert().values(**vars(name), created_at=now, created_by=tenant, last_seq=0)
     stream_id: int = connection.execute(new.returning(streams.c.id)).scalar_one()
     connection.execute(
         stream_state.insert().values(
@@ -120,15 +126,6 @@ def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamNa
 def advance(connection: Connection, heads: Iterable[Head]) -> None:
     fields = ("stream_id", "last_seq", "newest_at", "last_score_at")
     connection.execute(_ADVANCE, [{f: getattr(head, f) for f in fields} for head in heads])
-
-
-def invalidate(connection: Connection, stream_ids: Sequence[int], now: datetime) -> None:
-    """Have these streams recalibrated from storage. The new revision fails any run under way."""
-    state = stream_state.c
-    update = stream_state.update().where(among(connection, state.stream_id, stream_ids))
-    connection.execute(
-        update.values(revision=state.revision + 1, epoch=state.epoch + 1, due_at=now)
-    )
 
 
 def delete(connection: Connection, stream_id: int) -> bool:

@@ -259,6 +259,8 @@ def _serving(record: Facts) -> str:
         return f"{serving}, certified on {counted(record['n'], 'score')}"
     if record["status"] == "pinned":
         return f"{serving}, pinned by a person"
+    if record["status"] == "borrowed":
+        return f"{serving}, borrowed and not certified"
     held = f"{serving}, held from earlier and not certified"
     if record["scores_needed"] and record["reason"] in ("drift", "too_few_scores"):
         return f"{held}; the window needs {counted(record['scores_needed'], 'more score')}"

@@ -1,6 +1,6 @@
 """The sentence that a threshold earns."""
 
-from guardcal.domain.calibration.record import Reason, Threshold
+from guardcal.domain.calibration.record import Borrowed, Reason, Threshold
 from guardcal.text.numbers import counted, exact_percent, percent
 
 _WHY_HELD: dict[Reason, str] = {
@@ -18,7 +18,7 @@ def statement(record: Threshold) -> str:
     if record.status == "warming_up":
         return _warming_up(record)
     sentences = [_claim(record)]
-    if record.status == "held" and record.scores_needed:
+    if record.status in ("held", "borrowed") and record.scores_needed:
         sentences.append(f"The window needs {counted(record.scores_needed, 'more score')}.")
     sentences += _outlook(record) + _groups(record)
     return " ".join(sentences + _doubts(record))
@@ -28,6 +28,8 @@ def _claim(record: Threshold) -> str:
     rule = f"Flag scores {record.flag} {record.threshold!r}"
     if record.status == "pinned":
         return f"{rule}: a person pinned this threshold, and it carries no promise."
+    if record.borrowed:
+        return f"{rule}: {_terms(record, record.borrowed)}"
     if record.reason is None:
         scores = f"the last {counted(record.n, 'score')}"
         if record.basis == "time_of_day":
@@ -40,6 +42,23 @@ def _claim(record: Threshold) -> str:
     if record.threshold is None:
         return f"No threshold is served: {why}, and no earlier threshold qualifies."
     return f"{rule}: this earlier threshold is held, with no promise, because {why}."
+
+
+def _terms(record: Threshold, borrowed: Borrowed) -> str:
+    budget, chance = exact_percent(record.budget), borrowed.chance_over_budget
+    if chance is not None:
+        return (
+            "this threshold is borrowed from other sources, and is not certified for this one. "
+            f"For a source like them, the chance that it flags over {budget} of benign traffic is "
+            f"at most {exact_percent(chance)}. For any other, nothing is promised."
+        )
+    assert record.best_available, "only its own scores can show that a source is unlike the rest"
+    return (
+        "too many of this source's scores pass the threshold that others lend it, so this is the "
+        f"riskiest of its own {counted(record.n, 'score')}. The budget of {budget} is not "
+        f"promised: at most {percent(record.best_available.fpr_upper_bound)} of benign traffic "
+        f"like them is flagged, with {exact_percent(record.confidence)} confidence."
+    )
 
 
 def _warming_up(record: Threshold) -> str:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.errors import NotFoundError
-from guardcal.storage import attack_suites, events, policies, streams
+from guardcal.storage import attack_suites, events, policies, states, streams
 from guardcal.storage.attack_suites import AttackSuite
 from guardcal.storage.db.database import Database
 
@@ -21,7 +21,7 @@ def change_suite(
         elif not attack_suites.delete(connection, detector):
             raise NotFoundError(f"Detector {detector!r} has no attack suite.")
         stream_ids = list(streams.names(connection, Selection(detector=detector)))
-        streams.invalidate(connection, stream_ids, now)
+        states.invalidate(connection, stream_ids, now)
         detail = {"count": len(suite.scores) if suite else 0}
         events.add(connection, "attacks", caller, now, detail, detector=detector)
     return len(stream_ids)

@@ -1,7 +1,7 @@
 """Storing several requests' scores in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -29,9 +29,16 @@ Outcome = Stored | GuardcalError
 
 
 def ingest(
-    database: Database, batches: Sequence[Batch], clock: Callable[[], datetime], max_streams: int
+    database: Database,
+    batches: Sequence[Batch],
+    clock: Callable[[], datetime],
+    max_streams: int,
+    tenants: Mapping[StreamName, str | None] | None = None,
 ) -> list[Outcome]:
-    """An outcome for each batch. When this returns, the accepted scores are committed."""
+    """An outcome for each batch. When this returns, the accepted scores are committed.
+
+    `tenants` says who would be creating each stream: see `lending.tenant_of`.
+    """
     names = {batch.stream for batch in batches}
     refused: dict[StreamName, GuardcalError] = {}
     while True:
@@ -47,7 +54,9 @@ def ingest(
         with database.write() as connection:
             for name in sorted(missing):
                 try:
-                    streams.ensure(connection, name, clock(), max_streams)
+                    streams.ensure(
+                        connection, name, clock(), max_streams, (tenants or {}).get(name)
+                    )
                 except ConflictError as error:
                     refused[name] = error
 

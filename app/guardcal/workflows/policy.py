@@ -6,9 +6,19 @@ from datetime import datetime
 from typing import Any
 
 from guardcal.domain.access import Caller
+from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.errors import ConflictError, ForbiddenError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Layers, Overrides, Policy, check_certifiable, inherit
+from guardcal.domain.policy import (
+    BESIDE_THE_WINDOW,
+    OPERATORS_FIELDS,
+    Layers,
+    Overrides,
+    Policy,
+    check_certifiable,
+    inherit,
+    same_evidence,
+)
 from guardcal.domain.rules import Inheritance, PolicyRule, RuleIndex, patterns_that_differ
 from guardcal.storage import events, policies, rules, states, streams
 from guardcal.storage.db.database import Connection, Database
@@ -60,28 +70,34 @@ def change_stream_policy(
     max_streams: int,
 ) -> tuple[int, Layers]:
     """`changes` of None goes back to inheriting. Gives the stream's id and its new layers."""
-    if changes and "borrow_from" in changes and not caller.is_operator:
-        raise ForbiddenError("borrow_from: needs an admin key that covers every source.")
+    for field in OPERATORS_FIELDS:
+        if changes and field in changes and not caller.is_operator:
+            raise ForbiddenError(f"{field}: needs an admin key that covers every source.")
     with database.write() as connection:
         if changes is None:
             streams.require(connection, name)
-        stream_id = streams.ensure(connection, name, now, max_streams)
+        stream_id = streams.ensure(connection, name, now, max_streams, tenant_of(caller))
         heir = policies.heir(connection, stream_id)
         before = policies.of_stream(connection, stream_id)
         own = _after_reset(heir.own, caller) if changes is None else {**heir.own, **changes}
         after = before | {"stream": own}
         policy = inherit(*after.values())
         check_certifiable(policy, f"stream {name}")
-        _keep_pin(heir, inherit(*before.values()), policy, now)
-        states.set_overrides(connection, stream_id, own, now)
+        earlier = inherit(*before.values())
+        _keep_pin(heir, earlier, policy, now)
+        by_tenant, named = states.set_by_tenant(connection, stream_id), set(changes or ())
+        by_tenant = by_tenant - named if caller.is_operator else by_tenant | named
+        states.set_overrides(connection, stream_id, own, by_tenant & own.keys(), now)
+        if not same_evidence(earlier, policy):
+            states.invalidate(connection, [stream_id], now)
         detail = {"changes": changes, "overrides": own}
         events.add(connection, "policy", caller, now, detail, **vars(name))
     return stream_id, after
 
 
 def _after_reset(own: Overrides, caller: Caller) -> Overrides:
-    """Whoever may not set `borrow_from` may not drop it either."""
-    return {} if caller.is_operator else {f: v for f, v in own.items() if f == "borrow_from"}
+    """Whoever may not set a field may not drop it either."""
+    return {} if caller.is_operator else {f: v for f, v in own.items() if f in OPERATORS_FIELDS}
 
 
 def change_shared_policy(
@@ -104,7 +120,7 @@ def change_shared_policy(
             check_certifiable(inherit(new.service, overrides), f"detector {name!r}")
         new.check_future_streams()
         changed, _ = _effects(policies.heirs_of(connection, detector), old, new, now)
-        streams.invalidate(connection, list(changed), now)
+        _mark(connection, changed, now)
         detail = {"changes": changes, "overrides": own}
         events.add(connection, "policy", caller, now, detail, detector=detector)
         return policies.shared(connection, detector)
@@ -121,17 +137,24 @@ def replace_rules(
 ) -> AppliedRules:
     with database.write() as connection:
         policies.lock(connection)
-        applied, stream_ids = _plan(connection, wanted, now, dry_run=False)
+        applied, changed = _plan(connection, wanted, now, dry_run=False)
         rules.save(connection, wanted)
-        streams.invalidate(connection, stream_ids, now)
-        detail = {"rules": wanted, "changed": applied.changed, "streams": len(stream_ids)}
+        _mark(connection, changed, now)
+        detail = {"rules": wanted, "changed": applied.changed, "streams": len(changed)}
         events.add(connection, "rules", caller, now, detail)
     return applied
 
 
+def _mark(connection: Connection, changed: dict[int, StreamChange], now: datetime) -> None:
+    """For recalibration. A change such as a cutover leaves the windows in memory."""
+    light = {id for id, stream in changed.items() if stream.changes.keys() <= BESIDE_THE_WINDOW}
+    states.touch(connection, list(light), now)
+    states.invalidate(connection, list(changed.keys() - light), now)
+
+
 def _plan(
     connection: Connection, wanted: Sequence[PolicyRule], now: datetime, *, dry_run: bool
-) -> tuple[AppliedRules, list[int]]:
+) -> tuple[AppliedRules, dict[int, StreamChange]]:
     old = policies.inheritance(connection)
     new = replace(old, index=RuleIndex(wanted))
     new.check_future_streams()
@@ -139,7 +162,7 @@ def _plan(
     heirs = policies.heirs_matching(connection, patterns_that_differ(before, after))
     changed, overridden = _effects(heirs, old, new, now)
     changes = list(changed.values())
-    return AppliedRules(dry_run, before != after, after, before, changes, overridden), list(changed)
+    return AppliedRules(dry_run, before != after, after, before, changes, overridden), changed
 
 
 def _effects(

@@ -4,18 +4,21 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from guardcal.domain.calibration.lending import needs_loan, offers_from
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend, gathered
 from guardcal.domain.monitors.registry import MONITORS
-from guardcal.storage import records, states
+from guardcal.storage import attack_suites, records, states
 from guardcal.storage.codecs import RECORD
-from guardcal.storage.db.database import Database
+from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.loans import Borrower
 from guardcal.storage.records import Current
 from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 from guardcal.text.statement import statement
 from guardcal.workflows.announce import Audience, announce
+from guardcal.workflows.lend import LoanBook
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,11 @@ class Warm:
 
     epoch: int
     evidence: Evidence
+
+    @property
+    def nbytes(self) -> int:
+        """Without the attack suite, of which a detector's streams share one copy."""
+        return self.evidence.nbytes - self.evidence.suite.nbytes
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,7 @@ def recalibrate(
     audience: Audience,
     now: datetime,
     force: bool,
+    book: LoanBook | None = None,
 ) -> Recalibrated | None:
     """None if someone else changed the stream meanwhile; nothing is then written."""
     with database.read() as connection:
@@ -57,12 +66,13 @@ def recalibrate(
         stream, state = seen.stream, seen.state or State(seen.stream.policy)
         if state.cursor and len(state.sums) < len(MONITORS):
             log.warning("Rebuilding the monitors of %s from its stored scores", stream.name)
+        borrower = _as_borrower(connection, seen, book or LoanBook())
         reader = ScoreReader(connection, stream_id, stream.policy.flag)
         through = min(seen.last_seq, state.cursor + MAX_SCORES_PER_STEP)
         state, evidence = step(
-            stream,
+            replace(stream, loan=borrower.loan) if borrower else stream,
             state,
-            _evidence(seen, state, warm, reader, now),
+            _evidence(connection, seen, state, warm, reader, now),
             reader,
             reader.between(state.cursor, through),
             through=through,
@@ -75,7 +85,7 @@ def recalibrate(
         # An earlier release calibrated it, during an upgrade. Its versions stay in the history.
         record = replace(published.record, version=served.version + 1)
         state = replace(state, published=replace(published, record=record))
-    current = _commit(database, seen, state, audience, now)
+    current = _commit(database, seen, state, evidence, borrower, audience, now)
     if current is None:
         return None
     return Recalibrated(current, Warm(seen.epoch, evidence), through, seen.last_seq)
@@ -86,13 +96,30 @@ def _up_to_date(seen: Snapshot, now: datetime) -> bool:
     return seen.cursor == seen.last_seq and (seen.due_at is None or seen.due_at > now)
 
 
+def _as_borrower(connection: Connection, seen: Snapshot, book: LoanBook) -> Borrower | None:
+    """With the stored loan, so that every replica serves the same; or else with a first one."""
+    if seen.pool is None:
+        return None
+    borrower = Borrower(seen.id, seen.sibling, seen.pool, None)
+    if seen.borrower and replace(seen.borrower, loan=None) == borrower:
+        return seen.borrower
+    if seen.state and not needs_loan(seen.state):
+        return borrower
+    return replace(borrower, loan=book.first_loan(connection, seen.pool, seen.sibling))
+
+
 def _evidence(
-    seen: Snapshot, state: State, warm: Warm | None, reader: ScoreReader, now: datetime
+    connection: Connection,
+    seen: Snapshot,
+    state: State,
+    warm: Warm | None,
+    reader: ScoreReader,
+    now: datetime,
 ) -> Evidence:
     """As of the cursor: from memory, if no restart or outage has been decided since."""
     bounds = replace(state, policy=seen.stream.policy).bounds(now)
     max_attacks, published = seen.stream.tuning.max_attacks, state.published
-    if warm and warm.epoch == seen.epoch and not seen.amendment_pending:
+    if warm and warm.epoch == seen.epoch and not seen.must_reload:
         had = warm.evidence.bounds
         behind = state.cursor - had.through
         if bounds.follows(had):
@@ -102,18 +129,27 @@ def _evidence(
                 missed = reader.between(had.through, state.cursor)
                 return extend(warm.evidence, missed, bounds, max_attacks)
     # Only what people do can bring back scores that were too old for the published window.
-    lowest_seq = published.span[0] if published and not seen.amendment_pending else 0
-    return gathered(reader.evidence(bounds, max_attacks, lowest_seq), bounds, max_attacks)
+    lowest_seq = published.span[0] if published and not seen.must_reload else 0
+    suite = attack_suites.risks_of(connection, seen.stream.name.detector, seen.stream.policy.flag)
+    return gathered(reader.evidence(bounds, max_attacks, lowest_seq), bounds, max_attacks, suite)
 
 
 def _commit(
-    database: Database, seen: Snapshot, state: State, audience: Audience, now: datetime
+    database: Database,
+    seen: Snapshot,
+    state: State,
+    evidence: Evidence,
+    borrower: Borrower | None,
+    audience: Audience,
+    now: datetime,
 ) -> Current | None:
     published, earlier = state.published, seen.state and seen.state.published
     assert published, "a stream's first step always publishes"
     record = RECORD.dump_json(published.record).decode()
+    offers = None if published is earlier else offers_from(published, evidence)
+    borrower = borrower if needs_loan(state) else None
     with database.write() as connection:
-        if not states.commit(connection, seen, state, record):
+        if not states.commit(connection, seen, state, record, offers, borrower):
             return None
         if not earlier or published.record.version != earlier.record.version:
             records.add_history(connection, seen.id, published, record)

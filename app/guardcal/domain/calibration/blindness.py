@@ -45,10 +45,11 @@ def _catches_nothing(
 ) -> Cause | None:
     attacks, window = evidence.attacks, choice.basis.window.risk
     benign = window if len(window) else evidence.recent.risk
+    at_the_end = saturated(policy, risk, choice, evidence)
     useless = len(attacks) >= FEWEST_ATTACKS and np.mean(attacks > risk) <= policy.budget
     if useless and len(benign):
         if np.mean(attacks < nth_largest(benign, len(benign) // 2)) > 0.75:
             return "flag"
-        if np.mean(attacks == risk) > policy.budget and not saturated(policy, risk, benign):
+        if np.mean(attacks == risk) > policy.budget and not at_the_end:
             return "ties"
-    return "saturated" if saturated(policy, risk, benign) else "overlap" if useless else None
+    return "saturated" if at_the_end else "overlap" if useless else None

@@ -8,7 +8,7 @@ from scipy.special import bdtrc
 
 from guardcal.domain.calibration.certification import Certificate, certify
 from guardcal.domain.calibration.fallbacks import MAIN
-from guardcal.domain.calibration.record import Limit, Reason, Status
+from guardcal.domain.calibration.record import Borrowed, Limit, Reason, Status
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import censoring, stuck
@@ -35,6 +35,7 @@ class Choice:
     risk: float | None
     stopped_by: Limit | None = None
     """The limit that forbids the window's threshold, or leaves nothing to hold."""
+    borrowed: Borrowed | None = None
 
 
 def choose(

@@ -43,7 +43,7 @@ def describe(
     reachable, ready_at = _readiness(policy, choice)
     late = lateness.warns_until(state.sums.get(lateness.KIND))
     caveats: dict[Caveat, bool] = {
-        **_about_scores(policy, risk, basis, evidence),
+        **_about_scores(policy, risk, choice, evidence),
         "min_recall_unchecked": policy.min_recall is not None and not len(evidence.attacks),
         "late_scores": late is not None and now < late,
         "unreachable": not reachable,
@@ -64,7 +64,7 @@ def describe(
         allowed=certificate.allowed if status == "certified" else None,
         scores_needed=min(certificate.scores_needed, _most_needed(policy)),
         certified_fpr=certificate.fpr if status == "certified" else None,
-        best_available=_best(policy, basis) if status == "warming_up" else None,
+        best_available=_best(policy, basis) if status in ("warming_up", "borrowed") else None,
         recall=None if risk is None else recall_at(risk, evidence.attacks),
         pin=pinned,
         warnings=tuple(caveat for caveat, holds in caveats.items() if holds),
@@ -76,6 +76,8 @@ def describe(
         else None,
         ready_at=ready_at,
         basis="time_of_day" if basis.hours else "window",
+        mode=policy.mode,
+        borrowed=choice.borrowed if status == "borrowed" else None,
     )
 
 
@@ -129,22 +131,25 @@ def _best(policy: Policy, basis: Basis) -> BestAvailable | None:
 
 
 def _about_scores(
-    policy: Policy, risk: float | None, basis: Basis, evidence: Evidence
+    policy: Policy, risk: float | None, choice: Choice, evidence: Evidence
 ) -> dict[Caveat, bool]:
-    window = basis.window.risk
+    window = choice.basis.window.risk
     constant = bool(len(window) > 1 and window[0] == window[-1] and (window == window[0]).all())
     tied = not constant and risk is not None and np.count_nonzero(window == risk) > 1
-    seen = window if len(window) else evidence.recent.risk
     return {
         "constant_scores": constant,
         "tied_at_threshold": bool(tied),
-        "saturated": risk is not None and saturated(policy, risk, seen),
+        "saturated": risk is not None and saturated(policy, risk, choice, evidence),
     }
 
 
-def saturated(policy: Policy, risk: float, seen: Floats) -> bool:
+def saturated(policy: Policy, risk: float, choice: Choice, evidence: Evidence) -> bool:
     """Whether the scores are probabilities, and none could pass the threshold."""
     safe_end, risky_end = sorted(mirror(end, policy.flag) for end in (0.0, 1.0))
+    seen = choice.basis.window.risk if len(choice.basis.window) else evidence.recent.risk
+    if choice.borrowed and choice.risk is not None:
+        # It is a sibling's score, and a borrower's own few may lie between 0 and 1 by chance.
+        seen = np.append(seen, choice.risk)
     if risk < risky_end or not len(seen):
         return False
     return bool(safe_end <= seen.min() and seen.max() <= risky_end)

@@ -52,9 +52,14 @@ class Situation:
 
 
 def assess(at: Situation) -> Situation:
-    """With the record's `alerts` filled in, and the state's `lingering` brought up to date."""
+    """With the record's `alerts` filled in, and the state's `lingering` brought up to date.
+
+    A retired stream has none. It is still watched, so they open if it is brought back.
+    """
     now, lingering = at.record.computed_at, Lingering(_blind_at(at), _short_since(at))
     at = replace(at, state=replace(at.state, lingering=lingering))
+    if at.stream.policy.mode == "retired":
+        return at
     stale_at, uncertified_at, _ = deadlines(at)
     derived = {
         "blind": lingering.blind_at is not None,

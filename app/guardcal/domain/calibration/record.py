@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from guardcal.domain.alerts import AlertKind
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import Flag, Mode
 from guardcal.stats.certificate import FprDistribution
 from guardcal.stats.rates import Rate
 
-Status = Literal["warming_up", "certified", "held", "pinned"]
+Status = Literal["warming_up", "certified", "held", "pinned", "borrowed"]
 Limit = Literal["min_recall", "loosest_threshold", "strictest_threshold"]
 Reason = Literal["drift", "censored_feed", "constant_scores", "too_few_scores", Limit]
 BasisName = Literal["window", "time_of_day"]
@@ -43,6 +43,18 @@ class Pinned:
 
 
 @dataclass(frozen=True)
+class Borrowed:
+    """`chance_over_budget` is a bound, and holds only for a source like those that lend.
+
+    If its own scores show it to be `unlike` them, their highest is served, and only
+    `best_available` is promised.
+    """
+
+    unlike: bool
+    chance_over_budget: float | None
+
+
+@dataclass(frozen=True)
 class SetAside:
     """What was left out of the window, because a few groups would have spoilt it."""
 
@@ -56,6 +68,7 @@ class Threshold:
 
     `basis` says which scores `n`, `allowed` and the promise are about.
     `ready_at` is roughly when a window that is short of scores will have enough.
+    `mode` says whether guardrails should act on it: only under `enforce`.
     `status`, `reason`, `warnings` and `alerts` may gain values in later releases.
     """
 
@@ -84,6 +97,8 @@ class Threshold:
     set_aside: SetAside | None = None
     ready_at: datetime | None = None
     basis: BasisName = "window"
+    mode: Mode = "enforce"
+    borrowed: Borrowed | None = None
 
 
 def inclusive(threshold: float, flag: Flag) -> float | None:

@@ -16,6 +16,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Pin, Policy, mirror
 from guardcal.domain.rhythm.hours import Span
 from guardcal.domain.rhythm.memory import Rhythm
+from guardcal.stats.borrowing import Loan
 
 AllSums = Mapping[str, Any]
 """Each monitor's sums, by its name."""
@@ -39,6 +40,8 @@ class Stream:
     silent_since: datetime
     pin: Pin | None = None
     tuning: Tuning = Tuning()
+    loan: Loan | None = None
+    """What its siblings lend it, if it may borrow."""
 
     def pinned_risk(self, now: datetime) -> float | None:
         pin = self.pin

@@ -10,6 +10,7 @@ from guardcal.domain.calibration.describing import describe
 from guardcal.domain.calibration.findings import Situation
 from guardcal.domain.calibration.hourly import next_hour
 from guardcal.domain.calibration.intake import Intake
+from guardcal.domain.calibration.lending import with_loan
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published, Requests, State, Stream
 from guardcal.domain.calibration.summary import summarise
@@ -45,7 +46,7 @@ def step(
     # Settling comes first, so that an alert is open for one step at least, however old its scores.
     intake.settle()
     intake.take(scores, through)
-    choice = intake.choose()
+    choice = with_loan(intake.choose(), stream, intake.evidence)
     if mended := mended_breach(intake, choice):
         intake.note(mended)
     record = describe(stream, intake.state, choice, intake.evidence, now)
@@ -97,7 +98,7 @@ def _versioned(record: Threshold, earlier: Published | None, same_policy: bool) 
     served = earlier.record
     same = same_policy and all(
         getattr(record, field) == getattr(served, field)
-        for field in ("threshold", "status", "reason", "basis")
+        for field in ("threshold", "status", "reason", "basis", "borrowed")
     )
     if same and replace(record, version=served.version, computed_at=served.computed_at) == served:
         return served

@@ -9,6 +9,7 @@ from guardcal.domain.rules import PolicyRule
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.workflows import policy
+from guardcal.workflows.policy import AppliedRules as AppliedRules
 
 
 def set_stream_policy(
@@ -30,7 +31,7 @@ def set_shared_policy(
 
 def apply_rules(
     service: Service, rules: Sequence[PolicyRule], caller: Caller, *, dry_run: bool
-) -> policy.AppliedRules:
+) -> AppliedRules:
     if dry_run:
         return policy.preview_rules(service.database, rules, clock.now())
     return policy.replace_rules(service.database, rules, caller, clock.now())

@@ -10,7 +10,7 @@ from guardcal.domain.analysis.review import ReviewedRates
 from guardcal.domain.analysis.totals import ALL_TIME, Hours, TimeRange, sum_of
 from guardcal.domain.calibration.summary import as_scores
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import MAX_WINDOW_SIZE
+from guardcal.domain.policy import MAX_WINDOW_SIZE, mirror
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import to_micros
 from guardcal.runtime import clock
@@ -19,7 +19,7 @@ from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import PerDay, Rate, per_day, rate_of
-from guardcal.storage import totals
+from guardcal.storage import attack_suites, totals
 from guardcal.storage.db.database import Connection
 from guardcal.storage.published import Serving
 from guardcal.storage.scores import sums
@@ -73,6 +73,7 @@ def interval(
             stored = _stored_during(connection, found, hours, during)
             sample = replace(sample, window=stored, recent=stored.live())
         reviewed = confirmed_benign(connection, stream_id, oldest, during.until)
+        suite = attack_suites.risks_of(connection, stream.detector, sample.flag)
         if by:
             seqs = np.concatenate([sample.window.seq, sample.recent.seq, sample.attacks.seq])
             tags = found.reader(connection).tag_values(by, np.unique(seqs))
@@ -80,6 +81,9 @@ def interval(
             strata = review.strata_with_reviews(unreviewed, reviewed, by, confidence)
     rates = intervals.rates(sample, threshold, confidence)
     rates = replace(rates, measured_fpr=measured or rates.measured_fpr)
+    if threshold is not None and rates.recall is None and len(suite):
+        caught = int(np.count_nonzero(suite > mirror(threshold, sample.flag)))
+        rates = replace(rates, recall=rate_of(caught, len(suite), confidence))
     daily = rates.window_fpr or rates.measured_fpr
     return Interval(
         **vars(review.with_reviews(rates, reviewed, confidence)),

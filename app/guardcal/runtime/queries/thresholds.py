@@ -19,7 +19,7 @@ from guardcal.domain.scores import Window
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import CachedThreshold
-from guardcal.storage import records, streams
+from guardcal.storage import attack_suites, records, streams
 from guardcal.text.statement import statement
 from guardcal.workflows import intervene
 
@@ -79,7 +79,8 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
     stream, bounds = found.snapshot.stream, found.published.bounds
     with service.database.read() as connection:
         scores, used = found.scores(connection), found.sample(connection).window
-    evidence = gathered(scores, bounds, stream.tuning.max_attacks)
+        suite = attack_suites.risks_of(connection, name.detector, stream.policy.flag)
+    evidence = gathered(scores, bounds, stream.tuning.max_attacks, suite)
     altered = replace(stream, policy=replace(stream.policy, **changes))
     assert isinstance(used, Window)
     record = what_if(altered, found.state, evidence, found.published, used)

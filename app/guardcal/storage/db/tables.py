@@ -68,6 +68,8 @@ streams = _numbered(
     _required("last_seq", sa.BigInteger),
     sa.Column("newest_at", Instant),
     sa.Column("last_score_at", Instant),
+    # The source patterns of the key that created it, if that was a scoped key.
+    sa.Column("created_by", sa.Text),
     sa.UniqueConstraint("source", "detector"),
 )
 
@@ -92,6 +94,13 @@ stream_state = sa.Table(
     sa.Column("state", sa.Text),
     sa.Column("decisions", sa.Text),
     sa.Column("published", sa.Text),
+    # A list of the fields in `overrides` that a scoped key set.
+    sa.Column("set_by_tenant", sa.Text),
+    # For lending and borrowing: see `storage.loans`.
+    sa.Column("sibling", sa.Text),
+    sa.Column("offers", sa.LargeBinary),
+    sa.Column("pool", sa.Text),
+    sa.Column("loan", sa.Text),
 )
 
 # The large tables have no foreign key: checking one slows ingest, and a cascade would make
@@ -205,6 +214,7 @@ attack_suites = sa.Table(
     "attack_suites",
     metadata,
     _key("detector", Name),
+    _required("digest", sa.LargeBinary),
     _required("scores", sa.LargeBinary),
     sa.Column("ids", sa.Text),
 )

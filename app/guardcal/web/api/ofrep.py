@@ -22,7 +22,16 @@ from guardcal.web.problems import explain
 router = APIRouter(tags=["OpenFeature"])
 
 _SOURCE, _DETECTOR = TypeAdapter(SourceName), TypeAdapter(DetectorName)
-_METADATA = ("status", "reason", "flag", "version", "budget", "confidence", "threshold_inclusive")
+_METADATA = (
+    "status",
+    "reason",
+    "flag",
+    "version",
+    "budget",
+    "confidence",
+    "threshold_inclusive",
+    "mode",
+)
 
 
 @dataclass(frozen=True)
@@ -132,7 +141,8 @@ def _source(body: bytes, caller: Caller) -> str:
 
 
 def _evaluation(entry: CachedThreshold) -> dict[str, Any]:
-    record = json.loads(entry.body)
+    # A replica of an earlier release may have written it, during an upgrade.
+    record = {"mode": "enforce"} | json.loads(entry.body)
     evaluation = {
         "key": record["detector"],
         # Not DEFAULT, which OFREP's list of reasons leaves out.

@@ -16,6 +16,7 @@ from guardcal.domain.policy import (
     Mode,
     OnDrift,
     Policy,
+    SiblingBy,
     inherit,
     origins,
 )
@@ -55,6 +56,7 @@ class PolicyChanges(TypedDict, total=False):
     time_of_day: Annotated[bool, Strict()]
     mode: Mode
     borrow_from: SourceGlob | None
+    sibling_by: SiblingBy
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from pydantic import BaseModel, Field
 
 from guardcal.domain.names import WILDCARD, DetectorName, SourceGlob
 from guardcal.domain.rules import MAX_RULES, PolicyRule
-from guardcal.runtime.commands.policies import apply_rules
+from guardcal.runtime.commands.policies import AppliedRules, apply_rules
 from guardcal.runtime.queries.policies import current_rules
 from guardcal.web.api.policies import PolicyChanges
 from guardcal.web.dependencies import Operator, TheService
 from guardcal.web.fields import STRICT_KEYS
-from guardcal.workflows.policy import AppliedRules
 
 router = APIRouter(tags=["Policy"])
 

@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
 from guardcal.runtime import clock
@@ -53,7 +54,7 @@ async def post_scores(
     batch = parse_batch(body, stream, idempotency_key, service.settings, clock.now())
     if not caller.has("admin") and batch.attack.any():
         raise ForbiddenError("Posting attack scores needs the admin scope.")
-    stored = await asyncio.wrap_future(service.writer.submit(batch))
+    stored = await asyncio.wrap_future(service.writer.submit(batch, tenant_of(caller)))
     receipt = stored.receipt
     if not receipt.replayed:
         request.app.state.meters.count_scores(receipt)

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from guardcal.domain.alerts import AlertKind
 from guardcal.domain.calibration.record import Caveat, Reason, Status
 from guardcal.domain.calibration.summary import DriftStatus
+from guardcal.domain.policy import Mode
 from guardcal.runtime.commands.sources import delete_stream
 from guardcal.runtime.queries.sources import list_streams
 from guardcal.stats.rates import Rate, rate_of
@@ -32,6 +33,7 @@ class StreamSummary:
     alerts: tuple[AlertKind, ...]
     created_at: datetime
     last_score_at: datetime | None
+    mode: Mode
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ def _summary(stream: Overview) -> StreamSummary:
         alerts=record.alerts if record else (),
         created_at=stream.created_at,
         last_score_at=stream.last_score_at,
+        mode=record.mode if record else "enforce",
     )
 
 

@@ -18,7 +18,7 @@ PAGE_SIZE = 50
 Show = Literal["all", "attention", Status]
 
 _ALL = 2**31
-_STATUS_ORDER = ("held", "pinned", "warming_up", "certified")
+_STATUS_ORDER = ("held", "pinned", "warming_up", "borrowed", "certified")
 # Ties are routine for a detector that rounds its scores.
 _HARMLESS = {"tied_at_threshold"}
 
@@ -35,7 +35,8 @@ class Row:
 
     @property
     def shown_under(self) -> list[Show]:
-        if self.problems or self.status == "held":
+        retired = self.stream.record and self.stream.record.mode == "retired"
+        if not retired and (self.problems or self.status == "held"):
             return ["all", self.status, "attention"]
         return ["all", self.status]
 
