@@ -6,9 +6,11 @@ Streams go through the service's own step on a simulated clock, four requests an
 at a random hour of the week. The exit status is 1 if a target is missed.
 """
 
+import csv
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from importlib.resources import files
 from itertools import product
 
 import numpy as np
@@ -192,7 +194,46 @@ def _busy(runs: int, seed: int) -> Rows:
         )
 
 
+def real_scores(language: str) -> np.ndarray:
+    """The sample of real scores that ships with the demo."""
+    text = (files("guardcal.runtime") / "demo_data" / "profanity.csv").read_text("utf-8")
+    rows = csv.DictReader(text.splitlines())
+    return np.array([float(row["score"]) for row in rows if row["language"] == language])
+
+
+def german_office(
+    rng: Generator, on_drift: str, english: np.ndarray, german: np.ndarray
+) -> tuple[set[str], int, float]:
+    """Two weeks of 10,000 a day, 80% German in office hours on weekdays.
+
+    Gives the second week's new alerts, its hours held, and its FPR in office hours.
+    """
+    days, raised, held, fprs = Days(rng, 416, on_drift=on_drift), set(), 0, []
+    for request in range(2 * 168 * days.requests):
+        share = 0.8 * (in_office(days.at) and days.at.weekday() < 5)
+        second = request >= 168 * days.requests
+        if second and share:
+            threshold = days.stream.record.threshold
+            fprs += [
+                share * np.mean(german > threshold) + (1 - share) * np.mean(english > threshold)
+            ]
+        scores = [rng.choice(each, days.size) for each in (german, english)]
+        opened = days.request(np.where(rng.random(days.size) < share, *scores))
+        raised |= opened if second else set()
+        held += second and days.stream.record.status == "held"
+    return raised, held // days.requests, float(np.mean(fprs))
+
+
+def _real(runs: int, seed: int) -> Rows:
+    for on_drift in ("follow", "tighten"):
+        rngs, scores = generators("German", runs // 2, seed), [real_scores(x) for x in ("en", "de")]
+        raised, held, fprs = zip(*(german_office(r, on_drift, *scores) for r in rngs), strict=True)
+        alerted = sum(map(bool, raised))
+        yield not alerted, [on_drift, len(held), alerted, max(held), f"{np.mean(fprs):.1%}"]
+
+
 PARTS = {
+    "real": (_real, "`on_drift`; Runs; Alerted in week 2; Most hours held; FPR in office hours"),
     "budgets": (_budgets, "Traffic; Scores an hour; Hours over budget; Worst hour's FPR; Recall"),
     "quiet": (_quiet, "Traffic; Scores an hour; Runs; Alerted in week 2; Delay for +1.3 (worst)"),
     "falls": (_falls, "Traffic; Runs; Recall, first hour; Later hours; Worst later hour"),

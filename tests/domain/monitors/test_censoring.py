@@ -28,7 +28,7 @@ def watching(window=WINDOW, threshold=THRESHOLD, **suspicion):
 
 
 def later(risk):
-    return feed(risk, first_seq=HERE.seq + 1)
+    return feed(risk, first_seq=HERE.seq + 1, flagged=np.greater(risk, THRESHOLD))
 
 
 def spaced(risk, apart=100):

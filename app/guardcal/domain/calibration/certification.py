@@ -1,12 +1,9 @@
 """What a window certifies, before any hold or pin has its say."""
 
 import math
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from guardcal.domain.calibration.window import RECENT_SIZE, Basis
-from guardcal.domain.monitors.protocol import Event
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Scores, Window
 from guardcal.stats.certificate import (
@@ -56,20 +53,6 @@ def certify(basis: Basis, budget: float, confidence: float) -> Certificate:
     allowed = (k + 1) * n // effective_n - 1
     fpr = fpr_distribution(effective_n, k, confidence)
     return Certificate(n, effective_n, 0, allowed, nth_largest(basis.window.risk, allowed), fpr)
-
-
-def backdated(change: Event, window: Window, policy: Policy) -> Event:
-    """With a `start` that leaves the scores since the change, and more if those cannot certify."""
-    seqs = np.sort(window.seq)
-    since = int(np.count_nonzero(seqs > change.began.seq))
-    count = max(since, scores_required(policy.budget, policy.confidence))
-    while count < len(seqs):
-        kept = basis_of(window[window.seq >= seqs[-count]], policy)
-        if certify(kept, policy.budget, policy.confidence).risk is not None:
-            break
-        count *= 2
-    start = int(seqs[max(len(seqs) - count, 0)]) - 1 if len(seqs) else change.found.seq
-    return replace(change, facts=change.facts | {"start": start})
 
 
 def carried_over(baseline: Scores, current: Scores, policy: Policy) -> Rate:

@@ -27,15 +27,17 @@ def this_hour(state: State, evidence: Evidence, past: Past, now: datetime) -> Th
     if oldest := policy.oldest_allowed(now):
         hours = hours.since(to_micros(oldest) // HOUR + 1)
     # Yesterday's hour is over only once a later one has begun.
-    key = (hour, hours.numbers[-1:] > (hour - 24,), limit, decisions.gaps, decisions.muted, policy)
-    if evidence.hour and evidence.hour.key == key:
-        return evidence.hour
-    read = learning.reader(state, past)
-    pools = {each: pool_for(each, hours, read, policy.budget, limit) for each in (hour - 1, hour)}
-    profiles = {each: pool.profile for each, pool in pools.items() if pool}
+    key = (hours.numbers[-1:] > (hour - 24,), limit, decisions.gaps, decisions.muted, policy)
+    known = evidence.hour if evidence.hour and evidence.hour.key == key else None
+    if known and known.number == hour:
+        return known
+    profiles = {hour - 1: known.profiles[hour - 1]} if known and hour - 1 in known.profiles else {}
+    read, wanted = learning.reader(state, past), {hour - 1, hour} - profiles.keys()
+    pools = {each: pool_for(each, hours, read, policy.budget, limit) for each in wanted}
+    profiles |= {each: pool.profile for each, pool in pools.items() if pool}
     if (pool := pools[hour]) is None:
-        return ThisHour(key, None, profiles)
-    return ThisHour(key, replace(basis_of(pool.window, policy), hours=pool.spans), profiles)
+        return ThisHour(hour, key, None, profiles)
+    return ThisHour(hour, key, replace(basis_of(pool.window, policy), hours=pool.spans), profiles)
 
 
 def for_this_hour(

@@ -10,15 +10,14 @@ from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.calibration import fallbacks, hourly, learning, muting, watching
-from guardcal.domain.calibration.certification import backdated, basis_of, certify
+from guardcal.domain.calibration import fallbacks, following, hourly, learning, muting, watching
+from guardcal.domain.calibration.certification import basis_of, certify
 from guardcal.domain.calibration.choice import Choice, choose
 from guardcal.domain.calibration.decisions import Entry, acceptance
 from guardcal.domain.calibration.fallbacks import MAIN, Fallback
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence, Past, extend, gathered
 from guardcal.domain.monitors import censoring, stuck
-from guardcal.domain.monitors.drift import KINDS
 from guardcal.domain.monitors.protocol import Context, Event, Moment, cleared
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import mirror
@@ -58,6 +57,7 @@ class Intake:
     def take(self, scores: Scores, through: int) -> None:
         """The scores after the cursor, through this seq."""
         while True:
+            self._read_hour()
             part = learning.until_next_day(self.state, scores[:_AT_ONCE])
             events = list[Event]()
             if len(part):
@@ -73,7 +73,7 @@ class Intake:
             elif any(event.kind == stuck.KIND and event.verb == "raised" for event in events):
                 self._leave_out([event for event in events if event.kind == stuck.KIND])
             else:
-                self.note(*self._without_hold(events))
+                self.note(*following.without_hold(events, self.state, self.evidence))
             self._become(learning.with_hours(self.state, part, self._past))
             if not len(scores):
                 return
@@ -89,6 +89,8 @@ class Intake:
         self._follow(before)
 
     def choose(self) -> Choice:
+        if caught_up := following.caught_up(self.state, self._read_hour()):
+            self.note(caught_up)
         policy = self.state.policy
         basis = basis_of(self.evidence.window, policy)
         if blame := muting.of_those_set_aside(basis, self.state, self.evidence, self.here):
@@ -154,6 +156,8 @@ class Intake:
             self.state = learning.relearnt(self.state, self._past)
         self._gather()
         self._serve_again(self._choice(basis_of(self.evidence.window, policy)))
+        if np.array_equal(self._past.last_live(0, seq, 1).arrived, scores.arrived[:1]):
+            self.state = replace(self.state, fallbacks=kept)  # Nothing is served mid-request.
         self.sum_again(lambda name: True)
         told = [event for event in undone if event.kind in _TOLD or _still_censored(event, scores)]
         landmarks = [each.seq for each in state.fallbacks] + [each.found.seq for each in undone]
@@ -193,10 +197,15 @@ class Intake:
 
     def _choice(self, basis: Basis) -> Choice:
         state, now = self.state, self.now
-        hour = hourly.this_hour(state, self.evidence, self._past, now)
-        self.evidence = evidence = replace(self.evidence, hour=hour)
+        evidence = self._read_hour()
         choice = choose(state.policy, state, evidence, basis, now)
         return hourly.for_this_hour(choice, state.policy, state, evidence, now)
+
+    def _read_hour(self) -> Evidence:
+        hour = hourly.this_hour(self.state, self.evidence, self._past, self.now)
+        if hour is not self.evidence.hour:
+            self.evidence = replace(self.evidence, hour=hour)
+        return self.evidence
 
     def relearn(self) -> None:
         self._become(learning.relearnt(self.state, self._past))
@@ -212,14 +221,6 @@ class Intake:
         after = self._context()
         moved = {each.name for each in MONITORS if each.since(before) != each.since(after)}
         self.sum_again(moved.__contains__)
-
-    def _without_hold(self, events: list[Event]) -> list[Event]:
-        """After a move within the usual range, the window keeps enough scores to certify."""
-        state, live = self.state, self.evidence.live
-        unusual = state.decisions.unusual_after(state.cursor) < state.cursor
-        if unusual or not state.rhythm.usual() or any(e.kind in KINDS.values() for e in events):
-            return events
-        return [backdated(e, live, state.policy) if e.kind == "change" else e for e in events]
 
     def _leave_out(self, events: list[Event]) -> None:
         """Apply events that hide scores which have been taken in already."""

@@ -81,10 +81,15 @@ def _first_scores(state: State, past: Past, after: int, through: int) -> Iterabl
 def _advance(
     monitors: Iterable[Monitor[Any]], sums: AllSums, scores: Scores, state: State, context: Context
 ) -> tuple[dict[str, Any], list[Event]]:
-    view = cache(lambda despite: visible(scores, state, despite))
+    # Without gaps or backfill, every monitor sees the same.
+    alike = not state.decisions.gaps and not scores.late.any()
+    everyone = visible(scores, state)
     advanced, events = dict(sums), []
     for monitor in monitors:
-        seen, since = view(monitor.despite), monitor.since(context)
+        seen, since = (
+            everyone if alike else visible(scores, state, monitor.despite),
+            monitor.since(context),
+        )
         if len(seen) and seen.seq[-1] > since:
             seen = seen if seen.seq[0] > since else seen.split(since)[1]
             advanced[monitor.name], found = monitor.advance(sums[monitor.name], seen, context)

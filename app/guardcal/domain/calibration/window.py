@@ -72,8 +72,9 @@ class Basis:
 class ThisHour:
     """What earlier days say of the present clock hour."""
 
+    number: int
     key: object
-    """What it depends on."""
+    """What else it depends on."""
     basis: Basis | None
     profiles: dict[int, Profile]
     """Of this hour and the one before, by their numbers."""

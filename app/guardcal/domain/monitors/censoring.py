@@ -145,7 +145,9 @@ def _await_mending(
     sums: Censoring, scores: Scores, raised: Event, threshold: float | None
 ) -> tuple[Censoring, list[Event]]:
     """With no threshold served, the guardrail is taken to cut where it did at the alarm."""
-    above = np.flatnonzero(scores.risk > (raised.facts["risk"] if threshold is None else threshold))
+    beyond = scores.risk > (raised.facts["risk"] if threshold is None else threshold)
+    # After a removal, another threshold may be held than the one at which the feed was cut.
+    above = np.flatnonzero(beyond & (scores.flagged != 0))
     needed = MENDED_AFTER - sums.count
     if len(above) < needed:
         return Censoring(sums.count + len(above)), []

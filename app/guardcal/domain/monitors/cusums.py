@@ -6,7 +6,7 @@ import numpy as np
 
 from guardcal.stats.arrays import Floats, Ints
 from guardcal.stats.drift import cusum
-from guardcal.stats.drift.dispersion import Dispersion, Trace, trace_hits, trace_ranks
+from guardcal.stats.drift.dispersion import ONE_STEP, Dispersion, Trace, trace_hits, trace_ranks
 from guardcal.stats.drift.evidence import (
     ALTERNATIVES,
     ROWS,
@@ -25,6 +25,9 @@ STAGES = (100, 200, 300, 500, 700, 1_000, 1_400, 2_000)
 
 _SUSPECT = cusum.LIMIT / 4
 """Steady scores are seldom this far toward an alarm, so little is lost by leaving them out."""
+
+_STEP_IN_RANGE = 15
+"""A cap on the clustering that one step shows. Leaving a wide range takes a very large step."""
 
 LOOKBACK = 120
 """How many scores before an alarm are searched for the first one of an abrupt change."""
@@ -128,7 +131,8 @@ def read(
     if ruler is None:
         return None
     sent = cusum.block_sums(ruler.measure(as_sent))
-    centre = trace_ranks(cusums.centre, sent[CENTRE])
+    varied = rulers is not None and len(set(rulers.values())) > 1
+    centre = trace_ranks(cusums.centre, sent[CENTRE], _STEP_IN_RANGE if varied else ONE_STEP)
     tail = trace_hits(cusums.tail, sent[NEAR_TAIL], NEAR_TAIL_SHARE)
     overlap, overlap_effect = _overlap(cusums, run)
     centre_effect = np.maximum(centre.effect, overlap_effect)

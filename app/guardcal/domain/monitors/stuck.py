@@ -66,7 +66,8 @@ def advance(streak: Streak, scores: Scores, context: Context) -> tuple[Streak, l
     starts = np.flatnonzero(np.concatenate(([True], risk[1:] != risk[:-1])))
     ends = np.append(starts[1:], len(risk))
     telling = ends - starts >= SHORTEST_RUN
-    telling[[0, -1]] = True
+    telling[0] |= risk[0] == streak.risk
+    telling[-1] = True
     for start, end in zip(starts[telling].tolist(), ends[telling].tolist(), strict=True):
         (first, first_end), (_, last) = _lot_around(lot, start), _lot_around(lot, end - 1)
         if start or risk[0] != streak.risk:
@@ -93,10 +94,10 @@ def _before(scores: Scores, place: int) -> Moment:
 
 
 def _extended(streak: Streak, group: Ints) -> Streak:
-    named = {*streak.groups, *np.unique(group)[: FEWEST_GROUPS + 1].tolist()} - {NO_GROUP}
-    unnamed = streak.groups.count(NO_GROUP) + int(np.count_nonzero(group == NO_GROUP))
-    groups = (*sorted(named), *[NO_GROUP] * min(unnamed, FEWEST_GROUPS))[:FEWEST_GROUPS]
-    return replace(streak, length=streak.length + len(group), groups=groups)
+    groups = [*streak.groups, *group.tolist()]
+    named, unnamed = set(groups) - {NO_GROUP}, groups.count(NO_GROUP)
+    kept = (*sorted(named), *[NO_GROUP] * min(unnamed, FEWEST_GROUPS))[:FEWEST_GROUPS]
+    return replace(streak, length=streak.length + len(group), groups=kept)
 
 
 def _needed(streak: Streak, beside: int, earlier: Scores, context: Context) -> Needed:

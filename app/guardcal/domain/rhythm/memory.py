@@ -1,6 +1,7 @@
 """What a stream keeps about its earlier days."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from guardcal.domain.rhythm.hours import Hours, Span
 from guardcal.domain.rhythm.time_of_day import DAYS
@@ -15,6 +16,12 @@ class Widening:
 
     seq: int
     usual: UsualRange
+
+
+@lru_cache(maxsize=4096)
+def _covering(a: UsualRange | None, b: UsualRange | None, baseline: Ruler | None) -> UsualRange:
+    levels = [ruler for each in filter(None, (a, b)) for ruler in each.rulers.values()]
+    return spanning([*levels, *filter(None, [baseline])])
 
 
 @dataclass(frozen=True)
@@ -35,9 +42,8 @@ class Rhythm:
 
     def usual(self, baseline: Ruler | None = None) -> UsualRange | None:
         """The range, which always covers the baseline."""
-        ranges = filter(None, (self.learnt, *(each.usual for each in self.widenings[-1:])))
-        levels = [ruler for each in ranges for ruler in each.rulers.values()]
-        return spanning([*levels, *filter(None, [baseline])]) if levels else None
+        widened = self.widenings[-1].usual if self.widenings else None
+        return _covering(self.learnt, widened, baseline) if self.learnt or widened else None
 
     def extended(self, scores: Scores) -> "Rhythm":
         hours = self.hours.extended(scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -46,7 +47,7 @@ class UsualRange:
             ("p99", "down"): self.low_tail,
         }
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         return len(set(self.rulers.values())) > 1
 

@@ -19,6 +19,9 @@ _HIT_DECAY: Floats = (1 - BLOCK / 1_000) ** _AGES
 _RANK_DECAY: Floats = (1 - BLOCK / 500) ** _AGES
 """Quicker still, or clustered traffic that follows an import raises an alarm before it is known."""
 
+ONE_STEP = 60
+"""The most that one disturbance counts for, so that a shift does not dull the monitor long."""
+
 _NOISE = 1.15
 """Independent scores often give a ratio this high."""
 _GAIN = 1.5
@@ -65,7 +68,7 @@ def unsorted(as_sent: Floats, shuffled: Floats) -> Floats:
 def trace_ranks(state: Dispersion, totals: Floats) -> Trace:
     """The dispersion after each block, for totals of values with mean 0 and variance 1."""
     history, change, _ = _halves(state, totals, 0)
-    seen = np.minimum(change**2 / _SPAN, 60)
+    seen = np.minimum(change**2 / _SPAN, most)
     return _smooth(state, history, seen, np.ones(len(totals)), _RANK_DECAY)
 
 
