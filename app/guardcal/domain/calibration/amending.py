@@ -6,6 +6,7 @@ from guardcal.domain.calibration.choice import Choice, refutes
 from guardcal.domain.calibration.fallbacks import MAIN
 from guardcal.domain.calibration.intake import Intake
 from guardcal.domain.calibration.journal import Journal
+from guardcal.domain.calibration.rewinding import before_any_censoring
 from guardcal.domain.calibration.state import Requests
 from guardcal.domain.monitors import breach
 from guardcal.domain.monitors.protocol import Event
@@ -82,7 +83,7 @@ def _forget(intake: Intake, first: int) -> None:
     """As if the scores that were removed, of which this is the lowest seq, had never come."""
     last = intake.state.fallbacks[-1:]
     rhythm = intake.state.rhythm
-    intake.redo(intake.before_any_censoring(first - 1))
+    intake.redo(before_any_censoring(first - 1, intake.state.policy.budget, intake.past))
     # That goes only so far back, and the range may have been learnt from earlier scores still.
     if first <= rhythm.learnt_through and intake.state.rhythm.learnt is rhythm.learnt:
         intake.relearn()

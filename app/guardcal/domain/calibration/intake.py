@@ -4,40 +4,35 @@ Live scores and stored ones take this same path. When some scores turn out not t
 stream goes back to before them, and takes in the rest again.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-import numpy as np
-
-from guardcal.domain.calibration import fallbacks, following, hourly, learning, muting, watching
-from guardcal.domain.calibration.certification import basis_of, certify
+from guardcal.domain.calibration import (
+    fallbacks,
+    following,
+    hourly,
+    learning,
+    muting,
+    recording,
+    watching,
+)
+from guardcal.domain.calibration.certification import basis_of
 from guardcal.domain.calibration.choice import Choice, choose
-from guardcal.domain.calibration.decisions import Entry, acceptance
-from guardcal.domain.calibration.fallbacks import MAIN, Fallback
+from guardcal.domain.calibration.decisions import acceptance
+from guardcal.domain.calibration.rewinding import rewind
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence, Past, extend, gathered
-from guardcal.domain.monitors import censoring, stuck
-from guardcal.domain.monitors.protocol import Context, Event, Moment, cleared
+from guardcal.domain.monitors import stuck
+from guardcal.domain.monitors.protocol import Context, Event, Moment
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import NO_SCORES, Scores
-from guardcal.domain.times import from_micros, to_micros
-
-FURTHEST_BACK = 200_000
-"""In live scores. What was decided before them stands, which bounds the cost of a removal."""
-MOST_STEPS = 150
-"""About how many requests are taken in again one by one. More are taken several at a time."""
+from guardcal.domain.times import from_micros
 
 _AT_ONCE = 50_000
 """Scores. Each event makes the monitors read the rest of these again."""
-_DRIED_UP, _SUSPICION = 5, 100
-"""In flags that the budget allows: a gap that is suspicious, and how far back it is traced."""
-_SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
-"""The thresholds that were certified since these began had already started to move."""
 _LIVE_ONLY = [monitor.name for monitor in MONITORS if monitor.live_only]
-_TOLD = ("accepted", "replaced", "policy")
-"""Events that come from people, so that no monitor could find them again."""
 
 
 class Intake:
@@ -47,7 +42,7 @@ class Intake:
         self, stream: Stream, state: State, evidence: Evidence, past: Past, now: datetime
     ) -> None:
         self.stream, self.state, self.evidence, self.now = stream, state, evidence, now
-        self._past, self._redoing = past, False
+        self.past, self._redoing = past, False
         self._served: tuple[float | None, bool] = (None, False)
         """The threshold that the next scores meet, and whether it is held."""
         if state.published and (record := state.published.record).threshold is not None:
@@ -74,7 +69,7 @@ class Intake:
                 self._leave_out([event for event in events if event.kind == stuck.KIND])
             else:
                 self.note(*following.without_hold(events, self.state, self.evidence))
-            self._become(learning.with_hours(self.state, part, self._past))
+            self._become(learning.with_hours(self.state, part, self.past))
             if not len(scores):
                 return
 
@@ -100,96 +95,53 @@ class Intake:
 
     def serve(self, choice: Choice) -> None:
         """Keep a certified threshold to fall back on."""
-        if choice.status == "certified" and choice.risk is not None:
-            state, new = self.state, Fallback(self.state.cursor, {MAIN: choice.risk})
-            kept = fallbacks.added(state.fallbacks, new, state.decisions.window_after)
-            self.state = replace(state, fallbacks=kept)
+        self.state = recording.with_fallback(self.state, choice)
 
     def accept(self) -> None:
         if event := acceptance(self.state.decisions, self.here):
-            self._become(learning.widened(self.state, self._past))
+            self._become(learning.widened(self.state, self.past))
             self.note(event)
 
     def settle(self) -> None:
-        """Resolve each drift that has been calm for long enough.
-
-        With the last one go the scores that loosened the threshold: a flood in the tail alone
-        ends as a falling p99, which has not restarted the window.
-        """
-        was, policy = self.state.decisions, self.state.policy
-        due = self.now - self.stream.tuning.calm
-        self.note(*(cleared(kind, self.here) for kind, at in was.calm_since.items() if at <= due))
-        if not was.ceiling or self.state.decisions.shifts or censoring.KIND in was.open:
-            return
-        calm_since, live = max(was.calm_since.values()), self.evidence.live
-        unusual = live.seq[live.time <= to_micros(calm_since)]
-        risk = certify(
-            basis_of(self.evidence.window, policy), policy.budget, policy.confidence
-        ).risk
-        if len(unusual) and (risk is None or risk > was.ceiling.risks.get(MAIN, np.inf)):
-            found = Moment(self.state.cursor, calm_since)
-            self.note(Event("settled", "noted", found, found, {"start": int(unusual.max())}))
+        was = self.state.decisions
+        self.note(*recording.calmed(self.state, self.now, self.stream.tuning.calm))
+        if was.ceiling and (event := recording.settled(was, self.state, self.evidence)):
+            self.note(event)
             kept = fallbacks.before(self.state.fallbacks, was.ceiling.seq)
             self.state = replace(self.state, fallbacks=kept)
 
+    def relearn(self) -> None:
+        self._become(learning.relearnt(self.state, self.past))
+
     def sum_again(self, which: Callable[[str], bool]) -> None:
         if monitors := [monitor for monitor in MONITORS if which(monitor.name)]:
-            sums = watching.summed_again(monitors, self.state, self._past, self._context())
+            sums = watching.summed_again(monitors, self.state, self.past, self._context())
             self.state = replace(self.state, sums=sums)
 
     def redo(self, after: int, stands: Callable[[Event], bool] = lambda event: False) -> None:
         """Go back to this seq or earlier, and take in the stored scores again."""
         state, now, served, redoing = self.state, self.now, self._served, self._redoing
-        self._redoing = True
-        journal, seq, undone = state.journal.rewound(
-            after, self._floor(), lambda event: stands(event) or event.kind in _LIVE_ONLY
-        )
-        scores = self._past.between(seq, state.cursor)
-        self.now = from_micros(scores.arrived[0]) if len(scores) else now
-        kept = tuple(fallback for fallback in state.fallbacks if fallback.seq <= seq)
-        policy = state.policy
-        for event in (event for event in reversed(undone) if event.kind == "policy"):
-            policy = replace(policy, **event.facts["from"])
-        self.state = replace(state, policy=policy, cursor=seq, journal=journal, fallbacks=kept)
-        self.state = replace(self.state, rhythm=state.rhythm.through(seq))
-        if seq < state.rhythm.learnt_through:
-            self.state = learning.relearnt(self.state, self._past)
+        back = rewind(state, self.past, after, lambda e: stands(e) or e.kind in _LIVE_ONLY)
+        self.state, self._redoing = back.state, True
+        self.now = from_micros(back.scores.arrived[0]) if len(back.scores) else now
         self._gather()
-        self._serve_again(self._choice(basis_of(self.evidence.window, policy)))
-        if np.array_equal(self._past.last_live(0, seq, 1).arrived, scores.arrived[:1]):
-            self.state = replace(self.state, fallbacks=kept)  # Nothing is served mid-request.
+        self._serve_again(self._choice(basis_of(self.evidence.window, back.state.policy)))
+        if back.mid_request:
+            self.state = back.state  # That threshold was never served, so it is no fallback.
         self.sum_again(lambda name: True)
-        told = [event for event in undone if event.kind in _TOLD or _still_censored(event, scores)]
-        landmarks = [each.seq for each in state.fallbacks] + [each.found.seq for each in undone]
-        for part, through in _requests(scores, landmarks, told, state.cursor):
+        for part, through, told in back.requests(state.cursor):
             self.now = from_micros(part.arrived[-1]) if len(part) else self.now
             self.settle()
             self.take(part, through)
             # The caller chooses for the last request, which may not be over yet.
-            told_here = [event for event in told if event.found.seq == through]
-            if through < state.cursor or told_here:
+            if through < state.cursor or told:
                 self._serve_again(self.choose())
-            for event in told_here:
+            for event in told:
                 self._tell_again(event)
         self.now, self._served, self._redoing = now, served, redoing
         kept_sums = {name: state.sums[name] for name in _LIVE_ONLY}
         self.state = replace(self.state, sums={**self.state.sums, **kept_sums})
         self._extend()
-
-    def before_any_censoring(self, seq: int) -> int:
-        """This seq or, if flags had dried up by then, one from before they did.
-
-        The count toward that alarm depends on each threshold served, so it cannot be summed again.
-        """
-        latest = self._past.last_live(
-            0, seq, min(round(_SUSPICION / self.state.policy.budget), watching.MEMORY)
-        )
-        flagged = latest.seq[latest.flagged == 1]
-        since = len(latest) - int(np.searchsorted(latest.seq, flagged[-1] if len(flagged) else 0))
-        dried_up = since * self.state.policy.budget > _DRIED_UP and (latest.flagged == 0).any()
-        return (
-            int([*latest.seq[:1], *flagged][-censoring.MENDED_AFTER :][0]) - 1 if dried_up else seq
-        )
 
     @property
     def here(self) -> Moment:
@@ -202,13 +154,10 @@ class Intake:
         return hourly.for_this_hour(choice, state.policy, state, evidence, now)
 
     def _read_hour(self) -> Evidence:
-        hour = hourly.this_hour(self.state, self.evidence, self._past, self.now)
+        hour = hourly.this_hour(self.state, self.evidence, self.past, self.now)
         if hour is not self.evidence.hour:
             self.evidence = replace(self.evidence, hour=hour)
         return self.evidence
-
-    def relearn(self) -> None:
-        self._become(learning.relearnt(self.state, self._past))
 
     def _become(self, state: State) -> None:
         """Take on a state with another usual range."""
@@ -228,18 +177,8 @@ class Intake:
         self.redo(events[0].began.seq, lambda event: event in events or event.kind == "muted")
 
     def _record(self, *events: Event) -> None:
-        state, live = self.state, self.evidence.live
         for event in events:
-            good, entry = fallbacks.before(state.fallbacks, event.began.seq), Entry(event)
-            if event.verb == "raised" or event.kind == "change":
-                entry = Entry(event, good[-1] if good else None)
-            if event.kind == "change" and len(live):
-                first = state.published.span[0] if state.published else event.found.seq
-                entry = replace(entry, window=(min(first, int(live.seq.min())), event.found.seq))
-            spoilt = (event.kind, event.verb) in _SPOILS_FALLBACKS
-            kept = good if spoilt else state.fallbacks
-            state = replace(state, journal=state.journal.then(entry), fallbacks=kept)
-        self.state = state
+            self.state = recording.with_event(self.state, event, self.evidence.live)
 
     def _tell_again(self, event: Event) -> None:
         self.now = max(self.now, event.found.at)
@@ -260,15 +199,9 @@ class Intake:
         strictest = min((risk for risk in risks if risk is not None), default=None)
         self._served = (strictest, choice.status == "held")
 
-    def _floor(self) -> int:
-        if self.state.cursor <= FURTHEST_BACK:
-            return 0
-        latest = self._past.last_live(0, self.state.cursor, FURTHEST_BACK)
-        return int(latest.seq[0]) - 1 if len(latest) == FURTHEST_BACK else 0
-
     def _gather(self) -> None:
         bounds, max_attacks = self.state.bounds(self.now), self.stream.tuning.max_attacks
-        scores = self._past.evidence(bounds, max_attacks)
+        scores = self.past.evidence(bounds, max_attacks)
         self.evidence = gathered(scores, bounds, max_attacks, self.evidence.suite)
 
     def _extend(self, scores: Scores = NO_SCORES) -> None:
@@ -289,30 +222,3 @@ class Intake:
             self.evidence.recent,
             self.state.rhythm,
         )
-
-
-def _still_censored(event: Event, left: Scores) -> bool:
-    """Whether it is a censoring alarm, most of whose scores are left.
-
-    It cannot be relied on to be found again: the guardrail cut its feed at the thresholds that
-    were really served, and those change with the alarm.
-    """
-    if (event.kind, event.verb) != (censoring.KIND, "raised"):
-        return False
-    kept = len(left.split(event.found.seq)[0].split(event.began.seq)[1])
-    return 2 * kept > event.found.seq - event.began.seq
-
-
-def _requests(
-    scores: Scores, landmarks: list[int], told: list[Event], cursor: int
-) -> Iterator[tuple[Scores, int]]:
-    """The scores as they arrived, each lot with the seq that it runs through."""
-    ends = scores.seq[:-1][scores.arrived[1:] != scores.arrived[:-1]]
-    if len(ends) > MOST_STEPS:
-        # Where thresholds were kept or events found, a step is kept too, to find the same again.
-        near = np.searchsorted(ends, landmarks, side="right") - 1
-        spread = np.linspace(0, len(ends) - 1, MOST_STEPS // 2, dtype=int)
-        ends = ends[np.concatenate((near[near >= 0], spread))]
-    for through in sorted({*ends.tolist(), *(event.found.seq for event in told), cursor}):
-        part, scores = scores.split(through)
-        yield part, through

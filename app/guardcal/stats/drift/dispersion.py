@@ -65,7 +65,7 @@ def unsorted(as_sent: Floats, shuffled: Floats) -> Floats:
     return np.where(is_sorted.repeat(BLOCK), shuffled, as_sent) if is_sorted.any() else as_sent
 
 
-def trace_ranks(state: Dispersion, totals: Floats) -> Trace:
+def trace_ranks(state: Dispersion, totals: Floats, most: float = ONE_STEP) -> Trace:
     """The dispersion after each block, for totals of values with mean 0 and variance 1."""
     history, change, _ = _halves(state, totals, 0)
     seen = np.minimum(change**2 / _SPAN, most)

@@ -1,0 +1,63 @@
+"""Writing events and certified thresholds into a stream's state."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from guardcal.domain.calibration import fallbacks
+from guardcal.domain.calibration.certification import basis_of, certify
+from guardcal.domain.calibration.choice import Choice
+from guardcal.domain.calibration.decisions import Decisions, Entry
+from guardcal.domain.calibration.fallbacks import MAIN, Fallback
+from guardcal.domain.calibration.state import State
+from guardcal.domain.calibration.window import Evidence
+from guardcal.domain.monitors import censoring
+from guardcal.domain.monitors.protocol import Event, Moment, cleared
+from guardcal.domain.scores import Window
+from guardcal.domain.times import to_micros
+
+_SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
+"""The thresholds that were certified since these began had already started to move."""
+
+
+def with_event(state: State, event: Event, window: Window) -> State:
+    good, entry = fallbacks.before(state.fallbacks, event.began.seq), Entry(event)
+    if event.verb == "raised" or event.kind == "change":
+        entry = Entry(event, good[-1] if good else None)
+    if event.kind == "change" and len(window):
+        first = state.published.span[0] if state.published else event.found.seq
+        entry = replace(entry, window=(min(first, int(window.seq.min())), event.found.seq))
+    kept = good if (event.kind, event.verb) in _SPOILS_FALLBACKS else state.fallbacks
+    return replace(state, journal=state.journal.then(entry), fallbacks=kept)
+
+
+def with_fallback(state: State, choice: Choice) -> State:
+    if choice.status != "certified" or choice.risk is None:
+        return state
+    new = Fallback(state.cursor, {MAIN: choice.risk})
+    return replace(
+        state, fallbacks=fallbacks.added(state.fallbacks, new, state.decisions.window_after)
+    )
+
+
+def calmed(state: State, now: datetime, calm: timedelta) -> list[Event]:
+    """The end of each drift that has been calm for long enough."""
+    here, calm_since = Moment(state.cursor, now), state.decisions.calm_since
+    return [cleared(kind, here) for kind, since in calm_since.items() if since + calm <= now]
+
+
+def settled(was: Decisions, state: State, evidence: Evidence) -> Event | None:
+    """With the last drift go the scores that loosened the threshold past its ceiling.
+
+    A flood in the tail alone ends as a falling p99, which has not restarted the window.
+    """
+    if not was.ceiling or state.decisions.shifts or censoring.KIND in was.open:
+        return None
+    calm_since, policy = max(was.calm_since.values()), state.policy
+    unusual = evidence.live.seq[evidence.live.time <= to_micros(calm_since)]
+    risk = certify(basis_of(evidence.window, policy), policy.budget, policy.confidence).risk
+    if not len(unusual) or (risk is not None and risk <= was.ceiling.risks.get(MAIN, np.inf)):
+        return None
+    found = Moment(state.cursor, calm_since)
+    return Event("settled", "noted", found, found, {"start": int(unusual.max())})
