@@ -7,8 +7,17 @@ from guardcal.domain.monitors.censoring import CENSORING
 from guardcal.domain.monitors.change import CHANGE
 from guardcal.domain.monitors.drift import DRIFT
 from guardcal.domain.monitors.lateness import LATENESS
+from guardcal.domain.monitors.not_applied import NOT_APPLIED
 from guardcal.domain.monitors.protocol import Monitor
 from guardcal.domain.monitors.stuck import STUCK
 
-MONITORS: tuple[Monitor[Any], ...] = (DRIFT, CHANGE, BREACH, CENSORING, STUCK, LATENESS)
+MONITORS: tuple[Monitor[Any], ...] = (
+    DRIFT,
+    CHANGE,
+    BREACH,
+    CENSORING,
+    STUCK,
+    LATENESS,
+    NOT_APPLIED,
+)
 """Events at the same score are applied in this order, and alerts are listed in it."""
