@@ -28,12 +28,13 @@ class Clocked:
         self.selection = Selection(source=source)
         self.set_policy(**policy)
 
-    def post(self, scores, *, size=None, group=None, attack=False):
+    def post(self, scores, *, size=None, group=None, attack=False, applied=None):
         scores = np.asarray(scores, np.float64)
         for part in np.split(scores, range(size or len(scores), len(scores), size or 1)):
             n, digest = len(part), hashlib.sha256(part.tobytes()).digest()
             details = group and [Details(None, group, None)] * n
-            batch = Batch(self.name, part, np.full(n, NO_TIME), np.full(n, attack), details, digest)
+            columns = part, np.full(n, NO_TIME), np.full(n, attack)
+            batch = Batch(self.name, *columns, details, digest, applied=applied)
             ingest(self.database, [batch], lambda: self.now, 10_000)
             self.wait()
         return self.record

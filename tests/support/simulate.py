@@ -37,12 +37,21 @@ class Simulated(Rehearsal):
         return self.published.record
 
     def post(
-        self, scores, *, groups=None, age=None, attack=False, force=True, split=None, times=None
+        self,
+        scores,
+        *,
+        groups=None,
+        age=None,
+        attack=False,
+        force=True,
+        split=None,
+        times=None,
+        applied=None,
     ):
         """`groups` are non-zero integers; `age` is how long ago the scores were observed.
 
         `split` orders the scores as if requests of that size had all arrived before one step.
-        `times` gives each score's own, in microseconds.
+        `times` gives each score's own, in microseconds. `applied` is as in `Batch`.
         """
         self.now += timedelta(seconds=1)
         score = np.asarray(scores, np.float64)
@@ -52,7 +61,7 @@ class Simulated(Rehearsal):
             observed = to_micros(self.now) - n + np.arange(n) // split
         digest = hashlib.blake2b(score.tobytes(), digest_size=16).digest()
         observed = observed if times is None else np.asarray(times, np.int64)
-        batch = Batch(NAME, score, observed, np.full(n, attack), None, digest)
+        batch = Batch(NAME, score, observed, np.full(n, attack), None, digest, applied=applied)
         group = np.zeros(n, np.int64) if groups is None else np.asarray(groups, np.int64)
         self.stored = self.store(batch, group, self.now)
         return self.step(self.now, force=force)
