@@ -21,6 +21,8 @@ tests:
         values: 1
       - series: guardcal_alert_firing{source="chat", detector="v2", kind="late_scores", severity="warning"}
         values: 1
+      - series: guardcal_alert_firing{source="chat", detector="v2", kind="not_applied", severity="warning"}
+        values: 1
       - series: guardcal_alert_firing{source="chat", detector="v2", kind="uncertified", severity="warning"}
         values: 1
       - series: guardcal_alert_firing{source="chat", detector="v2", kind="from_a_later_release", severity="warning"}
@@ -81,6 +83,13 @@ tests:
           - exp_labels: {source: chat, detector: v2, kind: late_scores, severity: warning}
             exp_annotations:
               summary: Over a fifth of the scores of chat (v2) arrive too late to be watched.
+              description: "For the figures and what to do: guardcal alerts --source chat"
+      - eval_time: 0m
+        alertname: GuardcalNotApplied
+        exp_alerts:
+          - exp_labels: {source: chat, detector: v2, kind: not_applied, severity: warning}
+            exp_annotations:
+              summary: A guardrail of chat (v2) is not applying the served threshold.
               description: "For the figures and what to do: guardcal alerts --source chat"
       - eval_time: 0m
         alertname: GuardcalUncertified

@@ -58,6 +58,12 @@ groups:
           summary: "Over a fifth of the scores of {{ $labels.source }} ({{ $labels.detector }}) arrive too late to be watched."
           description: *look
 
+      - alert: GuardcalNotApplied
+        expr: stream:guardcal_alert_firing:max{kind="not_applied"}
+        annotations:
+          summary: "A guardrail of {{ $labels.source }} ({{ $labels.detector }}) is not applying the served threshold."
+          description: *look
+
       - alert: GuardcalUncertified
         expr: stream:guardcal_alert_firing:max{kind="uncertified"}
         annotations:
@@ -66,7 +72,7 @@ groups:
 
       # So that a kind which a later release adds is not lost.
       - alert: GuardcalOtherAlert
-        expr: stream:guardcal_alert_firing:max{kind!~"median_drift|p99_drift|budget_breach|censored_feed|blind|stale|stuck|late_scores|uncertified"}
+        expr: stream:guardcal_alert_firing:max{kind!~"median_drift|p99_drift|budget_breach|censored_feed|blind|stale|stuck|late_scores|not_applied|uncertified"}
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) has the alert {{ $labels.kind }}."
           description: *look
