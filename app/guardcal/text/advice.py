@@ -156,6 +156,18 @@ def _late(facts: Facts) -> list[Step]:
     ]
 
 
+def _not_applied(facts: Facts) -> list[Step]:
+    applied = facts["applied"]
+    used = "no threshold" if applied is None else f"{applied!r} instead of the served threshold"
+    return [
+        Step(
+            f"a guardrail has been applying {used} since {_time(facts['since'])}, which affects "
+            f"{percent(facts['share'], 2)} of recent scores"
+        ),
+        Step("Check that every replica can fetch the threshold, keeps doing so, and uses it"),
+    ]
+
+
 def _blind(facts: Facts, action: Action, *more: Action) -> list[Step]:
     if "limit" in facts:
         return [
@@ -244,6 +256,7 @@ _WORDS: dict[str, Callable[..., list[Step]]] = {
     "censored_feed": _censored,
     "stuck": _stuck,
     "late_scores": _late,
+    "not_applied": _not_applied,
     "blind": _blind,
     "stale": _stale,
     "uncertified": _uncertified,

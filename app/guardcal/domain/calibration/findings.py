@@ -14,7 +14,7 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Lingering, State, Stream
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.calibration.window import Evidence
-from guardcal.domain.monitors import breach, censoring, lateness, stuck
+from guardcal.domain.monitors import breach, censoring, lateness, not_applied, stuck
 from guardcal.domain.monitors.drift import KINDS
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import mirror
@@ -165,6 +165,13 @@ def _distrusted(at: Situation, kind: AlertKind) -> _Details:
     return severity, facts | {"score": score}, [_ACCEPT]
 
 
+def _not_applied(at: Situation, kind: AlertKind) -> _Details:
+    severity, facts, _ = _as_monitored(at, kind)
+    risk = facts["risk"]
+    applied = None if risk is None else mirror(risk, at.stream.policy.flag)
+    return severity, {"since": facts["since"], "applied": applied, "share": facts["share"]}, []
+
+
 def _blind(at: Situation, kind: AlertKind) -> _Details:
     policy, cause, needed = at.stream.policy, at.blind_because, at.choice.certificate.risk
     recall = at.record.recall
@@ -206,6 +213,7 @@ _DETAILS: dict[AlertKind, Callable[[Situation, AlertKind], _Details]] = {
     breach.KIND: _breach,
     censoring.KIND: _distrusted,
     stuck.KIND: _distrusted,
+    not_applied.KIND: _not_applied,
     "blind": _blind,
     "stale": _stale,
     "uncertified": _uncertified,
