@@ -69,12 +69,13 @@ class Guard:
         rates down by. Raises ValueError for NaN or infinity, and TypeError for a non-number.
         """
         value, now = finite(score, "score"), time.monotonic()
-        worker = self._client._worker
+        decision, worker = self._decide(value, now), self._client._worker
         if self._sample_rate == 1 or worker.rng.random() < self._sample_rate:
             log = worker.log
             labels = storable_tags(tags, log) if tags else None
-            worker.submit(self._name, (value, now, storable(id, log), storable(group, log), labels))
-        return self._decide(value, now)
+            entry = value, now, storable(id, log), storable(group, log), labels, decision.threshold
+            worker.submit(self._name, entry)
+        return decision
 
     def _decide(self, score: float, now: float) -> Decision:
         flag = self._flag or "above"

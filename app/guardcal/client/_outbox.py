@@ -22,6 +22,11 @@ RETRY_SECONDS = 23 * 3600
 REPLAY_SECONDS = 60
 """By then the service has recalibrated unasked."""
 
+APPLIED = "applied_threshold"
+
+ASK_AGAIN_SECONDS = 600
+"""How long APPLIED is left out once refused: an upgrade is noticed soon, for few wasted posts."""
+
 
 class SealedPost(NamedTuple):
     """Fixed before it is first sent, since a key may be retried only with the same bytes."""
@@ -30,15 +35,17 @@ class SealedPost(NamedTuple):
     key: str
     body: bytes
     sealed_at: float
+    names_threshold: bool
 
 
-def encode(entries: list[Entry], clock_offset: float | None) -> bytes:
+def encode(entries: list[Entry], clock_offset: float | None, *, names_threshold: bool) -> bytes:
     """With an offset, scores carry their time on the service's clock, so ours may be wrong."""
-    return _body([_item(entry, clock_offset) for entry in entries])
+    items = [_item(entry, clock_offset) for entry in entries]
+    return _body(items, {APPLIED: entries[0][5]} if names_threshold else {})
 
 
 def _item(entry: Entry, clock_offset: float | None) -> object:
-    score, at, id_, group, tags = entry
+    score, at, id_, group, tags, _ = entry
     if clock_offset is None and not (id_ or group or tags):
         return score
     fields = {"id": id_, "group": group, "tags": tags}
@@ -47,8 +54,8 @@ def _item(entry: Entry, clock_offset: float | None) -> object:
     return {"score": score, **{field: value for field, value in fields.items() if value}}
 
 
-def _body(items: list[object]) -> bytes:
-    return json.dumps({"scores": items}, separators=(",", ":")).encode()
+def _body(items: list[object], beside: dict[str, float | None]) -> bytes:
+    return json.dumps({"scores": items, **beside}, separators=(",", ":")).encode()
 
 
 class Outbox:
@@ -58,6 +65,7 @@ class Outbox:
         self._connection = connection
         self._log = log
         self._batch_size = BATCH_SIZE
+        self._omit_threshold_until = 0.0
         self._unconfirmed: SealedPost | None = None
         self._unawaited: SealedPost | None = None
 
@@ -78,7 +86,7 @@ class Outbox:
         """
         # Connect before sealing: scores held up by an outage can then be given their time.
         self._connection.open()
-        batch = self._unconfirmed = self._unconfirmed or self._seal()
+        batch = self._unconfirmed = self._unconfirmed or self._seal(owed)
         if batch is None:
             return 0
         count = len(batch.entries)
@@ -101,12 +109,28 @@ class Outbox:
             self._send(self._unawaited, wait=True)
         self._unawaited = None
 
-    def _seal(self) -> SealedPost | None:
+    def _seal(self, owed: int) -> SealedPost | None:
         if not (entries := self._queue.take(self._name, self._batch_size)):
             return None
         now = time.monotonic()
+        if names_threshold := now >= self._omit_threshold_until:
+            entries = self._of_one_threshold(entries, owed)
         offset = self._connection.clock_offset if now - entries[0][1] > FRESH_SECONDS else None
-        return SealedPost(entries, uuid.uuid4().hex, encode(entries, offset), now)
+        body = encode(entries, offset, names_threshold=names_threshold)
+        return SealedPost(entries, uuid.uuid4().hex, body, now, names_threshold)
+
+    def _of_one_threshold(self, entries: list[Entry], owed: int) -> list[Entry]:
+        """Those compared with the same threshold as the first. The rest go back in the queue.
+
+        They need not be neighbours, or two guards with different fallbacks would post score by
+        score. But none beyond the `owed` oldest may overtake, or a flush would leave some behind.
+        """
+        threshold = entries[0][5]
+        if all(entry[5] == threshold for entry in entries):
+            return entries
+        others = [entry for entry in entries[:owed] if entry[5] != threshold]
+        self._queue.put_back(self._name, others + entries[owed:])
+        return [entry for entry in entries[:owed] if entry[5] == threshold]
 
     def _send(self, batch: SealedPost, *, wait: bool) -> None:
         receipt = self._connection.request(
@@ -126,14 +150,21 @@ class Outbox:
             self._queue.put_back(self._name, batch.entries)
             self._unconfirmed = None
             return 0
-        bare = _body([entry[0] for entry in batch.entries])
+        # From here on the key stays, so a new body is refused if an earlier one was in fact stored.
+        if batch.names_threshold and APPLIED in str(error):
+            # Release 0.1.0 refuses fields that it does not know, by name.
+            self._omit_threshold_until = time.monotonic() + ASK_AGAIN_SECONDS
+            body = _body(json.loads(batch.body)["scores"], {})
+            self._unconfirmed = batch._replace(body=body, names_threshold=False)
+            return 0
+        beside = {APPLIED: batch.entries[0][5]} if batch.names_threshold else {}
+        bare = _body([entry[0] for entry in batch.entries], beside)
         if batch.body == bare:
             return self._drop(batch, str(error))
         self._log.problem(
             ("bare", self._name),
             f"{error} Such batches for {self._name} go again without ids, groups, tags or times.",
         )
-        # The key stays, so this is refused too if an earlier attempt was in fact stored.
         self._unconfirmed = batch._replace(body=bare)
         return 0
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from guardcal.client._values import Name
 
-Entry = tuple[float, float, str | None, str | None, dict[str, str] | None]
-"""Score, monotonic time, id, group and tags. A plain tuple, since every check makes one."""
+Entry = tuple[float, float, str | None, str | None, dict[str, str] | None, float | None]
+"""Score, monotonic time, id, group, tags, and the threshold that the score was compared with.
+
+A plain tuple, since every check makes one.
+"""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
