@@ -1,0 +1,1 @@
+"""`guardcal backtest`: what the service would have done with a log."""

@@ -1,0 +1,42 @@
+"""The flags of `guardcal backtest`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from guardcal.cli.policy_flags import with_policy_flags
+from guardcal.cli.remote import AsJson
+from guardcal.files.options import File, Layout, with_layout
+
+
+@with_layout
+# Each stream is replayed alone, so it has no siblings to borrow from.
+@with_policy_flags("The policy to try", without=("borrow_from",))
+def backtest(
+    file: File,
+    layout: Layout,
+    changes: dict[str, Any],
+    cutoff: Annotated[
+        float | None, typer.Option(help="The fixed threshold that you use now, to compare.")
+    ] = None,
+    batch: Annotated[
+        int, typer.Option(min=1, max=100_000, help="The scores between recalibrations.")
+    ] = 100,
+    source: Annotated[
+        str | None,
+        typer.Option(help="The traffic source. If the file names sources: one of them, or a pool."),
+    ] = None,
+    detector: Annotated[
+        str | None, typer.Option(help="The detector. If the file names several: the one to test.")
+    ] = None,
+    as_json: AsJson = False,
+    html: Annotated[
+        Path | None, typer.Option(help="Write a self-contained report with plots to this file.")
+    ] = None,
+) -> None:
+    """What the service would have served, flagged and alerted on, given a log with times."""
+    from guardcal.cli.backtest.run import run_backtest, terms_of
+
+    terms = terms_of(changes, batch, cutoff, layout)
+    run_backtest(file, layout, terms, source=source, detector=detector, as_json=as_json, html=html)

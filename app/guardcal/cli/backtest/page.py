@@ -1,0 +1,114 @@
+"""A backtest as one HTML file that loads nothing from anywhere."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import datetime
+from importlib.resources import files
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from guardcal.domain.analysis.backtest import Backtest, Compared
+from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.policy import Policy
+from guardcal.text import backtest as words
+from guardcal.text.backtest import BacktestTerms
+from guardcal.text.numbers import exact_percent
+
+_MOST_PLOTTED = 20
+"""Streams. A browser draws this many sets of plots at once; the rest keep their tables."""
+_EPOCH_DAY = 719_163
+"""The ordinal of 1 January 1970. Plots count days from there, on the report's wall clock."""
+
+
+def write_backtest_page(
+    path: Path, name: str, results: Sequence[Backtest], terms: BacktestTerms, notes: list[str]
+) -> None:
+    environment = Environment(
+        loader=PackageLoader(__package__, "assets"), autoescape=True, undefined=StrictUndefined
+    )
+    style = _assets("cli/audit/assets/report.css", "cli/backtest/assets/backtest.css")
+    script = _assets(
+        "web/dashboard/static/vendor/chart.umd.min.js", "cli/backtest/assets/backtest.js"
+    )
+    worst_first = sorted(results, key=lambda result: -result.fpr.low)
+    usual = asdict(Policy())
+    page = environment.get_template("backtest.html").render(
+        name=name,
+        results=worst_first,
+        plots=[_plots(result, terms) for result in worst_first[:_MOST_PLOTTED]],
+        terms=terms,
+        changed={f: value for f, value in asdict(terms.policy).items() if value != usual[f]},
+        notes=notes,
+        words=words,
+        exact_percent=exact_percent,
+        style=style,
+        script=script,
+        allowed=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'",
+    )
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _assets(*paths: str) -> str:
+    return "".join(files("guardcal").joinpath(path).read_text(encoding="utf-8") for path in paths)
+
+
+def _digest(text: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
+
+
+def _plots(result: Backtest, terms: BacktestTerms) -> dict[str, dict[str, Any]]:
+    days: dict[int, Compared] = {day.day.toordinal() - _EPOCH_DAY: day for day in result.days}
+    hours: dict[int, Compared] = {hour.hour: hour for hour in result.hours}
+    budget = {"value": terms.policy.budget, "label": f"{exact_percent(terms.policy.budget)} budget"}
+    return {
+        "days": {"x": "day", "line": budget, "series": _series(days, "fpr", terms)},
+        "hours": {"x": "hour", "line": budget, "series": _series(hours, "fpr", terms)},
+        "recall": {"x": "day", "series": _series(days, "recall", terms)},
+        "threshold": _threshold_plot(result, terms),
+    }
+
+
+def _series(periods: dict[int, Compared], field: str, terms: BacktestTerms) -> list[object]:
+    return [
+        {
+            "label": label,
+            "points": [
+                {"x": x, "y": rate.rate}
+                for x, period in periods.items()
+                if (rate := getattr(words.rates_by_rule(period)[rule], field)) and rate.total
+            ],
+        }
+        for rule, label in enumerate(terms.rules)
+    ]
+
+
+def _threshold_plot(result: Backtest, terms: BacktestTerms) -> dict[str, Any]:
+    def x(time: datetime) -> float:
+        local = time.astimezone(terms.zone)
+        seconds = local.hour * 3_600 + local.minute * 60 + local.second
+        return round(local.toordinal() - _EPOCH_DAY + seconds / 86_400, 5)
+
+    entries = result.thresholds
+    changes = [next(run) for _, run in groupby(entries, lambda entry: entry.threshold)]
+    turns = [next(run) for _, run in groupby(entries, lambda entry: entry.status == "certified")]
+    uncertified = [(result.since, entries[0].at)] + [
+        (a.at, b.at) for a, b in pairwise([*turns, entries[-1]]) if a.status != "certified"
+    ]
+    points = [{"x": x(entry.at), "y": entry.threshold} for entry in (*changes, entries[-1])]
+    cutoff = {"value": terms.cutoff, "label": terms.rules[-1]}
+    return {
+        "x": "time",
+        "range": [x(result.since), x(result.until)],
+        "series": [{"label": "Threshold served", "points": points}],
+        "line": None if terms.cutoff is None else cutoff,
+        "shaded": [[x(start), x(end)] for start, end in uncertified],
+        "marks": [x(alert.started_at) for alert in result.alerts],
+    }

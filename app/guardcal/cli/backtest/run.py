@@ -1,0 +1,150 @@
+"""From the flags to the output: check, read, replay, show."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+from rich.progress import MofNCompleteColumn, Progress
+
+from guardcal.cli.backtest.page import write_backtest_page
+from guardcal.cli.backtest.reading import read_logs
+from guardcal.cli.backtest.terminal import print_backtests, print_verdict
+from guardcal.cli.importing.checks import name_fault
+from guardcal.cli.output import console, print_json, say
+from guardcal.domain.analysis.backtest import Backtest, ScoreLog, measure
+from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.policy import check_certifiable, inherit
+from guardcal.files.options import Layout
+from guardcal.files.scores import ScoreTable, read_parts
+from guardcal.files.text import naming
+from guardcal.files.times import TimeReader
+from guardcal.text.backtest import BacktestTerms, duration, fleet_headline, headline, verdict
+from guardcal.workflows.backtest import replay
+
+_SLOW_BATCH_SECONDS = 3_600
+"""Results are given by the hour, so a batch that takes longer blurs them."""
+
+
+def terms_of(
+    changes: dict[str, Any], batch: int, cutoff: float | None, layout: Layout
+) -> BacktestTerms:
+    if cutoff is not None and not math.isfinite(cutoff):
+        raise InvalidInputError(f"--cutoff must be a finite number, not {cutoff}.")
+    policy = inherit(_checked(changes) if changes else {})
+    check_certifiable(policy, "this backtest")
+    return BacktestTerms(policy, batch, cutoff, TimeReader(layout.timezone, None, []).zone or UTC)
+
+
+def _checked(changes: dict[str, Any]) -> dict[str, Any]:
+    """By the API's own rules, which take a second to load."""
+    from guardcal.web.api.policies import PolicyChanges
+
+    try:
+        return dict(TypeAdapter(PolicyChanges).validate_python(changes))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        flag, rule = str(fault["loc"][0]).replace("_", "-"), fault["msg"].removeprefix("Input ")
+        given = "null" if fault["input"] is None else fault["input"]
+        raise InvalidInputError(f"--{flag} is {given}; it {rule}.") from error
+
+
+def run_backtest(
+    file: Path,
+    layout: Layout,
+    terms: BacktestTerms,
+    *,
+    source: str | None,
+    detector: str | None,
+    as_json: bool,
+    html: Path | None,
+) -> None:
+    for role, name in (("source", source), ("detector", detector)):
+        if name is not None and (fault := name_fault(role, name)):
+            raise InvalidInputError(f"--{role}: {fault}.")
+    if html and html.exists() and file.exists() and html.samefile(file):
+        raise InvalidInputError(f"--html would overwrite {file}, the file being tested.")
+    if html and not html.parent.is_dir():
+        raise InvalidInputError(f"Cannot write {html}: there is no folder {html.parent}.")
+    with naming(file):
+        logs, notes = read_logs(_reading(file, layout), source, detector)
+    notes += _pace_notes(logs, terms.batch)
+    for note in notes:
+        say(note, stderr=True)
+    with _progress("Replaying", sum(len(log.score) for log in logs)) as advance:
+        policy, results = terms.policy, []
+        for log in logs:
+            replayed = replay(log, policy, terms.batch, advance)
+            results.append(measure(log, replayed, policy, terms.cutoff, terms.zone))
+    if html:
+        name = "standard input" if str(file) == "-" else file.name
+        write_backtest_page(html, name, results, terms, notes)
+        say(f"Wrote {html}.", stderr=True)
+    if as_json:
+        print_json(_document(results, terms))
+    elif html:
+        print_verdict(results, terms)
+    else:
+        print_backtests(results, terms)
+
+
+def _reading(file: Path, layout: Layout) -> Iterator[ScoreTable]:
+    with _progress("Reading", None) as advance:
+        for part in read_parts(file, layout, skip=("tags",)):
+            advance(len(part))
+            yield part
+
+
+@contextmanager
+def _progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    screen = console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task(doing, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def _pace_notes(logs: Sequence[ScoreLog], batch: int) -> list[str]:
+    """Where batches stand poorly for a guardrail that posts every second. One note of each kind."""
+    spans = [
+        (float(np.median(np.diff(log.time[::batch]))) / 1e6, log.name)
+        for log in logs
+        if len(log.time) > batch > 1
+    ]
+    notes = []
+    if spans and (slowest := max(spans))[0] > _SLOW_BATCH_SECONDS:
+        notes.append(
+            f"{slowest[1]}: {batch:,} scores take about {duration(slowest[0])} to arrive, and a "
+            "live service would react sooner. A smaller --batch comes closer."
+        )
+    if spans and (fastest := min(spans))[0] == 0:
+        notes.append(
+            f"{fastest[1]}: whole batches share one time, and were taken in the file's order. "
+            "If the file is sorted by anything but time, that will look like drift."
+        )
+    return notes
+
+
+def _document(results: Sequence[Backtest], terms: BacktestTerms) -> object:
+    streams = [
+        vars(result.name)
+        | {"statement": " ".join([headline(result, terms), *verdict(result, terms)])}
+        | vars(result)
+        for result in results
+    ]
+    return to_jsonable_python(
+        {
+            "statement": fleet_headline(results, terms),
+            "policy": asdict(terms.policy),
+            "batch": terms.batch,
+            "cutoff": terms.cutoff,
+            "timezone": str(terms.zone),
+            "streams": streams,
+        }
+    )

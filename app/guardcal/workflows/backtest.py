@@ -1,0 +1,104 @@
+"""Feeding a log to the service's own step, batch by batch, on the log's clock."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from guardcal.domain.analysis.backtest import PastAlert, Replayed, ScoreLog, ServedAt
+from guardcal.domain.batch import Batch
+from guardcal.domain.policy import Policy
+from guardcal.domain.times import from_micros
+from guardcal.text.advice import summary
+from guardcal.workflows.rehearse import Rehearsal
+
+
+def replay(
+    log: ScoreLog, policy: Policy, size: int, progress: Callable[[int], None] = lambda count: None
+) -> Replayed:
+    """Each batch is posted with `wait=true` at the time of its last score."""
+    rehearsal, history = Rehearsal(log.name, policy, from_micros(log.time[0])), _History()
+    served, ends = np.full(len(log.score), np.nan), []
+    for rows in batches(log, size, policy.stale_after_seconds):
+        now = from_micros(log.time[rows.stop - 1])
+        rehearsal = _wait(rehearsal, now, history)
+        if history.thresholds and (threshold := history.thresholds[-1].threshold) is not None:
+            served[rows] = threshold
+        rehearsal.store(batch_of(log, rows), log.group[rows], now)
+        rehearsal.step(now)
+        history.note(rehearsal, now, posted=True)
+        ends.append(rows.stop)
+        progress(rows.stop - rows.start)
+    return Replayed(np.array(ends), served, history.thresholds, history.alerts)
+
+
+def batches(log: ScoreLog, size: int, stale_after_seconds: int | None) -> Iterator[slice]:
+    """`size` scores each, or fewer if waiting for more would make the stream look silent.
+
+    A guardrail posts within a second, so only a real gap in the log may raise that alert.
+    """
+    start, heard_at = 0, int(log.time[0])
+    while start < len(log.time):
+        stop = min(start + size, len(log.time))
+        if stale_after_seconds is not None:
+            in_time = np.searchsorted(log.time[start:stop], heard_at + stale_after_seconds * 10**6)
+            stop = start + max(int(in_time), 1)
+        if not log.attack[start:stop].all():
+            heard_at = int(log.time[stop - 1])
+        yield slice(start, stop)
+        start = stop
+
+
+def batch_of(log: ScoreLog, rows: slice) -> Batch:
+    score, time = log.score[rows], log.time[rows]
+    digest = hashlib.sha256(score.tobytes() + time.tobytes()).digest()
+    return Batch(log.name, score, time, log.attack[rows], None, digest)
+
+
+class _History:
+    """What the service would have written to its history and its alerts."""
+
+    def __init__(self) -> None:
+        self.thresholds: list[ServedAt] = []
+        self.alerts: list[PastAlert] = []
+        self._open: dict[str, int] = {}
+
+    def note(self, rehearsal: Rehearsal, now: datetime, *, posted: bool = False) -> None:
+        record = rehearsal.published.record
+        entry = ServedAt(now, record.threshold, record.status, record.reason)
+        if posted or entry != replace(self.thresholds[-1], at=now):
+            self.thresholds.append(entry)
+        findings = {finding.kind: finding for finding in rehearsal.published.findings}
+        for kind in self._open.keys() - findings.keys():
+            place = self._open.pop(kind)
+            self.alerts[place] = replace(self.alerts[place], resolved_at=now)
+        for kind, finding in findings.items():
+            if (place := self._open.setdefault(kind, len(self.alerts))) == len(self.alerts):
+                words = summary(rehearsal.name, finding)
+                self.alerts.append(PastAlert(kind, finding.severity, now, None, words))
+            else:
+                self.alerts[place] = replace(self.alerts[place], severity=finding.severity)
+
+
+def _wait(rehearsal: Rehearsal, until: datetime, history: _History) -> Rehearsal:
+    """Run the steps that fall due while no score arrives.
+
+    One falls due whenever a score expires, which in a slow stream is a step for every score. So
+    a copy leaps to the end first, and the steps are taken singly only if that brings news.
+    """
+    if rehearsal.state.due_at is None or rehearsal.state.due_at > until:
+        return rehearsal
+    before, leapt = rehearsal.published.record, copy(rehearsal)
+    after = leapt.step(until, force=False)
+    if (after.status, after.reason, after.alerts) == (before.status, before.reason, before.alerts):
+        history.note(leapt, until)
+        return leapt
+    now = history.thresholds[-1].at
+    while (due := rehearsal.state.due_at) is not None and now < due <= until:
+        now = due
+        rehearsal.step(now, force=False)
+        history.note(rehearsal, now)
+    return rehearsal

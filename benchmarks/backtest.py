@@ -1,0 +1,51 @@
+"""The CPU time and peak memory of `guardcal backtest`, as a log grows to a million scores.
+
+Usage: python benchmarks/backtest.py [SCORES ...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+GUARDCAL = Path(sys.executable).with_name("guardcal")
+DAYS, USERS, ATTACK_SHARE = 30, 5_000, 0.002
+
+
+def write_log(path: Path, count: int) -> None:
+    """A month with a daily rhythm of half a logit each way, with ids, groups and some attacks."""
+    rng = np.random.default_rng(0)
+    seconds = np.sort(rng.uniform(0, DAYS * 86_400, count))
+    attack = rng.random(count) < ATTACK_SHARE
+    logits = rng.normal(-6, 1.2, count) + 0.5 * np.sin(2 * np.pi * seconds / 86_400) + 6 * attack
+    times = np.datetime64("2025-03-01", "ms") + (seconds * 1000).astype("m8[ms]")
+    columns = (times, 1 / (1 + np.exp(-logits)), attack, rng.integers(USERS, size=count))
+    with path.open("w") as file:
+        file.write("time,score,label,group,id\n")
+        for row, (time, score, bad, user) in enumerate(zip(*columns, strict=True)):
+            file.write(f"{time}Z,{score:.8g},{'attack' if bad else 'benign'},u{user},r{row}\n")
+
+
+def main() -> None:
+    print("scores | file, MB | CPU, s | per score, against the first | peak memory, MB")
+    first = None
+    for count in map(int, sys.argv[1:] or (100_000, 1_000_000)):
+        with tempfile.TemporaryDirectory() as folder:
+            log = Path(folder, "log.csv")
+            write_log(log, count)
+            command = [GUARDCAL, "backtest", log, "--cutoff", "0.5", "--html", f"{log}.html"]
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                sys.exit("The backtest failed.")
+            cpu, size = usage.ru_utime + usage.ru_stime, log.stat().st_size / 1e6
+        first = first or cpu / count
+        ratio, peak = cpu / count / first, usage.ru_maxrss / 1024
+        print(f"{count:,} | {size:.0f} | {cpu:.1f} | {ratio:.2f} | {peak:.0f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
