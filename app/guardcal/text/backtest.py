@@ -80,9 +80,10 @@ def verdict(result: Backtest, terms: BacktestTerms) -> list[str]:
     if not result.fpr.total:
         return [_why_unjudged(result), _alerts(result.alerts)]
     caught = result.recall and f"It would have caught {_recall(result.recall)}."
+    unmet = "met a threshold" if result.attacks else "is labelled in the log"
     return [
         _excesses(result, terms),
-        caught or "No attack met a threshold, so recall is unknown.",
+        caught or f"Recall is unknown: no attack {unmet}.",
         *([_other(f"Your cutoff of {terms.cutoff!r}", result.cutoff)] if result.cutoff else []),
         _other("A plain rolling percentile", result.percentile),
         _certified(result),
@@ -139,8 +140,8 @@ def _certified(result: Backtest) -> str:
     unmet = result.scores - result.fpr.total
     return (
         f"The threshold was certified {short_percent(result.certified_share)} of the time"
-        f"{f' ({rest})' if rest else ''}. With none served, your fallback would have judged "
-        f"{counted(unmet, 'benign score')}, which these rates leave out."
+        f"{f' ({rest})' if rest else ''}. These rates leave out "
+        f"{counted(unmet, 'benign score')} that met no threshold, and would have met your fallback."
     )
 
 

@@ -96,9 +96,10 @@ def _wait(rehearsal: Rehearsal, until: datetime, history: _History) -> Rehearsal
     if (after.status, after.reason, after.alerts) == (before.status, before.reason, before.alerts):
         history.note(leapt, until)
         return leapt
-    now = history.thresholds[-1].at
-    while (due := rehearsal.state.due_at) is not None and now < due <= until:
-        now = due
+    now, done = history.thresholds[-1].at, None
+    while (due := rehearsal.state.due_at) and due != done and due <= until:
+        # A slow batch can bring a deadline that has already passed.
+        now, done = max(now, due), due
         rehearsal.step(now, force=False)
         history.note(rehearsal, now)
     return rehearsal

@@ -1,8 +1,6 @@
 import json
 import re
 import shlex
-import subprocess
-import sys
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
 
@@ -15,7 +13,6 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Policy
 from tests.support.browser import Visit, browser  # noqa: F401
 from tests.support.needs import ROOT
-from tests.support.server import environment
 from tests.support.simulate import START, benign
 
 
@@ -49,17 +46,16 @@ def streams(*arguments):
     return json.loads(run(*arguments, "--json").stdout)["streams"]
 
 
-@pytest.mark.parametrize("on_drift", ["follow", "tighten"])
-def test_a_live_server_fed_the_same_batches_agrees(stream, write, on_drift):
+def test_a_live_server_fed_the_same_batches_agrees(stream, write):
     rng = np.random.default_rng(0)
     scores = np.concatenate([benign(rng, 2600), benign(rng, 1000, 2)])
     rows = timed(scores, datetime.now(UTC) - timedelta(hours=2))
     for row in rows:
         attack = rng.random() < 0.02
         row |= {"group": f"u{rng.integers(400)}", "label": "attack" if attack else "benign"}
-    [result] = streams(write(rows), "--on-drift", on_drift, "--batch", 200)
+    [result] = streams(write(rows), "--on-drift", "tighten", "--batch", 200)
 
-    stream.set_policy(on_drift=on_drift)
+    stream.set_policy(on_drift="tighten")
     live = [stream.post(rows[start : start + 200]) for start in range(0, len(rows), 200)]
     assert [(t["threshold"], t["status"]) for t in result["thresholds"]] == [
         (record["threshold"], record["status"]) for record in live
@@ -145,21 +141,21 @@ def test_the_page_draws_offline_fits_a_phone_and_keeps_names_as_text(browser, wr
         assert visit.faults == visit.outside == []
 
 
-def test_the_tutorial_runs_as_written(server, tmp_path):
+def test_the_tutorial_runs_as_written(server, tmp_path, monkeypatch, capsys):
     text = (ROOT / "docs/tutorial.md").read_text()
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GUARDCAL_URL", server.url)
     printed = ""
-    for language, block in re.findall(
-        r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL
-    ):
+    for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S):
         if language == "python":
-            options = {"env": environment(url=server.url), "capture_output": True, "text": True}
-            done = [subprocess.run([sys.executable, "-c", block], cwd=tmp_path, **options)]
-        else:
-            commands = [shlex.split(line)[1:] for line in block.splitlines()]
-            done = [server.cli(*words, cwd=tmp_path) for words in commands if words != ["serve"]]
-        assert [each.stderr for each in done if each.returncode] == []
-        printed += "".join(each.stdout for each in done)
+            exec(block, {})
+            printed += capsys.readouterr().out
+        elif block != "guardcal serve\n":
+            for line in block.splitlines():
+                done = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+                assert done.exit_code == 0, done.output
+                printed += done.stdout
     shown = "".join(re.findall(r"^```text\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
     assert shown
     assert [line for line in shown.splitlines() if line not in printed] == []

@@ -36,31 +36,31 @@ def test_a_database_on_the_logs_clock_serves_and_alerts_the_same(database):
     """With equal times, groups, a drift, scores that expire and a silence."""
     rng = np.random.default_rng(0)
     score = np.concatenate([benign(rng, 2600), benign(rng, 600, 2.5), benign(rng, 400)])
-    seconds = np.arange(3600) // 7 * 420 + 4 * DAY * (np.arange(3600) >= 3200)
+    seconds = np.arange(3600) // 30 * 1800 + 4 * DAY * (np.arange(3600) >= 3200)
     users = [f"u{number}" for number in rng.integers(300, size=3600)]
     log = log_of(score, seconds, group=np.array([group_number(user) for user in users]))
     changes = {"window_size": 1000, "max_age_seconds": 2 * DAY}
     replayed = replay(log, Policy(**changes), 200)
 
     stream_id, _ = change_stream_policy(database, NAME, changes, ADMIN, START, 10)
-    state, served = None, np.full(3600, np.nan)
+    seen, served = None, np.full(3600, np.nan)
 
     def step(now, force):
         options = {"tuning": Tuning(), "audience": Audience("", False), "now": now}
         recalibrate(database, stream_id, None, force=force, **options)
         with database.read() as connection:
-            return states.load(connection, stream_id, Tuning()).state
+            return states.load(connection, stream_id, Tuning())
 
     for rows in batches(log, 200, 3 * DAY):
         now = from_micros(log.time[rows][-1])
-        while state and state.due_at and state.due_at <= now:
-            state = step(state.due_at, False)
-        if state and state.published.record.threshold is not None:
-            served[rows] = state.published.record.threshold
+        while seen and seen.due_at and seen.due_at <= now:
+            seen = step(seen.due_at, False)
+        if seen and seen.state.published.record.threshold is not None:
+            served[rows] = seen.state.published.record.threshold
         details = [Details(None, user, None) for user in users[rows]]
         batch = Batch(**vars(batch_of(log, rows)) | {"details": details})
         ingest(database, [batch], lambda now=now: now, 10)
-        state = step(now, True)
+        seen = step(now, True)
 
     with database.read() as connection:
         stored = alerts.listing(connection, Selection(), "", limit=100)[::-1]

@@ -96,7 +96,7 @@ def run_backtest(
 
 def _reading(file: Path, layout: Layout) -> Iterator[ScoreTable]:
     with _progress("Reading", None) as advance:
-        for part in read_parts(file, layout, skip=("tags",)):
+        for part in read_parts(file, layout, skip=["tags"]):
             advance(len(part))
             yield part
 
