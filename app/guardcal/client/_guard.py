@@ -73,8 +73,9 @@ class Guard:
         if self._sample_rate == 1 or worker.rng.random() < self._sample_rate:
             log = worker.log
             labels = storable_tags(tags, log) if tags else None
-            entry = value, now, storable(id, log), storable(group, log), labels, decision.threshold
-            worker.submit(self._name, entry)
+            request = None if id is None else storable(id, log)
+            user = None if group is None else storable(group, log)
+            worker.submit(self._name, (value, now, request, user, labels, decision.threshold))
         return decision
 
     def _decide(self, score: float, now: float) -> Decision:
