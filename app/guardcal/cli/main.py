@@ -24,6 +24,7 @@ from guardcal.cli import (
     threshold,
 )
 from guardcal.cli.audit.command import audit
+from guardcal.cli.backtest.command import backtest
 from guardcal.cli.importing.command import import_file
 from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
@@ -51,7 +52,7 @@ app.add_typer(attacks.app, name="attacks")
 app.add_typer(review.app, name="review")
 app.add_typer(keys.app, name="keys")
 app.add_typer(plan.app, name="plan", rich_help_panel="With no server")
-for command in (audit, red_team.red_team, rates.rate, rates.compare):
+for command in (audit, backtest, red_team.red_team, rates.rate, rates.compare):
     app.command(rich_help_panel="With no server")(command)
 
 
