@@ -69,12 +69,14 @@ class Guard:
         rates down by. Raises ValueError for NaN or infinity, and TypeError for a non-number.
         """
         value, now = finite(score, "score"), time.monotonic()
-        worker = self._client._worker
+        decision, worker = self._decide(value, now), self._client._worker
         if self._sample_rate == 1 or worker.rng.random() < self._sample_rate:
             log = worker.log
             labels = storable_tags(tags, log) if tags else None
-            worker.submit(self._name, (value, now, storable(id, log), storable(group, log), labels))
-        return self._decide(value, now)
+            request = None if id is None else storable(id, log)
+            user = None if group is None else storable(group, log)
+            worker.submit(self._name, (value, now, request, user, labels, decision.threshold))
+        return decision
 
     def _decide(self, score: float, now: float) -> Decision:
         flag = self._flag or "above"
