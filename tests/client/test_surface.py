@@ -30,13 +30,13 @@ def test_the_public_surface_is_exactly_this(stand_in, connect):
         "max_queue=100000)"
     )
     assert signature(Client.guard) == (
-        "(source, *, detector='default', fallback, flag=None, sample_rate=1)"
+        "(source, *, detector='default', fallback, flag=None, sample_rate=1, enforced=True)"
     )
     assert signature(Client.flush) == signature(Client.close) == "(timeout=None)"
     assert signature(Guard.check) == "(score, *, id=None, group=None, tags=None)"
     assert [field.name for field in dataclasses.fields(Stats)] == ["queued", "sent", "dropped"]
     assert " ".join(field.name for field in dataclasses.fields(Decision)) == (
-        "flagged threshold status version age_seconds"
+        "flagged threshold status version age_seconds enforced"
     )
 
 
@@ -83,6 +83,7 @@ def test_a_bad_option_is_refused_at_once_without_showing_secrets(down, options, 
         {"fallback": float("nan")},
         {"flag": "over"},
         {"sample_rate": 10},
+        {"enforced": "false"},
     ],
 )
 def test_a_bad_guard_is_refused_by_name(down, connect, option):

@@ -8,6 +8,7 @@ from textwrap import dedent, indent
 import numpy as np
 import pytest
 
+from guardcal.client import Client
 from tests.support.needs import ROOT
 from tests.support.server import eventually
 
@@ -20,7 +21,20 @@ def server(start_server, new_database):
     return start_server(new_database("sqlite"), admin_key="admin-key-for-tests")
 
 
-def test_the_guide_sets_up_a_fleet_and_rolls_a_detector_out_and_back(guardcal, server, tmp_path):
+@pytest.fixture
+def client(server):
+    with Client(server.url, api_key=server.settings["admin_key"]) as client:
+        yield client
+
+
+def test_the_guide_sets_up_a_fleet_and_rolls_a_detector_out_and_back(
+    guardcal, server, client, tmp_path
+):
+    guards = [
+        client.guard("paid:0", detector=each, fallback=None, sample_rate=0, enforced=each == OLD)
+        for each in (OLD, NEW)
+    ]
+    assert [guard.check(9).enforced for guard in guards] == [True, False]
     page = (ROOT / "docs/fleet.md").read_text()
     shadow, *last_rules = re.findall(r"```yaml\n(.*?) *```", page, re.DOTALL)
     tiers = "".join(shadow.splitlines(keepends=True)[:-1])
@@ -40,6 +54,9 @@ def test_the_guide_sets_up_a_fleet_and_rolls_a_detector_out_and_back(guardcal, s
             return all(s["mode"] == modes[s["detector"] == NEW] for s in listed)
 
         eventually(served)
+        assert client.flush()
+        decisions = [guard.check(9) for guard in guards]
+        assert [d.flagged and d.enforced for d in decisions] == [m == "enforce" for m in modes]
         return modes
 
     def post(tenant, detector, scores):

@@ -70,12 +70,14 @@ class Client:
         fallback: SupportsFloat | None,
         flag: Literal["above", "below"] | None = None,
         sample_rate: float = 1,
+        enforced: bool = True,
     ) -> Guard:
         """A guard for one stream. Returns at once; its threshold is fetched in the background.
 
         `fallback` is the threshold while the service has given none; None flags nothing.
         `flag` is the risky side: left out, it is the policy's, and `above` until that is known.
         `sample_rate` is the share of scores to post, chosen at random. All are compared.
+        `enforced` is what decisions say until the service has given the stream's mode.
         """
         name = stream_name(source, detector)
         threshold = None if fallback is None else finite(fallback, "fallback")
@@ -84,12 +86,14 @@ class Client:
         rate = finite(sample_rate, "sample_rate")
         if not 0 <= rate <= 1:
             raise ValueError(f"sample_rate must be from 0 to 1; got {sample_rate}")
+        if type(enforced) is not bool:
+            raise ValueError(f"enforced must be True or False; got {enforced!r}")
         if name not in self._names:
             if self._options.cache_dir:
                 self._load(self._options.cache_dir, name)
             self._names[name] = None
             self._worker.wake()
-        return Guard(self, name, threshold, flag, rate)
+        return Guard(self, name, threshold, flag, rate, enforced)
 
     def flush(self, timeout: float | None = None) -> bool:
         """Post what is queued, then fetch thresholds that cover it. Blocks for at most `timeout`.

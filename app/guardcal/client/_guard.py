@@ -25,11 +25,13 @@ class Decision:
     threshold: float | None
     """What the score was compared with. None only on a fallback of None."""
     status: str
-    """`fallback`, or the service's last word: `certified`, `held`, `pinned`. More may be added."""
+    """`fallback`, or the service's last word, such as `certified`, `borrowed` or `held`."""
     version: int | None
     """The threshold's version in the service's history. None on the fallback."""
     age_seconds: float | None
     """How long ago the service last confirmed the threshold. None on the fallback."""
+    enforced: bool = True
+    """Whether the stream's mode is `enforce`. In a rollout, act on `flagged and enforced`."""
 
     def __bool__(self) -> bool:
         raise TypeError("A Decision is neither true nor false; test decision.flagged.")
@@ -45,12 +47,14 @@ class Guard:
         fallback: float | None,
         flag: str | None,
         sample_rate: float,
+        enforced: bool,
     ) -> None:
         self._client = client
         self._name = name
         self._fallback = fallback
         self._flag = flag
         self._sample_rate = sample_rate
+        self._enforced = enforced
 
     def __repr__(self) -> str:
         return f"<Guard for {self._name}>"
@@ -79,17 +83,21 @@ class Guard:
         return decision
 
     def _decide(self, score: float, now: float) -> Decision:
-        flag = self._flag or "above"
+        flag, enforced = self._flag or "above", self._enforced
         if heard := self._client._heard.get(self._name):
-            (threshold, served_flag, status, version), at = heard
+            (threshold, served_flag, status, version, mode), at = heard
+            if mode is not None:
+                enforced = mode == "enforce"
             if served_flag != flag:
                 self._report_direction(served_flag)
                 flag = self._flag or served_flag
             if threshold is not None and served_flag == flag:
-                flagged = _is_beyond(score, threshold, flag)
-                return Decision(flagged, threshold, status, version, max(0.0, now - at))
-        flagged = self._fallback is not None and _is_beyond(score, self._fallback, flag)
-        return Decision(flagged, self._fallback, "fallback", None, None)
+                flagged = score > threshold if flag == "above" else score < threshold
+                age = now - at if now > at else 0.0
+                return Decision(flagged, threshold, status, version, age, enforced)
+        cut = self._fallback
+        flagged = cut is not None and (score > cut if flag == "above" else score < cut)
+        return Decision(flagged, cut, "fallback", None, None, enforced)
 
     def _report_direction(self, served_flag: str) -> None:
         advice = (
@@ -102,7 +110,3 @@ class Guard:
             ("flag", self._name, self._flag),
             f"The policy for {self._name} flags scores {served_flag} the threshold. {advice}",
         )
-
-
-def _is_beyond(score: float, threshold: float, flag: str) -> bool:
-    return score > threshold if flag == "above" else score < threshold

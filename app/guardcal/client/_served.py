@@ -20,6 +20,8 @@ class Served(NamedTuple):
     flag: str
     status: str
     version: int
+    mode: str | None = None
+    """None from a service or a cache file that is older than modes."""
 
 
 class Heard(NamedTuple):
@@ -30,11 +32,14 @@ class Heard(NamedTuple):
 
 def parse_served(record: Any) -> Served:
     """Unknown fields and statuses pass, so that the service can be upgraded first."""
-    threshold, flag, status, version = (record[field] for field in Served._fields)
+    threshold, flag, status = record["threshold"], record["flag"], record["status"]
+    version, mode = record["version"], record.get("mode")
     if flag not in ("above", "below") or type(status) is not str or type(version) is not int:
         raise ValueError("not a threshold record")
+    if mode is not None and type(mode) is not str:
+        raise ValueError("not a mode")
     number = None if threshold is None else finite(threshold, "threshold")
-    return Served(number, flag, status, version)
+    return Served(number, flag, status, version, mode)
 
 
 def cache_path(directory: Path, name: Name) -> Path:
