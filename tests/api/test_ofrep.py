@@ -35,7 +35,7 @@ def test_the_provider_reads_a_certified_threshold(keyed_server, source, evaluate
     details = evaluate(detector)
     assert (details.error_code, details.value) == (None, 496.0)
     assert (details.reason, details.variant) == ("TARGETING_MATCH", "certified")
-    fields = ("status", "flag", "version", "budget", "confidence", "threshold_inclusive")
+    fields = ("status", "flag", "version", "budget", "confidence", "threshold_inclusive", "mode")
     assert details.flag_metadata == {name: record[name] for name in fields}
 
 

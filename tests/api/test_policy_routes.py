@@ -47,6 +47,7 @@ def test_the_defaults(stream):
         "time_of_day": True,
         "mode": "enforce",
         "borrow_from": None,
+        "sibling_by": "key",
         "overrides": {},
     }
 

@@ -169,3 +169,14 @@ def test_a_listing_takes_a_pattern_within_what_the_key_covers(server, source, li
 
     assert names(server.settings["admin_key"]) == {"a_1", "a_2"}
     assert names(server.new_key(["read"], [f"{source}:*1"])["key"]) == {"a_1"}
+
+
+def test_a_cutover_is_published_at_once_and_keeps_the_window_in_memory(server, put_rules, source):
+    stream = server.stream(source)
+    served, before = stream.post(range(200)), epochs(server, source)
+    put_rules({"source": source, "policy": {"mode": "shadow"}})
+    eventually(lambda: stream.get()["mode"] == "shadow")
+    assert stream.get()["version"] == served["version"] + 1
+    stream.set_policy(mode="retired")
+    assert (stream.get()["mode"], stream.get()["threshold"]) == ("retired", served["threshold"])
+    assert epochs(server, source) == before
