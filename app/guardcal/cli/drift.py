@@ -6,6 +6,7 @@ from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
 from guardcal.cli.replies import number_text, rate_text, time_text
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
+from guardcal.text.numbers import number
 
 
 def drift(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson = False) -> None:
@@ -27,6 +28,10 @@ def drift(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson
         for name in ("median", "p99")
     )
     print_table(("", "Baseline (95% interval)", "Current (95% interval)", "Ratio", "Drift"), rows)
+    if usual := report.get("usual_range"):
+        median, p99 = (" to ".join(map(number, usual[name].values())) for name in ("median", "p99"))
+        still = ", still being learnt" if usual["learning"] else ""
+        say(f"The usual range{still}: a median of {median}, and a p99 of {p99}.")
     if fpr := rate_text(report["baseline_threshold_fpr"]):
         say(f"Current scores that a threshold certified on the baseline flags: {fpr}")
     return None

@@ -219,6 +219,6 @@ class Intake:
             self.state.policy.budget,
             *self._served,
             self.evidence.window.without_groups(decisions.muted),
-            self.evidence.recent,
+            self.evidence.recent.without_groups(decisions.muted),
             self.state.rhythm,
         )

@@ -9,7 +9,7 @@ from guardcal.domain.alerts import Facts
 from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
 from guardcal.domain.scores import NO_GROUP, Scores, Window
 from guardcal.domain.times import from_micros
-from guardcal.stats.arrays import Ints
+from guardcal.stats.arrays import Floats, Ints
 from guardcal.stats.clusters import count_groups
 
 KIND = "stuck"
@@ -25,6 +25,8 @@ _LOG_ODDS = math.log(1e12)
 """Against a run, far beyond the number of scores, since real ones are not independent."""
 _SORTED = 10
 """A request sorted by score has runs too, but none this many times its value's usual count."""
+_HABIT = 5
+"""A stream that often repeats itself is stuck only after this many times its longest run."""
 _RARE = 0.005
 """Leaving out this share of the honest scores near an outage moves no threshold."""
 _NEVER = 2**62
@@ -113,9 +115,18 @@ def _needed(streak: Streak, beside: int, earlier: Scores, context: Context) -> N
         return Needed(_NEVER, 0, rare=False)
     improbable = n * math.expm1(_LOG_ODDS / others)
     if_sorted = _SORTED * beside * (n - others + 1) / others
-    length = min(math.ceil(max(improbable, if_sorted)), _NEVER)
+    length = min(math.ceil(max(improbable, if_sorted, _HABIT * _longest_habit(known.risk))), _NEVER)
     groups = min(FEWEST_GROUPS, count_groups(known.groups))
     return Needed(length, groups, rare=n - others <= _RARE * n)
+
+
+def _longest_habit(risk: Floats) -> int:
+    """The longest run that its value's share does not explain, as a slow sensor gives."""
+    starts = np.flatnonzero(np.diff(risk, prepend=np.nan) != 0)
+    lengths = np.diff(starts, append=len(risk))
+    _, value = np.unique(risk[starts], return_inverse=True)
+    share = np.bincount(value, lengths)[value] / len(risk)
+    return int(lengths[lengths * np.log(share) < -_LOG_ODDS].max(initial=0))
 
 
 def _outage(streak: Streak, found: Moment) -> Event | None:
