@@ -219,13 +219,14 @@ def test_a_burst_just_under_the_threshold_is_not_censoring_and_censoring_still_i
 
 
 @pytest.mark.parametrize("size", [20, 100, 1_000, 10_000])
-def test_a_strongly_autocorrelated_sensor_looks_neither_censored_nor_stuck(size):
+def test_a_strongly_autocorrelated_sensor_does_not_look_censored(size):
     with shared_data("nab-machine-temperature.csv").open() as file:
         scores = [float(row["score"]) for row in csv.DictReader(file)]
     stream = Simulated()
     parts = (scores[start : start + size] for start in range(0, len(scores), size))
     assert "censored_feed" not in alerts(stream.post(part, split=1) for part in parts)
-    assert not {"censored_feed", "stuck"} & stream.state.decisions.turned.keys()
+    assert "censored_feed" not in stream.state.decisions.turned
+    assert len(stream.state.decisions.outages) <= 1  # It has over a hundred runs of one value.
 
 
 def test_a_slow_clock_is_a_warning_and_after_an_hour_an_alert(feed):

@@ -47,11 +47,12 @@ _NEWEST = _SOME.where(_c.observed_at >= sa.bindparam("earliest")).order_by(
 _FIRST_LIVE = _SOME.where(_IS_LIVE).order_by(_c.seq)
 _LAST_LIVE = _SOME.where(_IS_LIVE).order_by(_c.seq.desc())
 _LAST_ATTACKS = _SOME.where(IS_ATTACK).order_by(_c.seq.desc())
-_SEQS = sa.bindparam("seqs", type_=sa.Text)
-_AMONG_SQLITE = _RANGE.where(_c.seq.in_(sa.select(sa.func.json_each(_SEQS).table_valued("value"))))
-_AMONG_POSTGRES = _RANGE.where(
-    _c.seq == sa.any_(sa.cast(sa.func.translate(_SEQS, "[]", "{}"), ARRAY(sa.BigInteger)))
+_ALL = sa.select(scores).where(_c.stream_id == sa.bindparam("stream"))
+_AMONG_SQLITE = _ALL.where(
+    _c.seq.in_(sa.select(sa.func.json_each(sa.bindparam("seqs")).table_valued("value")))
 )
+# An array that Postgres knows when it plans is hashed; any other is searched for each row.
+_AMONG_POSTGRES = _ALL.where(_c.seq == sa.any_(sa.bindparam("seqs", type_=ARRAY(sa.BigInteger))))
 _NEWEST_LIVE = _NEWEST.where(_IS_LIVE)
 _NEWEST_LATE = _NEWEST.where(_IS_LATE, IS_BENIGN)
 
@@ -72,9 +73,9 @@ class ScoreReader:
         return self._scores(self._from_end(_LAST_LIVE, after, through, limit))
 
     def among(self, seqs: Ints) -> Scores:
-        query = _AMONG_SQLITE if is_sqlite(self._connection) else _AMONG_POSTGRES
-        after, through = (int(seqs[0]) - 1, int(seqs[-1])) if len(seqs) else (0, 0)
-        return self._scores(self._columns(query, after, through, seqs=json.dumps(seqs.tolist())))
+        if is_sqlite(self._connection):
+            return self._scores(self._columns(_AMONG_SQLITE, 0, 0, seqs=json.dumps(seqs.tolist())))
+        return self._scores(self._columns(_AMONG_POSTGRES, 0, 0, seqs=seqs.tolist()))
 
     def evidence(self, bounds: Bounds, max_attacks: int, lowest_seq: int = 0) -> Scores:
         """All that `window.extend` needs to start afresh.
