@@ -23,8 +23,9 @@ _POOL = 500
 _MOST = 2_000
 """As in a baseline: a larger reference would take day-to-day noise for drift."""
 _FEWEST_TO_COMPARE = 5
-_STEADY = 0.001
-"""The p-value above which the hours are taken to be all alike."""
+_STEADY, _ONE_HOUR = 1e-6, 5
+"""The hours differ if together they have this p-value, or one is this many standard errors out.
+Both are strict, since a stream is tested on each of its first days."""
 _LASTING = 20
 """A rise of this many hours on end is no part of a day's rhythm."""
 
@@ -118,7 +119,7 @@ def _differ(pools: list[Floats], everything: Floats) -> bool:
     profile = profile_of(everything)
     errors = np.array([excess(pool, profile) for pool in pools])
     spread = chdtrc(len(pools), (errors**2).sum(axis=0)).min()
-    return bool(spread < _STEADY or np.abs(errors).max() > CLEARLY + 0.5)
+    return bool(spread < _STEADY or np.abs(errors).max() > _ONE_HOUR)
 
 
 def _ruler(risk: Floats) -> Ruler:
