@@ -226,6 +226,7 @@ def test_a_strongly_autocorrelated_sensor_does_not_look_censored(size):
     parts = (scores[start : start + size] for start in range(0, len(scores), size))
     assert "censored_feed" not in alerts(stream.post(part, split=1) for part in parts)
     assert "censored_feed" not in stream.state.decisions.turned
+    assert len(stream.state.decisions.outages) <= 1  # It has over a hundred runs of one value.
 
 
 def test_a_slow_clock_is_a_warning_and_after_an_hour_an_alert(feed):
