@@ -46,7 +46,9 @@ class Intake:
         self._served: tuple[float | None, bool] = (None, False)
         """The threshold that the next scores meet, and whether it is held."""
         if state.published and (record := state.published.record).threshold is not None:
-            self._served = (mirror(record.threshold, record.flag), record.status == "held")
+            # Like a held threshold, a borrowed one does not come from this window.
+            foreign = record.status in ("held", "borrowed")
+            self._served = (mirror(record.threshold, record.flag), foreign)
         self.sum_again(lambda name: name not in state.sums)
 
     def take(self, scores: Scores, through: int) -> None:
