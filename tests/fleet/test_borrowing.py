@@ -41,19 +41,19 @@ def serves(stream, threshold):
 def test_a_borrower_follows_its_siblings_until_it_can_certify(server, source, stream_of):
     small = stream_of("small")
     record = small.post([1.0])
-    assert (record["status"], record["threshold"]) == ("borrowed", OFFER + 11)
-    assert record["borrowed"] == {"unlike": False, "chance_over_budget": 0.2}
+    assert (record["status"], record["threshold"]) == ("borrowed", OFFER + 12)
+    assert record["borrowed"] == {"unlike": False, "chance_over_budget": 0.1}
     assert (record["certified_fpr"], record["scores_needed"]) == (None, 148)
-    assert "at most 20%. For any other, nothing is promised" in record["statement"]
+    assert "at most 10%. For any other, nothing is promised" in record["statement"]
     assert source not in record["statement"]
     assert small.get(budget=0.01)["threshold"] is None
 
     stream_of(12).call("PUT", "/pin", {"threshold": 1})
-    serves(small, OFFER + 10)
+    serves(small, OFFER + 11)
     stream_of(11).set_policy(mode="retired")
     serves(small, None)
     stream_of(11).set_policy(mode="shadow")
-    serves(small, OFFER + 10)
+    serves(small, OFFER + 11)
     assert small.post(SCORES)["status"] == "certified"
     statuses = [record["status"] for record in small.get("/history")["thresholds"]]
     assert statuses == ["certified", "borrowed", "warming_up", "borrowed", "borrowed"]
@@ -65,7 +65,7 @@ def test_a_borrowed_threshold_shows_everywhere(server, source, stream_of, guardc
     small.post([1.0])
     context = {"context": {"targetingKey": small.source}}
     flag = server.call("POST", f"/ofrep/v1/evaluate/flags/{source}", context)
-    assert (flag["variant"], flag["value"]) == ("borrowed", OFFER + 11)
+    assert (flag["variant"], flag["value"]) == ("borrowed", OFFER + 12)
     series = f'source="{small.source}",status="borrowed"}} 1.0'
     assert series in server.http.get("/metrics").text
     for page in (f"/?q={source}&show=borrowed", f"/streams/{small.source}?detector={source}"):
@@ -104,7 +104,7 @@ def test_a_borrower_does_not_lend_to_itself(stream_of):
     lender.post(np.r_[SCORES[:99], 99])
     other.post([1.0])
     serves(other, OFFER + 12)
-    assert (lender.get()["status"], lender.get()["threshold"]) == ("borrowed", OFFER + 11)
+    assert (lender.get()["status"], lender.get()["threshold"]) == ("borrowed", OFFER + 12)
 
 
 def test_one_tenant_cannot_take_the_loan_past_the_others_offers(stream_of, tenant):
@@ -136,18 +136,18 @@ def test_a_scoped_key_can_read_only_the_one_borrowed_number(stream_of, tenant):
         stream_of(n).set_policy(flag="below")
     assert under(flag="below") is None
     own.set_policy(flag="below")
-    serves(own, -oracle_threshold(-SCORES - 1, 0.02, 0.8))
+    serves(own, -oracle_threshold(-SCORES, 0.02, 0.8))
     for n in range(13):
         stream_of(n).set_policy(flag="above")
     under(confidence=0.99)
-    serves(own, OFFER + 11)
-    assert under(window_size=150, max_age_seconds=600) == OFFER + 11
+    serves(own, OFFER + 12)
+    assert under(window_size=150, max_age_seconds=600) == OFFER + 12
     assert under(loosest_threshold=5) is None
     assert under(budget=0.1) is None
     own.set_policy(mode="shadow")
     assert own.get()["threshold"] is None
     own.set_policy(budget=0.1)
-    assert own.get()["threshold"] == oracle_threshold(SCORES + 11, 0.1, 0.8)
+    assert own.get()["threshold"] == oracle_threshold(SCORES + 12, 0.1, 0.8)
 
 
 @on_sqlite

@@ -27,14 +27,21 @@ def test_grouped_scores_offer_what_their_effective_number_would():
     assert offers_of(distinct, 79).at(0.02) is None
 
 
-def test_the_rank_is_the_largest_that_keeps_the_chance_to_a_tenth_but_never_the_first():
+def test_the_rank_is_the_largest_that_keeps_the_chance_to_a_tenth():
     for count in range(300):
         loan = lend(-np.arange(1.0, count + 1))
         ranks = [r for r in range(1, count + 1) if 100 * r <= 8 * (count + 1)]
-        assert (loan and -loan.risk) == (max(2, *ranks) if ranks else None)
+        assert (loan and -loan.risk) == (max(ranks) if ranks else None)
         if loan:
             assert -loan.risk / (0.8 * (count + 1)) <= loan.chance_over_budget + 1e-12
-            assert loan.chance_over_budget == (0.2 if count < 24 else 0.1)
+            assert loan.chance_over_budget == 0.1
+
+
+def test_under_24_siblings_the_loosest_is_passed_over_if_a_tenants_or_far_from_the_rest():
+    honest = -np.arange(1.0, 14)
+    assert lend(np.r_[0, honest]) == Loan(0, 0.1)
+    assert lend(np.r_[0, honest], tenants={0}) == lend(np.r_[20, honest]) == Loan(-1, 0.2)
+    assert lend(np.r_[0, honest], own=0, tenants={0}) == Loan(-1, 0.1)
 
 
 @pytest.mark.parametrize("count", [12, 13, 24, 25, 37, 38])

@@ -8,13 +8,14 @@ looser than the r-th loosest of theirs with probability at most r / (K + 1). Tha
 budget with probability 0.8 whatever the others are, so the borrowed threshold is over budget with
 probability at most r / (0.8 (K + 1)). Higher is riskier and looser throughout.
 
-The loosest offer is never served, whatever K is. So one sibling, however high its scores and since
-whenever, cannot take the loan past the loosest offer of the others.
+Under 24 siblings r is 1, so one of them could set the loan to anything. The second loosest offer is
+served instead, at twice the chance, if the loosest is a tenant's own or lies far from the rest.
 
 >>> lend(np.arange(30.0, 0.0, -1))
 Loan(risk=29.0, chance_over_budget=0.1)
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,11 +30,11 @@ OFFER_CONFIDENCE = 0.8
 _RANKS_PER_HUNDRED = 8
 """Over OFFER_CONFIDENCE, this is a 10% chance of being over budget."""
 
-_LEAST_RANK = 2
-"""At rank 1, one tenant could set the loan to anything. Under 24 siblings, this costs the 10%."""
+_FAR = 3
+"""In distances from the median offer to the second loosest. Honest ones seldom exceed it."""
 
 FEWEST_SIBLINGS = 12
-"""With fewer, the second loosest offer cannot keep that chance to 20%."""
+"""With fewer, even the loosest offer cannot keep that chance to 10%."""
 
 _PLACES = np.unique(np.concatenate(([0], 1.03 ** np.arange(480))).astype(np.int64))
 """Those kept of a window's scores, from the highest: each of the first 38, then one every 3%, to
@@ -74,15 +75,23 @@ def offers_of(risk: Floats, effective_n: int | None = None) -> Offers:
     return Offers(tail, n, n if effective_n is None else effective_n)
 
 
-def lend(loosest_first: Floats, own: int | None = None) -> Loan | None:
-    """None if there are under FEWEST_SIBLINGS. `own` is the place of the borrower's own offer."""
+def lend(
+    loosest_first: Floats, own: int | None = None, tenants: Container[int] = ()
+) -> Loan | None:
+    """None if there are under FEWEST_SIBLINGS.
+
+    `own` is the place of the borrower's own offer, and `tenants` those of the offers that a tenant
+    could have chosen.
+    """
     siblings = len(loosest_first) - (own is not None)
     if siblings < FEWEST_SIBLINGS:
         return None
     rank = _RANKS_PER_HUNDRED * (siblings + 1) // 100
-    place = max(rank, _LEAST_RANK) - 1
-    place += own is not None and own <= place
-    return Loan(float(loosest_first[place]), 0.1 if rank >= _LEAST_RANK else 0.2)
+    places = [p + (own is not None and own <= p) for p in (rank - 1, rank, siblings // 2)]
+    chosen, second, median = loosest_first[places].tolist()
+    if rank == 1 and (places[0] in tenants or chosen - second > _FAR * (second - median)):
+        return Loan(second, 0.2)
+    return Loan(chosen, 0.1)
 
 
 def is_unlike(own: Floats, lent: float, budget: float) -> bool:

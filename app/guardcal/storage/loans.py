@@ -65,11 +65,15 @@ def lender_revisions(connection: Connection, pool: Pool) -> dict[int, int]:
 
 def offers(
     connection: Connection, pool: Pool, stream_ids: Sequence[int]
-) -> Iterator[tuple[int, str, Offers]]:
-    """Each stream's id, sibling and offers, unless it has stopped lending meanwhile."""
-    query = sa.select(_c.stream_id, _c.sibling, _c.offers).where(
+) -> Iterator[tuple[int, str, bool, Offers]]:
+    """For each that still lends: its id, its sibling, whether a tenant made it, and its offers."""
+    by_tenant = streams.c.created_by.is_not(None)
+    query = sa.select(_c.stream_id, _c.sibling, by_tenant, _c.offers).join_from(
+        stream_state, streams
+    )
+    query = query.where(
         among(connection, _c.stream_id, stream_ids), _c.flag == pool.flag, _c.offers.is_not(None)
     )
-    for stream_id, sibling, packed in connection.execute(query).all():
+    for stream_id, sibling, tenants, packed in connection.execute(query).all():
         values = np.frombuffer(packed, _PACKED)
-        yield stream_id, sibling, Offers(values[2:], int(values[0]), int(values[1]))
+        yield stream_id, sibling, tenants, Offers(values[2:], int(values[0]), int(values[1]))

@@ -102,6 +102,8 @@ def _moved(facts: Facts) -> str:
         )
     if current is None or baseline is None:
         return what
+    if (current < baseline) == (verb == "rose") and current != baseline:
+        return f"{what}, and is now {number(current)} against a baseline of {number(baseline)}"
     if number(current) == number(baseline):
         return f"{what}: the share of scores {side} its baseline of {number(baseline)} has changed"
     times = f" ({ratio:.3g} times as much)" if ratio and abs(ratio - 1) > 0.05 else ""
@@ -138,10 +140,10 @@ def _censored(facts: Facts, accept: Action) -> list[Step]:
 def _stuck(facts: Facts, accept: Action) -> list[Step]:
     return [
         Step(
-            f"every score since {_time(facts['since'])} has been {facts['score']!r}, so the "
-            "detector is probably down"
+            f"most or all scores since {_time(facts['since'])} have been {facts['score']!r}, so "
+            "the detector is probably down"
         ),
-        Step("Check the detector. These scores are left out, and this ends when others arrive"),
+        Step("Check the detector. These scores are left out, and this ends when they stop"),
         Step("Only if it is meant to give this one score from now on, run", accept),
     ]
 
@@ -150,7 +152,8 @@ def _late(facts: Facts) -> list[Step]:
     return [
         Step(
             f"{facts['count']:,} of the last {facts['total']:,} scores were observed over an hour "
-            "before the stream's newest, so the threshold and its alerts hardly reflect them"
+            "before the stream's newest, so no monitor sees them, and they only fill spare room"
+            " in the window"
         ),
         Step("Check the guardrails' clocks and time zones, or post without observed_at"),
     ]

@@ -6,7 +6,7 @@ from guardcal.text.numbers import counted, exact_percent, percent
 _WHY_HELD: dict[Reason, str] = {
     "drift": "the traffic has changed",
     "censored_feed": "the guardrail seems to post only the scores that it allowed",
-    "constant_scores": "the detector seems to be down, and gives every request the same score",
+    "constant_scores": "the detector seems to be down, and keeps giving the same score",
     "too_few_scores": "the window has too few scores",
     "min_recall": "the window's threshold catches fewer attacks than min_recall asks",
     "loosest_threshold": "the window's threshold is past loosest_threshold",

@@ -21,6 +21,7 @@ _FEW_LENDERS = 100
 class _Lender(NamedTuple):
     revision: int
     sibling: str
+    by_tenant: bool
     offer: float | None
 
 
@@ -77,9 +78,10 @@ class LoanBook:
         earlier = known.lenders if known else {}
         lenders = {id: each for id, each in earlier.items() if revisions.get(id) == each.revision}
         if unread := list(revisions.keys() - lenders.keys()):
-            for id, sibling, offers in loans.offers(connection, pool, unread):
-                lenders[id] = _Lender(revisions[id], sibling, offers.at(pool.budget))
-        ranking = Ranking((e.sibling, e.offer) for e in lenders.values() if e.offer is not None)
+            for id, sibling, by_tenant, offers in loans.offers(connection, pool, unread):
+                lenders[id] = _Lender(revisions[id], sibling, by_tenant, offers.at(pool.budget))
+        offered = [(e.sibling, e.offer) for e in lenders.values() if e.offer is not None]
+        ranking = Ranking(offered, {e.sibling for e in lenders.values() if e.by_tenant})
         with self._lock:
             self._pools[pool] = _Ranked(now, lenders, ranking)
         return ranking

@@ -17,7 +17,7 @@ def shuffled(window):
 
 
 def band_of(threshold, window):
-    return band_under(threshold, window, trusted=shuffled(window), most_share=1)
+    return band_under(threshold, window, trusted=shuffled(window))
 
 
 def watching(window=WINDOW, threshold=THRESHOLD, **suspicion):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from guardcal.domain.monitors.stuck import KIND, SHORTEST_RUN, STUCK
+from guardcal.domain.monitors.stuck import KIND, RECOVERED_AFTER, SHORTEST_RUN, STUCK
 from guardcal.domain.scores import Window
 from tests.support.feeds import Watched, chunks, feed
 
@@ -21,7 +21,7 @@ def test_an_outage_is_dated_from_its_first_score_to_its_last(request_size):
     watch = watched(HEALTHY, np.zeros(400), HEALTHY, request_size=request_size)
     (raised, began), (cleared, ended) = turns(watch)
     assert (raised, began, cleared) == ("raised", 1_000, "cleared")
-    assert 1_400 <= ended <= 1_400 + request_size
+    assert 1_400 <= ended <= 1_400 + max(request_size, RECOVERED_AFTER)
     assert watch.events[0].facts["risk"] == 0
 
 

@@ -106,6 +106,27 @@ def test_an_outage_inside_a_request_stays_out_of_the_window(feed):
     assert alerts(records) == set()
 
 
+@pytest.mark.parametrize("down", [0.7, 0.985])
+def test_a_detector_that_answers_now_and_then_is_one_outage(feed, down):
+    feed.settle()
+    records = feed.send(np.where(feed.rng.random(2_000) < down, -30, feed.logits(2_000)))
+    assert {record.reason for record in records[-2:]} == {"constant_scores"}
+    records += feed.send(feed.logits(500))
+    assert episodes(records, "stuck")[-2:] == [True, False]
+    assert len(episodes(records, "stuck")) <= 3
+    assert (records[-1].status, records[-1].alerts, records[-1].n > 5_500) == (
+        "certified",
+        (),
+        True,
+    )
+
+
+def test_two_failure_values_in_one_request_are_both_left_out(feed):
+    feed.settle()
+    record = feed.send([*[-30] * 1_000, *feed.logits(100), *[30] * 400], size=1_500)[-1]
+    assert (record.reason, record.n) == ("constant_scores", 5_100)
+
+
 def test_an_outage_at_a_common_value_undoes_the_drift_that_it_first_looked_like(feed):
     healthy = feed.send(np.maximum(feed.logits(5_000), -5), size=1_000)[-1]
     record = feed.send([-5] * 1_000)[-1]
@@ -157,6 +178,29 @@ def test_a_few_users_who_send_1000_attacks_restart_nothing_and_page_nobody(feed,
     assert (alerts(records), feed.stream.state.decisions.restarts) == (set(), ())
     assert (records[-1].status, records[-1].set_aside.scores) == ("certified", 1_000)
     assert feed.sign * records[-1].threshold < feed.sign * feed.scores(-3)
+
+
+@pytest.mark.parametrize(("users", "honest"), [(30, 5_000), (300, 300)])
+def test_what_no_monitor_watches_never_moves_the_threshold(feed, users, honest):
+    feed.send(feed.logits(honest), feed.rng.integers(10, 10 + users, honest), size=1_000)
+    records = feed.send(feed.logits(1_000, ATTACK), feed.rng.integers(1, 4, 1_000))
+    assert (alerts(records), records[-1].status, records[-1].n) == (set(), "certified", honest)
+
+
+def test_attacks_in_bursts_leave_the_ceiling_where_it_was(feed):
+    feed.start(on_drift="tighten")
+    feed.settle()
+    bursts = feed.logits(2_400, ATTACK * (np.arange(2_400) % 200 < 40))
+    records = feed.send([*bursts, *feed.logits(6_000)], size=max(feed.size, 200))
+    assert "censored_feed" not in alerts(records)
+    held = {record.threshold for record in records if record.reason == "drift"}
+    assert max(feed.sign * threshold for threshold in held) < feed.sign * feed.scores(-3.2)
+
+
+def test_a_quiet_spell_on_a_scale_of_0_to_10_is_not_saturation():
+    rng, stream = np.random.default_rng(0), Simulated()
+    stream.post(rng.integers(0, 11, 3_000))
+    assert not any("saturated" in stream.post(rng.integers(0, 2, 20)).warnings for _ in range(8))
 
 
 def test_one_user_cannot_push_everyone_else_out_of_the_window(feed):

@@ -88,6 +88,28 @@ def test_a_flood_does_not_loosen_its_hour_on_later_days(name, on_drift, size):
         assert days.hours(1, SHAPES[name])[0].recall > 0.5
 
 
+@POLICIES
+def test_a_thin_flood_all_day_loosens_no_hour_of_a_quiet_stream(on_drift):
+    days = Days(np.random.default_rng(0), 100, requests=1, on_drift=on_drift)
+    days.hours(120, SHAPES[OFFICE])
+    for _ in range(12):
+        days.request(
+            benign(days.rng, 100, SHAPES[OFFICE](days.at) + FLOOD * (np.arange(100) % 9 == 0))
+        )
+    days.hours(48, SHAPES[OFFICE])
+    assert min(hour.recall for hour in days.hours(72, SHAPES[OFFICE])) > 0.2
+
+
+@POLICIES
+def test_floods_at_one_hour_of_the_first_days_do_not_become_usual(on_drift):
+    days = Days(np.random.default_rng(0), 200, requests=1, on_drift=on_drift)
+    for day in range(5):
+        days.hours(23, SHAPES[STEADY])
+        days.request(benign(days.rng, 200, FLOOD * (day in (1, 2, 3)) * (np.arange(200) % 2)))
+    days.hours(48, SHAPES[STEADY])
+    assert "p99_drift" in days.request(benign(days.rng, 400, FLOOD * (np.arange(400) % 4 == 0)))
+
+
 def test_floods_on_most_days_teach_the_hour_nothing_under_tighten():
     days = lived(STEADY, "tighten", until=9)
     for _ in range(5):

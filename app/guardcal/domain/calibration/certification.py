@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from guardcal.domain.calibration.window import RECENT_SIZE, Basis
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Scores, Window
@@ -28,11 +30,15 @@ class Certificate:
     fpr: FprDistribution | None = None
 
 
-def basis_of(window: Window, policy: Policy) -> Basis:
+def basis_of(window: Window, policy: Policy, muted: tuple[int, ...] = ()) -> Basis:
+    """Muted groups are always set aside: what no monitor watches must not move a threshold."""
     if window.group is None or not len(window) or not policy.set_aside_groups:
         return Basis(window, worth(window, policy.budget))
-    groups, effective_n = groups_to_set_aside(window.risk, window.group, policy.budget)
-    used = window.without_groups(groups)
+    used, effective_n = window.without_groups(muted), 0
+    groups = tuple(np.intersect1d(muted, window.group).tolist()) if len(used) < len(window) else ()
+    if len(used):
+        more, effective_n = groups_to_set_aside(used.risk, used.groups, policy.budget)
+        used, groups = used.without_groups(more), groups + more
     return Basis(used, effective_n, groups, len(window) - len(used))
 
 

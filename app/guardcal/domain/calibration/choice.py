@@ -111,8 +111,13 @@ def _known_level(
 
 def refutes(risks: Floats, threshold: float, budget: float) -> bool:
     """Whether far more of these scores pass the threshold than the budget allows."""
+    return chance_of_flags(risks, threshold, budget) < _REFUTED
+
+
+def chance_of_flags(risks: Floats, threshold: float, budget: float) -> float:
+    """That this many of these scores or more would pass a threshold which just keeps the budget."""
     passed = int(np.count_nonzero(risks > threshold))
-    return bool(passed and bdtrc(passed - 1, len(risks), budget) < _REFUTED)
+    return float(bdtrc(passed - 1, len(risks), budget)) if passed else 1.0
 
 
 def limit_broken(policy: Policy, risk: float, attacks: Floats) -> Limit | None:

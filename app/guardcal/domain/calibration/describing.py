@@ -146,9 +146,9 @@ def _about_scores(
 def saturated(policy: Policy, risk: float, choice: Choice, evidence: Evidence) -> bool:
     """Whether the scores are probabilities, and none could pass the threshold."""
     safe_end, risky_end = sorted(mirror(end, policy.flag) for end in (0.0, 1.0))
-    seen = choice.basis.window.risk if len(choice.basis.window) else evidence.recent.risk
-    if choice.borrowed and choice.risk is not None:
-        # It is a sibling's score, and a borrower's own few may lie between 0 and 1 by chance.
+    seen = np.append(choice.basis.window.risk, evidence.recent.risk)
+    if choice.risk is not None:
+        # A held or borrowed threshold is a score too, and a few may lie within 0 to 1 by chance.
         seen = np.append(seen, choice.risk)
     if risk < risky_end or not len(seen):
         return False

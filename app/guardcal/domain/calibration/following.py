@@ -34,7 +34,7 @@ def caught_up(state: State, evidence: Evidence) -> Event | None:
     last = state.decisions.restarts[-1] if state.decisions.restarts else None
     if last is None or last.alarm is None or last.move is None:
         return None
-    later = evidence.live[evidence.live.seq > last.alarm.seq]
+    later = evidence.live[evidence.live.seq > last.alarm.seq].without_groups(evidence.bounds.muted)
     if not _suffices(later, state.policy, _outliers(last.move[1], evidence)):
         return None
     found = Moment(state.cursor, last.alarm.at)
@@ -42,7 +42,8 @@ def caught_up(state: State, evidence: Evidence) -> Event | None:
 
 
 def _backdated(change: Event, policy: Policy, evidence: Evidence) -> Event:
-    window, allowed = evidence.live, _outliers(change.facts["direction"], evidence)
+    window = evidence.live.without_groups(evidence.bounds.muted)
+    allowed = _outliers(change.facts["direction"], evidence)
     seqs, count = np.sort(window.seq), scores_required(policy.budget, policy.confidence, allowed)
     while count < len(seqs) and not _suffices(window[window.seq >= seqs[-count]], policy, allowed):
         count *= 2

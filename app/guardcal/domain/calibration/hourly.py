@@ -18,12 +18,9 @@ from guardcal.domain.times import from_micros, to_micros
 def this_hour(state: State, evidence: Evidence, past: Past, now: datetime) -> ThisHour | None:
     """Read once an hour, and again when there is a change in which scores count."""
     policy, decisions, hour = state.policy, state.decisions, to_micros(now) // HOUR
-    if not policy.time_of_day:
+    limit, hours = learning.highest_level(state), state.rhythm.hours
+    if not policy.time_of_day or limit is None:
         return None
-    limit, hours = None, state.rhythm.hours
-    if policy.on_drift == "tighten":
-        usual = learning.usual_range(state)
-        limit = usual.high_tail if usual else learning.baseline_of(state)
     if oldest := policy.oldest_allowed(now):
         hours = hours.since(to_micros(oldest) // HOUR + 1)
     # Yesterday's hour is over only once a later one has begun.
@@ -33,7 +30,8 @@ def this_hour(state: State, evidence: Evidence, past: Past, now: datetime) -> Th
         return known
     profiles = {hour - 1: known.profiles[hour - 1]} if known and hour - 1 in known.profiles else {}
     read, wanted = learning.reader(state, past), {hour - 1, hour} - profiles.keys()
-    pools = {each: pool_for(each, hours, read, policy.budget, limit) for each in wanted}
+    tighten = policy.on_drift == "tighten"
+    pools = {each: pool_for(each, hours, read, policy.budget, limit, tighten) for each in wanted}
     profiles |= {each: pool.profile for each, pool in pools.items() if pool}
     if (pool := pools[hour]) is None:
         return ThisHour(hour, key, None, profiles)

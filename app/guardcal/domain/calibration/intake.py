@@ -89,10 +89,10 @@ class Intake:
         if caught_up := following.caught_up(self.state, self._read_hour()):
             self.note(caught_up)
         policy = self.state.policy
-        basis = basis_of(self.evidence.window, policy)
+        basis = basis_of(self.evidence.window, policy, self.evidence.bounds.muted)
         if blame := muting.of_those_set_aside(basis, self.state, self.evidence, self.here):
             self._leave_out([blame])
-            basis = basis_of(self.evidence.window, policy)
+            basis = basis_of(self.evidence.window, policy, self.evidence.bounds.muted)
         return self._choice(basis)
 
     def serve(self, choice: Choice) -> None:
@@ -127,10 +127,17 @@ class Intake:
         self.state, self._redoing = back.state, True
         self.now = from_micros(back.scores.arrived[0]) if len(back.scores) else now
         self._gather()
-        self._serve_again(self._choice(basis_of(self.evidence.window, back.state.policy)))
+        self._serve_again(
+            self._choice(
+                basis_of(self.evidence.window, back.state.policy, self.evidence.bounds.muted)
+            )
+        )
         if back.mid_request:
             self.state = back.state  # That threshold was never served, so it is no fallback.
         self.sum_again(lambda name: True)
+        if back.state.cursor < state.rhythm.learnt_through:
+            self.relearn()
+            self.sum_again(lambda name: True)
         for part, through, told in back.requests(state.cursor):
             self.now = from_micros(part.arrived[-1]) if len(part) else self.now
             self.settle()
@@ -176,7 +183,8 @@ class Intake:
     def _leave_out(self, events: list[Event]) -> None:
         """Apply events that hide scores which have been taken in already."""
         self._record(*events)
-        self.redo(events[0].began.seq, lambda event: event in events or event.kind == "muted")
+        began = min(event.began.seq for event in events)
+        self.redo(began, lambda event: event in events or event.kind == "muted")
 
     def _record(self, *events: Event) -> None:
         for event in events:

@@ -8,13 +8,10 @@ from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import Past
 from guardcal.domain.monitors.drift import DRIFT
-from guardcal.domain.rhythm.hours import HOUR, ReadSeqs
+from guardcal.domain.rhythm.hours import HOUR, ReadSeqs, Span
 from guardcal.domain.rhythm.usual_range import UsualRange, learn, spanning
 from guardcal.domain.scores import Scores
 from guardcal.stats.drift.ranks import Ruler
-
-_UPPER_QUARTILE = 1
-"""Its place among a ruler's cuts."""
 
 
 def reader(state: State, past: Past) -> ReadSeqs:
@@ -28,6 +25,12 @@ def baseline_of(state: State) -> Ruler | None:
 
 def usual_range(state: State) -> UsualRange | None:
     return state.rhythm.usual(baseline_of(state))
+
+
+def highest_level(state: State) -> Ruler | None:
+    """The riskiest that counts as normal."""
+    usual = usual_range(state)
+    return usual.high_tail if usual else baseline_of(state)
 
 
 def until_next_day(state: State, scores: Scores) -> Scores:
@@ -55,7 +58,7 @@ def with_hours(state: State, scores: Scores, past: Past) -> State:
 
 
 def relearnt(state: State, past: Past) -> State:
-    learnt = learn(state.rhythm.lessons(), reader(state, past), _distrust_above(state))
+    learnt = _learn(state, state.rhythm.lessons(), past)
     return replace(state, rhythm=replace(state.rhythm, learnt=learnt))
 
 
@@ -63,12 +66,14 @@ def widened(state: State, past: Past) -> State:
     """For an acceptance: the old baseline stays usual, and so does the last week's rhythm."""
     if (usual := usual_range(state)) is None:
         return state
-    lately = learn(state.rhythm.hours.spans(), reader(state, past), _distrust_above(state))
+    lately = _learn(state, state.rhythm.hours.spans(), past)
     levels = [*usual.rulers.values(), *(lately.rulers.values() if lately else ())]
     return replace(state, rhythm=state.rhythm.widened(state.cursor, spanning(levels)))
 
 
-def _distrust_above(state: State) -> float | None:
-    baseline = baseline_of(state)
-    tighten = state.policy.on_drift == "tighten"
-    return baseline.cuts[_UPPER_QUARTILE] if baseline and tighten else None
+def _learn(state: State, spans: dict[int, Span], past: Past) -> UsualRange | None:
+    """The baseline and what people accepted are the measure, so that no flood builds on another."""
+    accepted = replace(state, rhythm=replace(state.rhythm, learnt=None))
+    if (reference := highest_level(accepted)) is None:
+        return state.rhythm.learnt if spans else None
+    return learn(spans, reader(state, past), reference, state.policy.on_drift == "tighten")

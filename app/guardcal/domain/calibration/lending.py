@@ -64,15 +64,19 @@ def offers_from(published: Published, evidence: Evidence) -> Offers | None:
 class Ranking:
     """A pool's offers, sorted once, so that each borrower's loan takes constant time."""
 
-    def __init__(self, offers: Iterable[tuple[str, float]]) -> None:
-        """Each offer comes with its sibling's name. Of one sibling's, the loosest counts."""
+    def __init__(self, offers: Iterable[tuple[str, float]], tenants: Collection[str]) -> None:
+        """Each offer comes with its sibling's name. Of one sibling's, the loosest counts.
+
+        `tenants` names the siblings that a scoped key created.
+        """
         loosest = dict(sorted(offers, key=lambda offer: offer[1]))
         order = sorted(loosest, key=loosest.__getitem__, reverse=True)
         self._risks = np.array([loosest[sibling] for sibling in order])
         self._places = {sibling: place for place, sibling in enumerate(order)}
+        self._tenants = {self._places[sibling] for sibling in tenants if sibling in self._places}
 
     def loan_to(self, sibling: str) -> Loan | None:
-        return lend(self._risks, self._places.get(sibling))
+        return lend(self._risks, self._places.get(sibling), self._tenants)
 
 
 def with_loan(choice: Choice, stream: Stream, evidence: Evidence) -> Choice:

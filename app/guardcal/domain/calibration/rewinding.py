@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from guardcal.domain.calibration import learning
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.watching import MEMORY
 from guardcal.domain.calibration.window import Past
@@ -26,7 +25,7 @@ _DRIED_UP, _TRACED = 5, 100
 @dataclass(frozen=True)
 class Rewound:
     state: State
-    """Its sums are out of date."""
+    """Its sums are out of date, and its usual range may be."""
     scores: Scores
     """All from there on."""
     mid_request: bool
@@ -64,7 +63,7 @@ def rewind(state: State, past: Past, after: int, stands: Callable[[Event], bool]
     )
     scores = past.between(seq, state.cursor)
     return Rewound(
-        learning.relearnt(earlier, past) if seq < state.rhythm.learnt_through else earlier,
+        earlier,
         scores,
         np.array_equal(past.last_live(0, seq, 1).arrived, scores.arrived[:1]),
         [e for e in undone if e.kind in _FROM_PEOPLE or _still_censored(e, scores)],

@@ -42,7 +42,10 @@ def until_event(state: State, scores: Scores, context: Context) -> tuple[AllSums
     first = min(event.found.seq for event in events)
     # An outage is found after its first scores, which may well have raised other alarms.
     if outage := [e for e in events if e.kind == stuck.KIND and e.began.seq < first]:
-        first, events = outage[0].found.seq, [e for e in events if e.kind == stuck.KIND]
+        first, events = (
+            min(e.found.seq for e in outage),
+            [e for e in events if e.kind == stuck.KIND],
+        )
     taken, rest = scores.split(first)
     if len(rest):
         sums, _ = _advance(MONITORS, state.sums, taken, state, context)

@@ -67,14 +67,14 @@ class Censoring:
     """How many scores had been seen when the count left 0, and at the last one in the band."""
 
 
-def band_under(threshold: float, window: Floats, trusted: Floats, most_share: float) -> Band | None:
+def band_under(threshold: float, window: Floats, trusted: Floats) -> Band | None:
     """Both ends are open: a tied value at either would outweigh the other side for good.
 
     A past flood puts scores above the threshold that honest traffic will not. So the band is no
     wider than the emptiest stretch of the `trusted` scores, from before any suspicion, allows.
     """
     above, below = window[window > threshold], window[window < threshold]
-    share = min(_least_share_above(threshold, trusted), most_share)
+    share = _least_share_above(threshold, trusted)
     size = min(len(above), math.ceil(share * len(window)))
     if not size or len(below) <= size:
         return None
@@ -103,9 +103,10 @@ def advance(sums: Censoring, scores: Scores, context: Context) -> tuple[Censorin
     if raised := context.open.get(KIND):
         return _await_mending(sums, scores, raised, threshold)
     band = None
-    if threshold is not None:
+    # A held threshold cannot ratchet, and may have nothing to do with this window's tail.
+    if threshold is not None and not context.held:
         trusted = window.risk[window.seq <= sums.began.seq] if sums.began else window.risk
-        band = band_under(threshold, window.risk, trusted, context.budget if context.held else 1)
+        band = band_under(threshold, window.risk, trusted)
     if threshold is None or band is None:
         return replace(sums, seen=sums.seen + len(scores)), []
     return _count(sums, scores, threshold, band, TRUSTED_WINDOWS * len(window))

@@ -1,6 +1,7 @@
-"""Noticing a detector that has failed, and gives every request the same score."""
+"""Noticing a detector that has failed, and gives most or all requests the same score."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from guardcal.domain.alerts import Facts
 from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
 from guardcal.domain.scores import NO_GROUP, Scores, Window
 from guardcal.domain.times import from_micros
-from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.arrays import Ints
 from guardcal.stats.clusters import count_groups
+from guardcal.stats.runs import floored_walk, improbable_length, repeated, stickiness
 
 KIND = "stuck"
 
@@ -18,131 +20,156 @@ SHORTEST_RUN = 50
 """More than one person's burst of retries, and fewer than the 80 scores that drift takes."""
 FEWEST_GROUPS = 5
 """Or all that the source has. A few users who repeat one message must not page anyone."""
+RECOVERED_AFTER = 20
+"""Other scores, net. A failing detector often answers now and then."""
 
 _FEWEST_KNOWN = 100
 """Earlier scores, without which nothing is known of how often a value comes."""
-_LOG_ODDS = math.log(1e12)
-"""Against a run, far beyond the number of scores, since real ones are not independent."""
+_RARE = 0.05
+"""A value with a smaller share is suspect wherever it is the majority; others only in a row."""
+_RELAPSE = 3
+"""What a rare value takes off the recovery, which so needs three calls in four to succeed."""
 _SORTED = 10
 """A request sorted by score has runs too, but none this many times its value's usual count."""
-_HABIT = 5
-"""A stream that often repeats itself is stuck only after this many times its longest run."""
-_RARE = 0.005
-"""Leaving out this share of the honest scores near an outage moves no threshold."""
-_NEVER = 2**62
-
-
-@dataclass(frozen=True)
-class Needed:
-    """What would make a streak an outage."""
-
-    length: int
-    groups: int
-    rare: bool
-    """Whether honest scores so seldom have its value that none need be told from the outage's."""
+_NEVER = 2**40
 
 
 @dataclass(frozen=True)
 class Streak:
-    """The latest scores in the order sent, as far back as they are all equal."""
+    """The latest scores in the order sent, as far back as one value leads among them.
+
+    While the alert is open, `lead` and `began` are of the recovery instead.
+    """
 
     risk: float | None = None
-    length: int = 0
+    share: float = 0.0
+    """That value's, before the streak."""
+    lead: float = 0
     began: Moment | None = None
-    began_surely: Moment | None = None
-    """After any request that is mostly honest, and merely ends with this value."""
     groups: tuple[int, ...] = ()
-    """Up to FEWEST_GROUPS of their groups, with NO_GROUP for each score that has none."""
-    needed: Needed | None = None
-    """Set once it reaches SHORTEST_RUN."""
+    """Up to FEWEST_GROUPS of those that sent it, with NO_GROUP for each score that has none."""
+    needed: tuple[int, int] | None = None
+    """The lead and the groups that would make it an outage; set once it reaches SHORTEST_RUN."""
+
+
+class _AsSent:
+    """Scores in the order sent. Each lot that shares a time was shuffled, which hides a run."""
+
+    def __init__(self, scores: Scores) -> None:
+        self.scores, self._lot = scores, np.cumsum(np.diff(scores.time, prepend=0) != 0)
+        order = np.lexsort((scores.sent, self._lot))
+        self.risk, self.group = scores.risk[order], scores.group[order]
+
+    def lot_around(self, place: int) -> tuple[int, int]:
+        first, end = np.searchsorted(self._lot, self._lot[place] + np.arange(2)).tolist()
+        return first, end
+
+    def before(self, place: int) -> Moment:
+        return Moment(int(self.scores.seq[place]) - 1, from_micros(self.scores.time[place]))
+
+    def edge(self, place: int, *, after_lot: bool) -> Moment:
+        first, end = self.lot_around(place)
+        return Moment.after(self.scores, end - 1) if after_lot else self.before(first)
 
 
 def advance(streak: Streak, scores: Scores, context: Context) -> tuple[Streak, list[Event]]:
-    # Scores that share a time were shuffled among themselves, which would hide a run.
-    lot = np.cumsum(np.diff(scores.time, prepend=0) != 0)
-    order = np.lexsort((scores.sent, lot))
-    risk = scores.risk[order]
+    sent = _AsSent(scores)
     if raised := context.open.get(KIND):
-        other = np.flatnonzero(risk != raised.facts["risk"])
-        return Streak(), [_recovery(raised, scores, lot, int(other[0]))] if len(other) else []
-    starts = np.flatnonzero(np.concatenate(([True], risk[1:] != risk[:-1])))
-    ends = np.append(starts[1:], len(risk))
-    telling = ends - starts >= SHORTEST_RUN
-    telling[0] |= risk[0] == streak.risk
-    telling[-1] = True
-    for start, end in zip(starts[telling].tolist(), ends[telling].tolist(), strict=True):
-        (first, first_end), (_, last) = _lot_around(lot, start), _lot_around(lot, end - 1)
-        if start or risk[0] != streak.risk:
-            began, brief = _before(scores, first), first < start > first_end - SHORTEST_RUN
-            surely = Moment.after(scores, first_end - 1) if brief else began
-            streak = Streak(float(risk[start]), 0, began, surely)
-        streak = _extended(streak, scores.group[order[start:end]])
-        if streak.length >= SHORTEST_RUN and streak.needed is None:
-            beside = (last - first) - (end - start)
-            streak = replace(streak, needed=_needed(streak, beside, scores[:first], context))
-        if raised := _outage(streak, Moment.after(scores, last - 1)):
-            return Streak(), [raised, cleared(KIND, raised.found)] if end < last else [raised]
-    return streak, []
+        return _await_recovery(streak, sent, raised)
+    values = {*repeated(sent.risk).tolist(), float(sent.risk[-1]), streak.risk}
+    streaks, outages = [Streak()], []
+    for value in sorted(value for value in values if value is not None):
+        carried = streak if value == streak.risk else None
+        for each, start, end, peak in _streaks(value, carried, sent, context):
+            if events := _outage(each, peak, start, end, sent):
+                outages.append(events)
+                break
+            streaks += [each] if end == len(scores) else []
+    # Those that are already over come first, or they would end the one that is not.
+    outages.sort(key=len, reverse=True)
+    return max(streaks, key=lambda each: each.lead), [e for events in outages for e in events]
 
 
-def _lot_around(lot: Ints, place: int) -> tuple[int, int]:
-    """Where the scores that share this one's time start and end."""
-    first, end = np.searchsorted(lot, [lot[place], lot[place] + 1]).tolist()
-    return first, end
+def _streaks(
+    value: float, carried: Streak | None, sent: _AsSent, context: Context
+) -> Iterator[tuple[Streak, int, int, float]]:
+    """Each that is long or unfinished, with its first place, its end and its greatest lead."""
+    equal = sent.risk == value
+    share = carried.share if carried else _share(value, sent, int(equal.argmax()), context)
+    so_far = carried.lead if carried else 0
+    lead = floored_walk(so_far, np.where(equal, 1, -1 if share <= _RARE else -so_far - len(equal)))
+    edges = np.flatnonzero(np.diff(lead > 0, prepend=False, append=False)).reshape(-1, 2)
+    needed = None
+    at_an_end = (edges[:, 0] == 0) | (edges[:, 1] == len(lead))
+    for start, end in edges[(np.diff(edges)[:, 0] >= SHORTEST_RUN) | at_an_end].tolist():
+        streak = carried if carried and not start else _begun(value, share, start, sent)
+        groups = _with(streak.groups, sent.group[start:end][equal[start:end]])
+        peak = float(lead[start:end].max())
+        if streak.needed is None and peak >= SHORTEST_RUN:
+            streak = replace(streak, needed=(needed := needed or _needed(streak, sent, context)))
+        yield replace(streak, lead=float(lead[end - 1]), groups=groups), start, end, peak
 
 
-def _before(scores: Scores, place: int) -> Moment:
-    return Moment(int(scores.seq[place]) - 1, from_micros(scores.time[place]))
+def _share(value: float, sent: _AsSent, place: int, context: Context) -> float:
+    known = np.append(context.recent.risk, sent.scores.risk[: sent.lot_around(place)[0]])
+    # Where scores often repeat the one before, any value is common once it has come.
+    return max(float(np.mean(known == value)), stickiness(known)) if len(known) > 1 else 1.0
 
 
-def _extended(streak: Streak, group: Ints) -> Streak:
-    groups = [*streak.groups, *group.tolist()]
-    named, unnamed = set(groups) - {NO_GROUP}, groups.count(NO_GROUP)
-    kept = (*sorted(named), *[NO_GROUP] * min(unnamed, FEWEST_GROUPS))[:FEWEST_GROUPS]
-    return replace(streak, length=streak.length + len(group), groups=kept)
+def _begun(value: float, share: float, start: int, sent: _AsSent) -> Streak:
+    """A request that merely ends with a common value keeps its honest scores of that value."""
+    first, end = sent.lot_around(start)
+    mostly_honest = share > _RARE and first < start > end - SHORTEST_RUN
+    return Streak(value, share, began=sent.edge(start, after_lot=mostly_honest))
 
 
-def _needed(streak: Streak, beside: int, earlier: Scores, context: Context) -> Needed:
-    """`beside` other scores share a time with the streak's.
+def _with(groups: tuple[int, ...], more: Ints) -> tuple[int, ...]:
+    both = [*groups, *more.tolist()]
+    unnamed = [NO_GROUP] * min(both.count(NO_GROUP), FEWEST_GROUPS)
+    return (*sorted(set(both) - {NO_GROUP}), *unnamed)[:FEWEST_GROUPS]
 
-    If m of n known scores had other values, a run of L has a chance of about (n / (n + L))^m.
-    That allows for m being a sample, so the zeros of a binary detector are never an outage.
-    """
-    known = max(context.window, context.recent, key=len).then(Window.of(earlier))
+
+def _needed(streak: Streak, sent: _AsSent, context: Context) -> tuple[int, int]:
+    known = max(context.window, context.recent, key=len).then(Window.of(sent.scores))
     known = known[known.seq <= (streak.began.seq if streak.began else 0)]
-    n, others = len(known), int(np.count_nonzero(known.risk != streak.risk))
-    if n < _FEWEST_KNOWN or not others:
-        return Needed(_NEVER, 0, rare=False)
-    improbable = n * math.expm1(_LOG_ODDS / others)
-    if_sorted = _SORTED * beside * (n - others + 1) / others
-    length = min(math.ceil(max(improbable, if_sorted, _HABIT * _longest_habit(known.risk))), _NEVER)
-    groups = min(FEWEST_GROUPS, count_groups(known.groups))
-    return Needed(length, groups, rare=n - others <= _RARE * n)
+    if len(known) < _FEWEST_KNOWN or streak.risk is None:
+        return _NEVER, 0
+    length = min(max(improbable_length(streak.risk, known.risk), SHORTEST_RUN), _NEVER)
+    return math.ceil(length), min(FEWEST_GROUPS, count_groups(known.groups))
 
 
-def _longest_habit(risk: Floats) -> int:
-    """The longest run that its value's share does not explain, as a slow sensor gives."""
-    starts = np.flatnonzero(np.diff(risk, prepend=np.nan) != 0)
-    lengths = np.diff(starts, append=len(risk))
-    _, value = np.unique(risk[starts], return_inverse=True)
-    share = np.bincount(value, lengths)[value] / len(risk)
-    return int(lengths[lengths * np.log(share) < -_LOG_ODDS].max(initial=0))
+def _outage(streak: Streak, peak: float, start: int, end: int, sent: _AsSent) -> list[Event]:
+    if not (streak.needed and streak.began) or len(streak.groups) < streak.needed[1]:
+        return []
+    beside = sent.lot_around(end - 1)[1] - sent.lot_around(start)[0] - (end - start)
+    usual = beside * streak.share / max(1 - streak.share, 1e-9)
+    if peak < max(streak.needed[0], _SORTED * usual):
+        return []
+    place = start + int(np.flatnonzero(sent.risk[start:end] == streak.risk).max(initial=0))
+    found = sent.edge(place, after_lot=True)
+    raised = Event(
+        KIND, "raised", found, streak.began, {"risk": streak.risk, "share": streak.share}
+    )
+    rest = sent.risk[place + 1 : sent.lot_around(place)[1]]
+    return [raised, cleared(KIND, found)] if len(rest) >= RECOVERED_AFTER else [raised]
 
 
-def _outage(streak: Streak, found: Moment) -> Event | None:
-    needed = streak.needed
-    if not needed or streak.length < needed.length or len(streak.groups) < needed.groups:
-        return None
-    began = streak.began if needed.rare else streak.began_surely
-    return Event(KIND, "raised", found, began or found, {"risk": streak.risk, "rare": needed.rare})
-
-
-def _recovery(raised: Event, scores: Scores, lot: Ints, place: int) -> Event:
-    """Found at the first other value. Its `began` is where the outage is taken to have ended."""
-    first, end = _lot_around(lot, place)
-    found = Moment.after(scores, end - 1)
-    covers_lot = raised.facts["rare"] or place - first >= SHORTEST_RUN
-    return Event(KIND, "cleared", found, found if covers_lot else _before(scores, first))
+def _await_recovery(streak: Streak, sent: _AsSent, raised: Event) -> tuple[Streak, list[Event]]:
+    """The `cleared` event's `began` is where the outage is taken to have ended."""
+    share = raised.facts["share"]
+    # Half of a common value's usual share of other scores is enough.
+    relapse = _RELAPSE if share <= _RARE else (1 - share) / max(2 * share, 1e-9)
+    lead = floored_walk(streak.lead, np.where(sent.risk == raised.facts["risk"], -relapse, 1))
+    recovered = np.flatnonzero(lead >= RECOVERED_AFTER)
+    end, began = int(recovered[0]) if len(recovered) else len(lead) - 1, streak.began
+    if len(zeros := np.flatnonzero(lead[: end + 1] == 0)):
+        first, last = sent.lot_around(place := int(zeros[-1]))
+        began = sent.edge(place, after_lot=place + 1 == last or place - first >= SHORTEST_RUN)
+    if not len(recovered):
+        return Streak(lead=float(lead[-1]), began=began), []
+    found = sent.edge(end, after_lot=True)
+    ended = found if share <= _RARE else began or raised.found
+    return Streak(), [Event(KIND, "cleared", found, ended)]
 
 
 def _facts(streak: Streak, raised: Event) -> Facts:

@@ -6,10 +6,11 @@ from functools import reduce
 import numpy as np
 from scipy.special import bdtrc
 
+from guardcal.domain.rhythm.floods import beyond, flooded
 from guardcal.domain.rhythm.hours import HOUR, Hours, ReadSeqs, Span, sampled
 from guardcal.domain.scores import Window
 from guardcal.stats.certificate import allowed_outliers
-from guardcal.stats.drift.ranks import NEAR_TAIL, Ruler
+from guardcal.stats.drift.ranks import Ruler
 from guardcal.stats.drift.shares import CLEARLY, Profile, excess, profile_of
 
 DAYS, FEWEST_DAYS = 7, 3
@@ -23,7 +24,8 @@ _BELOW = 2.5
 """In standard errors. Leaving out a day that is low by chance costs only a little recall."""
 _HINT = 0.5
 """In standard errors."""
-_MOST = 0.75
+_OWNS = 3
+"""How many times the other days' share of the highest scores one day may have."""
 _NEWEST = 200
 """Today's scores that are held against their hours. A large fall shows within 40 of them."""
 
@@ -38,29 +40,30 @@ class Pool:
 
 
 def pool_for(
-    hour: int, hours: Hours, read: ReadSeqs, budget: float, limit: Ruler | None
+    hour: int, hours: Hours, read: ReadSeqs, budget: float, highest: Ruler, tighten: bool
 ) -> Pool | None:
-    """None with too few days. With `limit`, any day that is clearly past it is left out."""
+    """None with too few days. `highest` is the riskiest level that counts as normal.
+
+    Flooded scores are left out and, under `tighten`, so are any that are clearly past that level.
+    """
+
+    def doubtful(scores: Window) -> bool:
+        return flooded(scores.risk, highest) or (tighten and beyond(scores.risk, highest))
+
     known = hours.spans()
     spans = [known[then] for day in range(DAYS, 0, -1) if (then := hour - 24 * day) in known]
     if len(spans) < FEWEST_DAYS:
         return None
     days = {s: day for s, day in zip(spans, sampled(spans, PER_DAY, read), strict=True) if len(day)}
-    if limit:
-        days = {span: day for span, day in days.items() if not _past(day, limit)}
+    days = {span: day for span, day in days.items() if not doubtful(day)}
     if len(days) >= FEWEST_DAYS:
         days = _like_the_median_day(days)
         days.pop(_owning_the_top(days, budget), None)
     if len(days) < FEWEST_DAYS:
         return None
     window = reduce(Window.then, days.values())
-    return Pool(window, tuple(days), profile_of(window.risk))
-
-
-def _past(day: Window, limit: Ruler) -> bool:
-    """Twice the usual share of high scores is allowed for, since the limit is a sample's."""
-    high = round(limit.measure(day.risk)[NEAR_TAIL].sum())
-    return bool(high and bdtrc(high - 1, len(day), 2 * limit.tail_rates[0]) < _FAR_ABOVE)
+    # What is too slight to show in any one day may still show in all of them.
+    return None if doubtful(window) else Pool(window, tuple(days), profile_of(window.risk))
 
 
 def _like_the_median_day(days: dict[Span, Window]) -> dict[Span, Window]:
@@ -79,16 +82,19 @@ def _like_the_median_day(days: dict[Span, Window]) -> dict[Span, Window]:
 
 
 def _owning_the_top(days: dict[Span, Window], budget: float) -> Span:
-    """A day that holds nearly all of the highest scores, so that it alone would set a threshold.
+    """A day that has so many of the highest scores that it alone would set a threshold.
 
-    A flood too small to stand out can still do that in a quiet hour. Gives (0, 0) for none.
+    A flood too small to stand out from the median day can still do that. Gives (0, 0) for none.
     """
     risk = np.concatenate([day.risk for day in days.values()])
     top = (allowed_outliers(len(risk), budget, 0.5) or 0) + 1
     cut = np.partition(risk, -top)[-top]
-    highest = max(int(np.count_nonzero(risk >= cut)), 3)
+    highest = int(np.count_nonzero(risk >= cut))
     for span, day in days.items():
-        if len(day) < _MOST * len(risk) and np.count_nonzero(day.risk >= cut) > _MOST * highest:
+        own, share = int(np.count_nonzero(day.risk >= cut)), len(day) / len(risk)
+        stands_out = own * (1 - share) > _OWNS * (highest - own) * share
+        # A quiet hour has too few high scores for any test, but three from one day will do.
+        if stands_out and (bdtrc(own - 1, highest, share) < 0.01 or own == highest >= 3):
             return span
     return 0, 0
 

@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 from scipy.special import chdtrc
 
+from guardcal.domain.rhythm.floods import flooded
 from guardcal.domain.rhythm.hours import ReadSeqs, Span, sampled
 from guardcal.stats.arrays import Floats
 from guardcal.stats.drift.evidence import Move
@@ -26,6 +27,8 @@ _FEWEST_TO_COMPARE = 5
 _STEADY, _ONE_HOUR = 1e-6, 5
 """The hours differ if together they have this p-value, or one is this many standard errors out.
 Both are strict, since a stream is tested on each of its first days."""
+_UPPER_QUARTILE = 1
+"""Its place among a ruler's cuts."""
 _LASTING = 20
 """A rise of this many hours on end is no part of a day's rhythm."""
 
@@ -61,18 +64,19 @@ def spanning(levels: Iterable[Ruler]) -> UsualRange:
 
 
 def learn(
-    spans: dict[int, Span], read: ReadSeqs, distrust_above: float | None
+    spans: dict[int, Span], read: ReadSeqs, reference: Ruler, tighten: bool
 ) -> UsualRange | None:
     """From the hours with these spans; None if too little has been seen on two days.
 
-    Hours whose median stays past `distrust_above` for most of a day are left out.
+    Floods are left out and, under `tighten`, so is a large rise that lasts most of a day.
     """
     found = zip(spans, sampled(spans.values(), _PER_HOUR, read), strict=True)
     hours = {hour: sample.risk for hour, sample in found if len(sample)}
-    if distrust_above is not None:
-        hours = dict(_without_lasting_rises(hours, distrust_above))
+    hours = {hour: risk for hour, risk in hours.items() if not flooded(risk, reference)}
+    if tighten:
+        hours = dict(_without_lasting_rises(hours, reference.cuts[_UPPER_QUARTILE]))
     pools = [pool for weekend in (False, True) for pool in _pools(hours, weekend)]
-    if not pools:
+    if not (pools := [pool for pool in pools if not flooded(pool, reference)]):
         return None
     everything = np.concatenate(pools)
     return spanning(map(_ruler, pools if _differ(pools, everything) else [everything]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from guardcal.domain.calibration.certification import carried_over
-from guardcal.domain.calibration.learning import usual_range
+from guardcal.domain.calibration.learning import baseline_of, usual_range
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.summary import DriftStatus, Movement
 from guardcal.domain.names import StreamName
@@ -59,10 +59,12 @@ def _usual_levels(state: State) -> UsualLevels | None:
         return None
 
     def between(*risks: float) -> Between:
-        return Between(*sorted(mirror(risk, state.policy.flag) for risk in risks))
+        scores = [mirror(risk, state.policy.flag) for risk in risks]
+        return Between(min(scores), max(scores))
 
+    baseline = filter(None, [baseline_of(state)])
     return UsualLevels(
         between(usual.low_median.median, usual.high_median.median),
-        between(usual.low_tail.cut_within(0.01), usual.high_tail.cut_within(0.01)),
+        between(*(level.cut_within(0.01) for level in (*usual.rulers.values(), *baseline))),
         state.rhythm.learning,
     )

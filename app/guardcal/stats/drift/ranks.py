@@ -15,6 +15,8 @@ NEAR_TAIL_SHARE = 0.03
 _OCTILES = tuple(eighth / 8 for eighth in range(1, 8))
 _TAILS = (NEAR_TAIL_SHARE, 0.01, 0.002)
 _OCTILE_SD = math.sqrt((8**2 - 1) / 12)
+RANK_PER_CENTRE = _OCTILE_SD / 8
+"""How far along the baseline, as a share of it, one unit of the CENTRE row is."""
 
 
 @dataclass(frozen=True)
