@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.arrays import Bools, Floats, Ints
 
 MOST_SET_ASIDE = 20
 GROUPS_FOR_EACH = 20
@@ -14,8 +14,9 @@ GROUPS_FOR_EACH = 20
 
 _ENOUGH_EXCEEDANCES = 40
 _LEVEL = 0.95
-_COLLAPSE = 3
-"""Leaving out a few honest groups hardly ever makes a window worth this many times as much."""
+_COLLAPSE, _BEYOND_DOUBT = 3, 6
+"""Leaving out a few honest groups seldom triples a window's worth, and hardly ever sextuples it."""
+_MOSTLY = 2 / 3
 _DOMINANT = 0.2
 """A group with more of the scores than this spoils a window, whatever its scores are."""
 
@@ -61,7 +62,8 @@ def groups_to_set_aside(risk: Floats, group: Ints, budget: float) -> tuple[tuple
     """The few groups that make the effective size collapse, and that size without them.
 
     Groups are taken out one at a time, the worst first. If that triples the effective size at
-    some point, the fewest are set aside that reach two thirds of the best.
+    some point, the fewest are set aside that reach two thirds of the best, unless the gain
+    is moderate and their scores look honest.
 
     >>> risk = np.append(np.arange(900.0), [1e6] * 10)
     >>> group = np.append(np.arange(1, 901), [-7] * 10)
@@ -82,7 +84,17 @@ def groups_to_set_aside(risk: Floats, group: Ints, budget: float) -> tuple[tuple
     if max(sizes) < _COLLAPSE * sizes[0]:
         return (), sizes[0]
     fewest = next(count for count, size in enumerate(sizes) if 3 * size >= 2 * max(sizes))
+    aside = np.isin(group, taken[:fewest])
+    if max(sizes) < _BEYOND_DOUBT * sizes[0] and _may_be_honest(risk, group, aside, budget):
+        return (), sizes[0]
     return tuple(taken[:fewest]), sizes[fewest]
+
+
+def _may_be_honest(risk: Floats, group: Ints, aside: Bools, budget: float) -> bool:
+    """A risky user sends ordinary messages too. An abuser hardly does, and a bot sends most."""
+    largest = np.unique(group[aside], return_counts=True)[1].max()
+    cut = np.quantile(risk[~aside], 1 - budget, method="higher")
+    return bool(largest <= _DOMINANT * len(risk) and np.mean(risk[aside] > cut) < _MOSTLY)
 
 
 def _weigh(members: _Members, budget: float) -> tuple[int, int]:
