@@ -8,14 +8,14 @@ from guardcal.domain.calibration.certification import basis_of, certify, worth
 from guardcal.domain.calibration.choice import Choice, ceiling_of, limit_broken
 from guardcal.domain.calibration.fallbacks import MAIN
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.window import Evidence, Past, ThisHour
+from guardcal.domain.calibration.window import Evidence, PastScores, ThisHour
 from guardcal.domain.policy import Policy
 from guardcal.domain.rhythm.hours import HOUR
 from guardcal.domain.rhythm.time_of_day import DAYS, fallen, pool_for, riskier
 from guardcal.domain.times import from_micros, to_micros
 
 
-def this_hour(state: State, evidence: Evidence, past: Past, now: datetime) -> ThisHour | None:
+def this_hour(state: State, evidence: Evidence, past: PastScores, now: datetime) -> ThisHour | None:
     """Read once an hour, and again when there is a change in which scores count."""
     policy, decisions, hour = state.policy, state.decisions, to_micros(now) // HOUR
     limit, hours = learning.highest_level(state), state.rhythm.hours

@@ -22,11 +22,11 @@ from guardcal.domain.calibration.choice import Choice, choose
 from guardcal.domain.calibration.decisions import acceptance
 from guardcal.domain.calibration.rewinding import rewind
 from guardcal.domain.calibration.state import State, Stream
-from guardcal.domain.calibration.window import Basis, Evidence, Past, extend, gathered
+from guardcal.domain.calibration.window import Basis, Evidence, PastScores, extend, gathered
 from guardcal.domain.monitors import stuck
 from guardcal.domain.monitors.protocol import Context, Event, Moment
 from guardcal.domain.monitors.registry import MONITORS
-from guardcal.domain.policy import mirror
+from guardcal.domain.policy import inherit, mirror
 from guardcal.domain.scores import NO_SCORES, Scores
 from guardcal.domain.times import from_micros
 
@@ -39,7 +39,7 @@ class Intake:
     """One stream during one step. It changes nothing but its own attributes."""
 
     def __init__(
-        self, stream: Stream, state: State, evidence: Evidence, past: Past, now: datetime
+        self, stream: Stream, state: State, evidence: Evidence, past: PastScores, now: datetime
     ) -> None:
         self.stream, self.state, self.evidence, self.now = stream, state, evidence, now
         self.past, self._redoing = past, False
@@ -198,7 +198,8 @@ class Intake:
         elif event.kind not in self.state.decisions.open:
             self.note(event)
         if event.kind == "policy":
-            self.state = replace(self.state, policy=replace(self.state.policy, **event.facts["to"]))
+            policy = inherit(vars(self.state.policy), event.facts["to"])
+            self.state = replace(self.state, policy=policy)
             self._gather()
         self._serve_again(self.choose())
 

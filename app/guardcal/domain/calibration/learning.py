@@ -6,7 +6,7 @@ import numpy as np
 
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.watching import visible
-from guardcal.domain.calibration.window import Past
+from guardcal.domain.calibration.window import PastScores
 from guardcal.domain.monitors.drift import DRIFT
 from guardcal.domain.rhythm.hours import HOUR, ReadSeqs, Span
 from guardcal.domain.rhythm.usual_range import UsualRange, learn, spanning
@@ -14,7 +14,7 @@ from guardcal.domain.scores import Scores
 from guardcal.stats.drift.ranks import Ruler
 
 
-def reader(state: State, past: Past) -> ReadSeqs:
+def reader(state: State, past: PastScores) -> ReadSeqs:
     return lambda seqs: visible(past.among(seqs), state)
 
 
@@ -44,7 +44,7 @@ def until_next_day(state: State, scores: Scores) -> Scores:
     return scores.split(int(seen.seq[later[0]]))[0] if len(later) else scores
 
 
-def with_hours(state: State, scores: Scores, past: Past) -> State:
+def with_hours(state: State, scores: Scores, past: PastScores) -> State:
     """Note where new hours begin, and learn from the days so far when one of them ends."""
     was, rhythm = state.rhythm, state.rhythm.extended(visible(scores, state, ("censored",)))
     if rhythm is was:
@@ -57,12 +57,12 @@ def with_hours(state: State, scores: Scores, past: Past) -> State:
     return relearnt(replace(state, rhythm=replace(rhythm, learnt_through=through)), past)
 
 
-def relearnt(state: State, past: Past) -> State:
+def relearnt(state: State, past: PastScores) -> State:
     learnt = _learn(state, state.rhythm.lessons(), past)
     return replace(state, rhythm=replace(state.rhythm, learnt=learnt))
 
 
-def widened(state: State, past: Past) -> State:
+def widened(state: State, past: PastScores) -> State:
     """For an acceptance: the old baseline stays usual, and so does the last week's rhythm."""
     if (usual := usual_range(state)) is None:
         return state
@@ -71,7 +71,7 @@ def widened(state: State, past: Past) -> State:
     return replace(state, rhythm=state.rhythm.widened(state.cursor, spanning(levels)))
 
 
-def _learn(state: State, spans: dict[int, Span], past: Past) -> UsualRange | None:
+def _learn(state: State, spans: dict[int, Span], past: PastScores) -> UsualRange | None:
     """The baseline and what people accepted are the measure, so that no flood builds on another."""
     accepted = replace(state, rhythm=replace(state.rhythm, learnt=None))
     if (reference := highest_level(accepted)) is None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.watching import MEMORY
-from guardcal.domain.calibration.window import Past
+from guardcal.domain.calibration.window import PastScores
 from guardcal.domain.monitors import censoring
 from guardcal.domain.monitors.protocol import Event
+from guardcal.domain.policy import inherit
 from guardcal.domain.scores import Scores
 
 FURTHEST_BACK = 200_000
@@ -47,12 +48,12 @@ class Rewound:
             yield part, through, [event for event in self.told if event.found.seq == through]
 
 
-def rewind(state: State, past: Past, after: int, stands: Callable[[Event], bool]) -> Rewound:
+def rewind(state: State, past: PastScores, after: int, stands: Callable[[Event], bool]) -> Rewound:
     """To this seq, or to the start of any event that was found after it."""
     journal, seq, undone = state.journal.rewound(after, _floor(state, past), stands)
     policy = state.policy
     for event in (event for event in reversed(undone) if event.kind == "policy"):
-        policy = replace(policy, **event.facts["from"])
+        policy = inherit(vars(policy), event.facts["from"])
     earlier = replace(
         state,
         policy=policy,
@@ -71,7 +72,7 @@ def rewind(state: State, past: Past, after: int, stands: Callable[[Event], bool]
     )
 
 
-def before_any_censoring(seq: int, budget: float, past: Past) -> int:
+def before_any_censoring(seq: int, budget: float, past: PastScores) -> int:
     """This seq or, if flags had dried up by then, one from before they did.
 
     The count toward that alarm depends on each threshold served, so it cannot be summed again.
@@ -86,7 +87,7 @@ def before_any_censoring(seq: int, budget: float, past: Past) -> int:
     return int(latest.seq[first]) - 1
 
 
-def _floor(state: State, past: Past) -> int:
+def _floor(state: State, past: PastScores) -> int:
     if state.cursor <= FURTHEST_BACK:
         return 0
     latest = past.last_live(0, state.cursor, FURTHEST_BACK)

@@ -14,7 +14,7 @@ from guardcal.domain.calibration.lending import with_loan
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published, Requests, State, Stream
 from guardcal.domain.calibration.summary import summarise
-from guardcal.domain.calibration.window import Evidence, Past
+from guardcal.domain.calibration.window import Evidence, PastScores
 from guardcal.domain.monitors.drift import DRIFT, Drift
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import from_micros
@@ -27,7 +27,7 @@ def step(
     stream: Stream,
     state: State,
     evidence: Evidence,
-    past: Past,
+    past: PastScores,
     scores: Scores,
     *,
     through: int,

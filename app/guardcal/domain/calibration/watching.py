@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from guardcal.domain.calibration.state import AllSums, State
-from guardcal.domain.calibration.window import Past, within
+from guardcal.domain.calibration.window import PastScores, within
 from guardcal.domain.monitors import stuck
 from guardcal.domain.monitors.cusums import STAGES
 from guardcal.domain.monitors.protocol import Context, Doubt, Event, Monitor
@@ -53,7 +53,7 @@ def until_event(state: State, scores: Scores, context: Context) -> tuple[AllSums
 
 
 def summed_again(
-    monitors: Iterable[Monitor[Any]], state: State, past: Past, context: Context
+    monitors: Iterable[Monitor[Any]], state: State, past: PastScores, context: Context
 ) -> AllSums:
     """From the stored scores. What they show has been decided already, so events are dropped."""
     sums, cursor = dict(state.sums), state.cursor
@@ -72,7 +72,7 @@ def summed_again(
     return sums
 
 
-def _first_scores(state: State, past: Past, after: int, through: int) -> Iterable[Scores]:
+def _first_scores(state: State, past: PastScores, after: int, through: int) -> Iterable[Scores]:
     """Enough of them to fill a baseline, which a monitor never forgets."""
     wanted = STAGES[-1]
     while wanted > 0 and after < through and len(part := past.first_live(after, through, MEMORY)):

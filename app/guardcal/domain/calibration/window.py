@@ -80,7 +80,7 @@ class ThisHour:
     """Of this hour and the one before, by their numbers."""
 
 
-class Past(Protocol):
+class PastScores(Protocol):
     """A stream's stored scores. Each method gives those after one seq, through another."""
 
     def between(self, after: int, through: int) -> Scores: ...

@@ -24,7 +24,7 @@ _RECOVERY_LIMIT = LIMIT * 2 / 3
 
 
 @dataclass(frozen=True)
-class Tally:
+class Excess:
     """The flags and measured scores since a sum was last 0."""
 
     count: int = 0
@@ -36,8 +36,8 @@ class Tally:
 class Breach:
     sums: tuple[float, ...] = (0.0,) * len(_ODDS)
     """Evidence of each excess or, while the alert is open, of recovery in the first."""
-    tallies: tuple[Tally, ...] = (Tally(),) * len(_ODDS)
-    overall: Tally = Tally()
+    tallies: tuple[Excess, ...] = (Excess(),) * len(_ODDS)
+    overall: Excess = Excess()
     """Since the alert last opened or resolved."""
     dispersion: Dispersion = field(default=Dispersion(seen=20.0, expected=10.0))
     waiting: tuple[int, ...] = ()
@@ -79,7 +79,7 @@ def _until_turn(
     blocks = int(reached.argmax()) + 1 if reached.any() else len(hits)
     hits, path = hits[:blocks], path[:, :blocks]
     tallies = tuple(
-        _added(Tally(began=Moment.after(ends, zero - 1)) if zero else tally, hits[zero:])
+        _added(Excess(began=Moment.after(ends, zero - 1)) if zero else tally, hits[zero:])
         for zero, tally in zip(cusum.last_zeros(path), breach.tallies, strict=True)
     )
     if not reached.any():
@@ -96,8 +96,8 @@ def suspected(breach: Breach) -> bool:
     return max(breach.sums) > LIMIT / 2
 
 
-def _added(tally: Tally, hits: Floats) -> Tally:
-    return Tally(tally.count + int(hits.sum()), tally.total + len(hits) * BLOCK, tally.began)
+def _added(tally: Excess, hits: Floats) -> Excess:
+    return Excess(tally.count + int(hits.sum()), tally.total + len(hits) * BLOCK, tally.began)
 
 
 def _facts(breach: Breach, raised: Event) -> Facts:

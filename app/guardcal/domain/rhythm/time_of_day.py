@@ -31,7 +31,7 @@ _NEWEST = 200
 
 
 @dataclass(frozen=True)
-class Pool:
+class HourPool:
     """One clock hour's scores from the earlier days that count."""
 
     window: Window
@@ -41,7 +41,7 @@ class Pool:
 
 def pool_for(
     hour: int, hours: Hours, read: ReadSeqs, budget: float, highest: Ruler, tighten: bool
-) -> Pool | None:
+) -> HourPool | None:
     """None with too few days. `highest` is the riskiest level that counts as normal.
 
     Flooded scores are left out and, under `tighten`, so are any that are clearly past that level.
@@ -63,7 +63,7 @@ def pool_for(
         return None
     window = reduce(Window.then, days.values())
     # What is too slight to show in any one day may still show in all of them.
-    return None if doubtful(window) else Pool(window, tuple(days), profile_of(window.risk))
+    return None if doubtful(window) else HourPool(window, tuple(days), profile_of(window.risk))
 
 
 def _like_the_median_day(days: dict[Span, Window]) -> dict[Span, Window]:
