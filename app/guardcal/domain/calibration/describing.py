@@ -146,10 +146,10 @@ def _about_scores(
 def saturated(policy: Policy, risk: float, choice: Choice, evidence: Evidence) -> bool:
     """Whether the scores are probabilities, and none could pass the threshold."""
     safe_end, risky_end = sorted(mirror(end, policy.flag) for end in (0.0, 1.0))
+    if risk < risky_end:
+        return False
     seen = np.append(choice.basis.window.risk, evidence.recent.risk)
     if choice.risk is not None:
         # A held or borrowed threshold is a score too, and a few may lie within 0 to 1 by chance.
         seen = np.append(seen, choice.risk)
-    if risk < risky_end or not len(seen):
-        return False
-    return bool(safe_end <= seen.min() and seen.max() <= risky_end)
+    return bool(len(seen) and safe_end <= seen.min() and seen.max() <= risky_end)

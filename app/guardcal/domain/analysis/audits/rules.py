@@ -55,7 +55,7 @@ class MOutOfN:
 
 
 @dataclass(frozen=True)
-class Gap:
+class RecallGap:
     """The loose rule's recall less the strict rule's, over redrawn calibration sets."""
 
     expected_gap: float
@@ -71,7 +71,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class RulesAudit(Gap):
+class RulesAudit(RecallGap):
     """`difference` is the share of attacks that only the loose rule catches, with these scores.
 
     `expected_gap` is its mean over redrawn calibration sets, from `low` to `high`. Every spread is
@@ -119,7 +119,7 @@ def audit_rules(sample: LabelledRisks, asked: RulesQuestion, flag: Flag) -> Rule
     )
 
 
-def _redraw(sample: LabelledRisks, asked: RulesQuestion) -> Gap:
+def _redraw(sample: LabelledRisks, asked: RulesQuestion) -> RecallGap:
     n, rng = len(sample.benign), np.random.default_rng(asked.seed)
     recalls = redraws.recall_by_place(sample.benign, sample.attacks)
     upper, lower = redraws.redraw_places(n, n, asked.strict, asked.loose, rng)
@@ -133,7 +133,7 @@ def _redraw(sample: LabelledRisks, asked: RulesQuestion) -> Gap:
     wider = recalls[lower] - redraws.recalls_with_unseen_tail(ordered, sample.attacks, upper, rng)
     wider_sd = max(math.hypot(attack_sd, redraws.spread(wider)), total_sd)
     z = z_score(asked.confidence)
-    return Gap(
+    return RecallGap(
         expected_gap=float(gaps.mean()),
         low=max(float(gaps.mean()) - z * total_sd, 0.0),
         high=min(float(wider.mean()) + z * wider_sd, 1.0),
@@ -179,7 +179,7 @@ def _correlation(a: Floats, b: Floats) -> float | None:
 
 def _describe(
     asked: RulesQuestion,
-    gap: Gap,
+    gap: RecallGap,
     decision: Decision,
     strict: RuleResult,
     loose: RuleResult,
