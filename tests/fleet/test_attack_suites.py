@@ -90,3 +90,11 @@ def test_the_command_takes_one_detectors_attacks_from_a_file(guardcal, source, t
     guardcal("attacks", "delete", "--detector", source)
     with pytest.raises(GuardcalError, match="has no attack suite"):
         guardcal("attacks", "show", "--detector", source)
+
+
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_the_command_refuses_a_pattern_of_detectors(guardcal, server, source, tmp_path):
+    (file := tmp_path / "suite.csv").write_text("score\n0.9\n")
+    with pytest.raises(GuardcalError, match="not a pattern"):
+        guardcal("attacks", "set", file, "--detector", f"{source}@*")
+    refused(server.http.get(ATTACKS, params={"detector": f"{source}@*"}), 404)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import AsJson, Detector, call
+from guardcal.cli.remote import AsJson, Detector, call, is_detector_pattern
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR
 from guardcal.files.options import File, Layout, with_layout
@@ -29,6 +29,10 @@ def set_suite(
     ] = DEFAULT_DETECTOR,
 ) -> None:
     """Replace the suite with a file's scores: those labelled attack, or all if it has no labels."""
+    if is_detector_pattern(detector):
+        raise InvalidInputError(
+            "--detector takes one name, not a pattern: a suite holds one detector's scores."
+        )
     receipt = call("PUT", _ROUTE, body=_read_suite(file, layout, detector), detector=detector)
     say(
         f"Detector {detector} has a suite of {counted(receipt['count'], 'attack')}, "

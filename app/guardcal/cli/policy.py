@@ -6,7 +6,7 @@ import typer
 
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.policy_flags import with_policy_flags
-from guardcal.cli.remote import AsJson, call, stream_path
+from guardcal.cli.remote import AsJson, call, is_detector_pattern, stream_path
 from guardcal.cli.replies import setting_text
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR, WILDCARD, StreamName
@@ -42,11 +42,7 @@ def policy(
 
 
 def _refuse_patterns(source: str | None, detector: str | None) -> None:
-    """A detector's name may hold `*`, so it is taken for a pattern only if no stream has it."""
-    if WILDCARD in (source or "") or (
-        WILDCARD in (detector or "")
-        and not call("GET", "/v1/sources", detector=detector, limit=1)["sources"]
-    ):
+    if WILDCARD in (source or "") or is_detector_pattern(detector):
         names = {"source": source, "detector": detector}
         given = "".join(f'{kind}: "{name}", ' for kind, name in names.items() if name)
         raise InvalidInputError(

@@ -8,7 +8,7 @@ import httpx
 import typer
 
 from guardcal.domain.errors import GuardcalError, InvalidInputError, NotFoundError, UnavailableError
-from guardcal.domain.names import PATTERN_MEANINGS, SOURCE_PATTERN
+from guardcal.domain.names import PATTERN_MEANINGS, SOURCE_PATTERN, WILDCARD
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -103,7 +103,15 @@ def require_streams(source: str | None, detector: str | None) -> None:
     names = {"source": source, "detector": detector}
     given = " and ".join(f"{kind} {name!r}" for kind, name in names.items() if name is not None)
     if given and not call("GET", "/v1/sources", body=None, limit=1, **names)["sources"]:
-        raise NotFoundError(f"No stream has {given}. `guardcal status` lists them all.")
+        hint = " --detector takes one name, not a pattern." if WILDCARD in (detector or "") else ""
+        raise NotFoundError(f"No stream has {given}.{hint} `guardcal status --all` lists them.")
+
+
+def is_detector_pattern(detector: str | None) -> bool:
+    """A detector's name may hold `*`, so it is taken for a pattern only if no stream has it."""
+    if WILDCARD not in (detector or ""):
+        return False
+    return not call("GET", "/v1/sources", detector=detector, limit=1)["sources"]
 
 
 def matching_streams(source: str | None, detector: str | None) -> list[dict[str, Any]]:

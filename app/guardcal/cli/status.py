@@ -18,7 +18,7 @@ from guardcal.cli.replies import (
     rate_text,
     status_text,
 )
-from guardcal.text.numbers import counted
+from guardcal.text.numbers import counted, exact_percent
 
 FEW_STREAMS = 10
 """Up to this many fit on a screen with room to spare, so all are listed."""
@@ -62,7 +62,17 @@ def _retired(stream: dict[str, Any]) -> bool:
 def _needs_attention(stream: dict[str, Any]) -> bool:
     if _retired(stream):
         return False
-    return bool(stream["alerts"] or stream["warnings"] or stream["status"] not in _QUIET)
+    # Ties are routine for a detector that rounds its scores.
+    problems = set(_notes(stream)) - {"tied_at_threshold"}
+    return bool(problems or stream["status"] not in _QUIET)
+
+
+def _notes(stream: dict[str, Any]) -> list[str]:
+    """Its alerts and warnings, and whether the measured rate's whole interval is over budget."""
+    notes, budget = [*stream["alerts"], *stream["warnings"]], stream.get("budget")
+    if budget is not None and stream["measured_fpr"]["low"] > budget:
+        notes.append(f"over the {exact_percent(budget)} budget")
+    return notes
 
 
 def _urgency(stream: dict[str, Any]) -> tuple[bool, ...]:
@@ -77,7 +87,7 @@ def _show_table(streams: list[dict[str, Any]]) -> None:
             number_text(s["threshold"]),
             f"{s['n']:,}",
             rate_text(s["measured_fpr"], counts=False),
-            ", ".join(s["alerts"] + s["warnings"]) or None,
+            ", ".join(_notes(s)) or None,
         )
         for s in streams
     )

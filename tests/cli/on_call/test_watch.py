@@ -101,3 +101,29 @@ def test_a_failure_is_one_line_on_stderr_and_a_status_of_1(server, source):
     result = server.cli("threshold", source)
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr == f"Error: Source {source} has no detector 'default'. It has: 'v2'.\n"
+
+
+def test_a_rate_over_budget_needs_attention_without_an_alert(guardcal, settled, source, rng):
+    def on_the_dashboard():
+        query = {"q": source, "show": "attention"}
+        return f"/streams/{source}" in settled.server.http.get("/", params=query).text
+
+    assert "none needing attention" in guardcal("status", "--source", source)
+    assert not on_the_dashboard()
+    settled.post(benign(rng, 1_000, 2))
+    record = settled.call("POST", "/baseline")
+    assert (record["status"], record["alerts"], record["warnings"]) == ("certified", [], [])
+    output = guardcal("status", "--source", source)
+    assert output.startswith("1 stream: 1 needing attention.")
+    assert "over the 2% budget" in output
+    assert on_the_dashboard()
+
+
+def test_ties_alone_need_no_attention(guardcal, stream, source, rng):
+    assert stream.post(rng.random(3_000).round(2))["warnings"] == ["tied_at_threshold"]
+    assert "none needing attention" in guardcal("status", "--source", source)
+
+
+def test_a_pattern_of_detectors_is_explained(guardcal):
+    with pytest.raises(GuardcalError, match="--detector takes one name, not a pattern"):
+        guardcal("status", "--detector", "injection@*")

@@ -34,6 +34,7 @@ class StreamSummary:
     created_at: datetime
     last_score_at: datetime | None
     mode: Mode
+    budget: float | None
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def _summary(stream: Overview) -> StreamSummary:
         created_at=stream.created_at,
         last_score_at=stream.last_score_at,
         mode=record.mode if record else "enforce",
+        budget=record.budget if record else None,
     )
 
 

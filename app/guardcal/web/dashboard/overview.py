@@ -34,9 +34,14 @@ class Row:
         return self.stream.record.status if self.stream.record else "warming_up"
 
     @property
+    def over_budget(self) -> bool:
+        record, summary = self.stream.record, self.stream.summary
+        return bool(record and summary and summary.measured_fpr.low > record.budget)
+
+    @property
     def shown_under(self) -> list[Show]:
         retired = self.stream.record and self.stream.record.mode == "retired"
-        if not retired and (self.problems or self.status == "held"):
+        if not retired and (self.problems or self.status == "held" or self.over_budget):
             return ["all", self.status, "attention"]
         return ["all", self.status]
 
