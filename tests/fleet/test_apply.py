@@ -91,3 +91,28 @@ def test_a_mistake_is_refused_with_its_line(guardcal, server, write, right, wron
     with pytest.raises(GuardcalError, match=error):
         guardcal("apply", write(FLEET.replace(right, wrong)))
     assert server.call("GET", "/v1/policy/rules") == {"rules": []}
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
+def test_check_names_the_streams_that_override_an_unchanged_file(guardcal, server, write, source):
+    guardcal("apply", file := write(FLEET))
+    server.stream(f"{source}:looser").set_policy(budget=0.2, confidence=0.9)
+    server.stream(f"{source}:same").set_policy(budget=0.01)
+    server.stream(f"{source}:free:same", "injection@v2").set_policy(budget=0.02)
+    _, _, summary, *listed = guardcal("apply", file, "--check").splitlines()
+    assert summary.startswith("The rules are overridden on 1 stream.")
+    assert listed == ["  budget", f"    {source}:looser"]
+
+
+def test_a_new_rule_that_matches_no_stream_is_pointed_out(guardcal, server, write, source):
+    server.stream(f"{source}:free:a", "injection@v2").post([0.1])
+    assert "No stream matches rule 3, rule 4 yet." in guardcal("apply", write(FLEET))
+    assert "No stream matches" not in guardcal("apply", write(FLEET.replace("1e-2", "0.03")))
+
+
+def test_a_cutover_warns_of_sources_without_the_new_detector(guardcal, server, write, source):
+    for tenant, version in (("ready", "v2"), ("ready", "v3"), ("behind", "v2")):
+        server.stream(f"{source}:{tenant}", f"{source}@{version}").post([0.1])
+    assert "Warning" not in guardcal("apply", write(FLEET))
+    preview = guardcal("apply", write(FLEET.replace("@v3", "@v2")), "--dry-run")
+    assert f"1 source, a detector stops enforcing and none starts: {source}:behind.\n" in preview

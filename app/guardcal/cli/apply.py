@@ -53,6 +53,7 @@ def apply(
         print_json({"changed": changed, "dry_run": preview, **replies})
     elif not changed:
         say(f"The service matches {file}.")
+        _show_overridden(replies.get("rules", {}))
     else:
         for key, reply in replies.items():
             _SECTIONS[key].show(reply)
@@ -72,7 +73,27 @@ def _show_rules(reply: dict[str, Any]) -> None:
             say(f"{sign} rule {position + 1}: {names}: {{{fields}}}")
     say(f"\nThe policy changes for {counted(len(reply['streams']), 'existing stream')}.")
     _show_grouped(reply["streams"], _change_text)
-    if overridden := reply["overridden"]:
+    _show_overridden(reply)
+    if unmatched := reply["unmatched"]:
+        numbers = _first_few([f"rule {number}" for number in unmatched])
+        say(f"\nNo stream matches {numbers} yet. If one should, check the spelling.")
+    if unguarded := _left_out_of_cutover(reply["streams"]):
+        say(
+            f"\nWarning: on {counted(len(unguarded), 'source')}, a detector stops enforcing and "
+            f"none starts: {_first_few(unguarded)}."
+        )
+
+
+def _left_out_of_cutover(streams: Sequence[Any]) -> list[str]:
+    """Where some sources start to enforce a detector: those that only stop enforcing one."""
+    modes = [(s["source"], s["changes"]["mode"]) for s in streams if "mode" in s["changes"]]
+    starting = {source for source, mode in modes if mode["new"] == "enforce"}
+    stopping = {source for source, mode in modes if mode["old"] == "enforce"}
+    return sorted(stopping - starting) if starting else []
+
+
+def _show_overridden(reply: dict[str, Any]) -> None:
+    if overridden := reply.get("overridden"):
         say(
             f"\nThe rules are overridden on {counted(len(overridden), 'stream')}. "
             "`guardcal policy SOURCE --detector NAME --reset` ends that."
@@ -93,8 +114,12 @@ def _show_grouped(streams: Sequence[Any], describe: Callable[[Any], str]) -> Non
     for stream in streams:
         groups[describe(stream)].append(str(name_of(stream)))
     for description, names in groups.items():
-        rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        say(f"  {description}\n    {', '.join(names[:_MOST_NAMED])}{rest}")
+        say(f"  {description}\n    {_first_few(names)}")
+
+
+def _first_few(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + rest
 
 
 _SECTIONS = {"rules": _Section("/v1/policy/rules", _show_rules)}

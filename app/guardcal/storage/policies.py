@@ -106,6 +106,10 @@ def heirs_of(connection: Connection, detector: str | None) -> list[Heir]:
     return _heirs(connection, sa.true() if detector is None else streams.c.detector == detector)
 
 
+def heirs_with_overrides(connection: Connection) -> list[Heir]:
+    return _heirs(connection, stream_state.c.overrides != "{}")
+
+
 def heirs_matching(connection: Connection, patterns: Collection[tuple[str, str]]) -> list[Heir]:
     """At least the streams that match one of these source and detector patterns."""
     if len(patterns) > _MOST_PATTERNS_IN_SQL:

@@ -19,7 +19,13 @@ from guardcal.domain.policy import (
     inherit,
     same_evidence,
 )
-from guardcal.domain.rules import Inheritance, PolicyRule, RuleIndex, patterns_that_differ
+from guardcal.domain.rules import (
+    Inheritance,
+    PolicyRule,
+    RuleIndex,
+    compare_rules,
+    patterns_that_differ,
+)
 from guardcal.storage import events, policies, rules, states, streams
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.policies import Heir
@@ -50,7 +56,8 @@ class AppliedRules:
     """`changed` says whether `rules` differ from `previous`, even if no stream changes yet.
 
     `streams` are those whose policy changes. `overridden` are those that keep some fields only
-    because they set them for themselves.
+    because they set them for themselves; if the rules are unchanged, all that override one.
+    `unmatched` numbers the added rules, from 1, that match no stream yet.
     """
 
     dry_run: bool
@@ -59,6 +66,7 @@ class AppliedRules:
     previous: list[PolicyRule]
     streams: list[StreamChange]
     overridden: list[OwnOverride]
+    unmatched: list[int]
 
 
 def change_stream_policy(
@@ -161,8 +169,32 @@ def _plan(
     before, after = list(old.index.rules), list(wanted)
     heirs = policies.heirs_matching(connection, patterns_that_differ(before, after))
     changed, overridden = _effects(heirs, old, new, now)
-    changes = list(changed.values())
-    return AppliedRules(dry_run, before != after, after, before, changes, overridden), changed
+    if before == after:
+        overridden = _overriding(policies.heirs_with_overrides(connection), new.index)
+    changes, unmatched = list(changed.values()), _unmatched(heirs, before, new.index)
+    applied = AppliedRules(dry_run, before != after, after, before, changes, overridden, unmatched)
+    return applied, changed
+
+
+def _overriding(heirs: Sequence[Heir], index: RuleIndex) -> list[OwnOverride]:
+    """The streams that set a field to another value than the rules give it."""
+    found = []
+    for heir in heirs:
+        matched = (index.rules[position].policy for position in index.for_stream(heir.name))
+        ruled = {field: value for policy in matched for field, value in policy.items()}
+        if fields := [f for f, value in heir.own.items() if ruled.get(f, value) != value]:
+            found.append(OwnOverride(heir.name.source, heir.name.detector, fields))
+    return found
+
+
+def _unmatched(heirs: Sequence[Heir], before: Sequence[PolicyRule], index: RuleIndex) -> list[int]:
+    """A misspelt name is a valid pattern, so only this gives it away."""
+    added = {position for sign, position, _ in compare_rules(before, index.rules) if sign == "+"}
+    for heir in heirs:
+        if not added:
+            break
+        added.difference_update(index.for_stream(heir.name))
+    return sorted(position + 1 for position in added)
 
 
 def _effects(
