@@ -80,6 +80,7 @@ def test_one_file_sets_up_a_fleet_and_check_follows_it(guardcal, server, write, 
         ("injection@*", "*", "line 4: .* needs quotes"),
         ("injection@*", "!!python/name:os.getcwd", "line 4: "),
         ("1e-2}}", "1e-2}", "from line 2"),
+        ("rules:\n", "rules:\n\t", "line 2: .* not tabs"),
         ("rules:", "rule:", "line 1: rule: is not a section"),
         (FLEET, "# nothing\n", "write `rules: \\[\\]`"),
         (FLEET, "rules:\n", "line 1: rules: .*list"),
@@ -91,6 +92,11 @@ def test_a_mistake_is_refused_with_its_line(guardcal, server, write, right, wron
     with pytest.raises(GuardcalError, match=error):
         guardcal("apply", write(FLEET.replace(right, wrong)))
     assert server.call("GET", "/v1/policy/rules") == {"rules": []}
+
+
+def test_a_size_may_be_written_with_an_exponent(guardcal, server, write):
+    guardcal("apply", write("rules: [{source: none-such, policy: {window_size: 1e4}}]"))
+    assert server.call("GET", "/v1/policy/rules")["rules"][0]["policy"] == {"window_size": 10_000}
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres"])

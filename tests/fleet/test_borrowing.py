@@ -99,6 +99,13 @@ def test_limits_apply_and_a_hold_does_not_fall_back_on_a_loan(server, source, st
 
 
 @on_sqlite
+def test_a_sibling_that_is_only_stale_goes_on_lending(stream_of):
+    stream_of(12).set_policy(stale_after_seconds=1)
+    eventually(lambda: stream_of(12).get()["alerts"] == ["stale"])
+    assert stream_of("small").post([1.0])["threshold"] == OFFER + 12
+
+
+@on_sqlite
 def test_a_borrower_does_not_lend_to_itself(stream_of):
     lender, other = stream_of("lender"), stream_of("other")
     lender.post(np.r_[SCORES[:99], 99])

@@ -15,7 +15,11 @@ from guardcal.domain.errors import InvalidInputError
 
 # Aliases can make a small file stand for a huge one. The most rules, with every field, take 20,000.
 _MOST_VALUES = 100_000
-_QUOTE_HINT = ' A pattern that begins with * needs quotes: "*".'
+_HINTS = {
+    "alias": ' A pattern that begins with * needs quotes: "*".',
+    r"'\t'": " Indent with spaces, not tabs.",
+    "single document": " Take out the second `---`.",
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def read_fleet(path: Path, sections: Collection[str]) -> FleetFile:
         root, content = _yaml().compose(text), None
         if isinstance(root, MappingNode):
             _note_lines(root, "", lines)
-            content = _yaml().load(text)
+            content = _with_whole_numbers(_yaml().load(text))
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
     except MarkedYAMLError as error:
@@ -69,6 +73,17 @@ def read_fleet(path: Path, sections: Collection[str]) -> FleetFile:
     return FleetFile(path, content, lines)
 
 
+def _with_whole_numbers(value: Any) -> Any:
+    """People write a size as 1e4, which YAML reads as a float and the service refuses as one."""
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_whole_numbers, value))
+    return (
+        int(value) if isinstance(value, float) and value % 1 == 0 and abs(value) < 1e15 else value
+    )
+
+
 def _yaml() -> YAML:
     """The optional C parser reads only YAML 1.1, which takes 1e-3 for text."""
     return YAML(typ="safe", pure=True)
@@ -80,7 +95,7 @@ def _syntax_fault(error: MarkedYAMLError) -> str:
     problem = str(error.problem).partition(" with value ")[0]
     began = error.context_mark.line + 1 if error.context_mark else line
     context = f", {error.context} from line {began}" if began != line else ""
-    hint = _QUOTE_HINT if "alias" in f"{error.context} {error.problem}" else ""
+    hint = next((_HINTS[sign] for sign in _HINTS if sign in f"{error.context} {error.problem}"), "")
     return f"line {line}: {problem}{context}.{hint}"
 
 

@@ -53,7 +53,9 @@ def needs_loan(state: State) -> bool:
 def offers_from(published: Published, evidence: Evidence) -> Offers | None:
     """What a stream has to lend as it publishes. None if its scores are in any doubt."""
     record = published.record
-    if record.status in ("held", "pinned") or record.alerts or record.mode == "retired":
+    # A quiet weekend makes every sibling stale at once, and says nothing against its scores.
+    alerts = set(record.alerts) - {"stale"}
+    if record.status in ("held", "pinned") or alerts or record.mode == "retired":
         return None
     window = evidence.window.without_groups(published.set_aside)
     if published.hours and evidence.hour and evidence.hour.basis:
