@@ -25,7 +25,7 @@ from tests.support.simulate import START
 )
 def test_the_verdict_goes_by_the_whole_interval(measured, reported, distorted_by, verdict):
     stream = {
-        "measured_fpr": asdict(rate_of(measured, 10_000)),
+        "live_fpr": asdict(rate_of(measured, 10_000)),
         "reported_fpr": asdict(rate_of(reported, 10_000)),
         "distorted_by": distorted_by,
         "periods": [{"budget": 0.02}],

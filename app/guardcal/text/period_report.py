@@ -19,6 +19,10 @@ DISTORTED_NOTE = (
     "repeated one value. The true rate may be quite different. Marks start when the fault was "
     "noticed, and it may have begun earlier."
 )
+IMPORTED_NOTE = (
+    "Imported scores date from before guardcal served their stream, so no promise covered them. "
+    "They count under Scores, but not under Measured FPR, Certified or Verdict."
+)
 
 _WHY = {
     "warming_up": "There were too few scores to certify a threshold.",
@@ -35,7 +39,7 @@ _WHY = {
 _DEEDS = {
     "unpin": "Cleared the pin.",
     "accept": "Accepted the current traffic as normal.",
-    "rules": "Replaced the rules that streams inherit their policy from.",
+    "rules": "Changed the rules that this stream inherits its policy from.",
     "attacks": "Changed the detector's attack suite.",
 }
 
@@ -72,11 +76,21 @@ def certified(figures: Json) -> str | None:
     return None if share is None else short_percent(share)
 
 
-def verdict(stream: Json, field: str = "measured_fpr") -> str:
+def certified_overall(stream: Json) -> str | None:
+    """Beside imported days, a bare share would seem to cover them too."""
+    share = certified(stream)
+    if share and stream["imported_scores"]:
+        return f"{share} of {_lasting(sum(stream['status_seconds'].values()))}"
+    return share
+
+
+def verdict(stream: Json, field: str = "live_fpr") -> str:
     """The rate's interval against every budget of the period."""
     found, budgets = stream[field], [period["budget"] for period in stream["periods"]]
     if not found["total"] or not budgets:
-        return "Not measured"
+        return (
+            "Imported only" if 0 < stream["imported_scores"] == stream["scores"] else "Not measured"
+        )
     if found["low"] > max(budgets):
         return "Over budget"
     if stream["distorted_by"]:
@@ -94,9 +108,11 @@ def overall_verdict(stream: Json) -> str:
 
 def summary_row(stream: Json) -> tuple[str | None, ...]:
     budgets = dict.fromkeys(exact_percent(period["budget"]) for period in stream["periods"])
-    rates = (rate(stream, field) for field in ("measured_fpr", "reported_fpr"))
+    rates = (rate(stream, field) for field in ("live_fpr", "reported_fpr"))
     budget, scores = ", ".join(budgets) or None, f"{stream['scores']:,}"
-    return name(stream), budget, scores, *rates, certified(stream), overall_verdict(stream)
+    if stream["imported_scores"]:
+        scores += f" ({stream['imported_scores']:,} imported)"
+    return name(stream), budget, scores, *rates, certified_overall(stream), overall_verdict(stream)
 
 
 def promised(stream: Json) -> list[str]:
@@ -116,25 +132,39 @@ def promised(stream: Json) -> list[str]:
 def measured(stream: Json) -> list[str]:
     sentences = []
     for field, opening in (
-        ("measured_fpr", "The thresholds that were served flag"),
+        ("live_fpr", "The thresholds that were served flag"),
         ("reported_fpr", "By its own account, the guardrail flagged"),
     ):
         if (found := stream[field])["total"]:
             counts = f"{found['count']:,} of {counted(found['total'], 'benign score')}"
             sentences.append(f"{opening} {counts}: {rate(stream, field)}.")
-    if not stream["measured_fpr"]["total"]:
-        sentences.insert(0, "No score met a served threshold in this period.")
+    if not stream["live_fpr"]["total"]:
+        sentences.insert(0, "No live score met a served threshold in this period.")
     elif not stream["reported_fpr"]["total"]:
         sentences.append("The guardrail did not report which threshold it applied.")
+    if stream["imported_scores"]:
+        sentences.append(
+            "Imported from before guardcal served this stream, and in no measured rate here: "
+            f"{imported(stream)}."
+        )
     return sentences + _days_apart(stream)
+
+
+def imported(figures: Json) -> str | None:
+    """How many scores were imported, and how they fared against the thresholds of the import."""
+    if not figures["imported_scores"]:
+        return None
+    flagged, met = (figures["measured_fpr"][f] - figures["live_fpr"][f] for f in ("count", "total"))
+    fared = f" ({flagged:,} of {met:,} flagged during the import)" if met else ""
+    return counted(figures["imported_scores"], "score") + fared
 
 
 def _days_apart(stream: Json) -> list[str]:
     """What the period's one rate hides: its bad days, and the rate without the marked ones."""
     sentences, days = [], stream["days"]
-    if over := sum(is_over_budget(day, "measured_fpr") for day in days):
+    if over := sum(is_over_budget(day, "live_fpr") for day in days):
         sentences.append(f"The measured rate was over budget on {counted(over, 'day')}.")
-    sound = [day["measured_fpr"] for day in days if not day["distorted_by"]]
+    sound = [day["live_fpr"] for day in days if not day["distorted_by"]]
     rest = rate_of(sum(day["count"] for day in sound), sum(day["total"] for day in sound))
     if stream["distorted_by"] and rest.total:
         phrase = rate_phrase(rest, "benign scores")
@@ -148,7 +178,10 @@ def is_over_budget(day: Json, field: str) -> bool:
 
 def length(period: Json) -> str:
     since, until = (datetime.fromisoformat(period[end]) for end in ("since", "until"))
-    seconds = (until - since).total_seconds()
+    return _lasting((until - since).total_seconds())
+
+
+def _lasting(seconds: float) -> str:
     return duration(seconds) if seconds >= 1 else "under a second"
 
 

@@ -43,6 +43,8 @@ def report(
     print_table(words.HEADERS, map(words.summary_row, streams))
     if any(stream["distorted_by"] for stream in streams):
         say(words.DISTORTED_NOTE)
+    if any(stream["imported_scores"] for stream in streams):
+        say(words.IMPORTED_NOTE)
     return say(f"Wrote {html}.") if html else None
 
 

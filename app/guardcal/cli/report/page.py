@@ -43,7 +43,7 @@ def write_page(path: Path, title: str, streams: Sequence[Json], now: datetime) -
 
 def _plot(days: Sequence[Json]) -> dict[str, Any] | None:
     """Where each day goes on the plot, as shares of its width, and the rates on its axis."""
-    rates = [day["measured_fpr"]["rate"] for day in days if day["measured_fpr"]["total"]]
+    rates = [day["live_fpr"]["rate"] for day in days if day["live_fpr"]["total"]]
     if not rates:
         return None
     # Not the intervals: one day with three scores would flatten all the rest.

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 
 from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis import statuses
 from guardcal.domain.analysis.statuses import StatusPeriod
-from guardcal.domain.analysis.totals import Hours, StatusChange, sum_of
+from guardcal.domain.analysis.totals import HOUR, Hours, StatusChange, sum_of
 from guardcal.stats.histogram import combined
-from guardcal.stats.rates import Rate
+from guardcal.stats.rates import Rate, rate_of
 
 _DAY = timedelta(days=1)
+IN_TRANSIT = timedelta(minutes=1)
+"""A live score may be this much older than its arrival, through batching and unequal clocks."""
 _FEED_FAULTS = {"censored_feed": "censored_feed", "stuck": "constant_scores"}
 """From a kind of alert to the reason that goes with it. Under a pin, there is only the alert."""
 
@@ -22,6 +24,9 @@ class PeriodFigures:
     """`scores` are benign. `certified_share` is of the time, and null if nothing was served.
 
     The rates cannot be trusted if `distorted_by` has `censored_feed` or `constant_scores`.
+
+    `imported_scores` are those of `scores` that date from before the stream was served, and were
+    sent afterwards. `live_fpr` is `measured_fpr` without them: only it bears on the promise.
     """
 
     scores: int
@@ -30,6 +35,8 @@ class PeriodFigures:
     certified_share: float | None
     status_seconds: dict[str, float]
     distorted_by: list[str]
+    imported_scores: int
+    live_fpr: Rate
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,8 @@ class StreamPast:
     hours: Hours
     changes: Sequence[StatusChange]
     alerts: Sequence[Alert]
+    imported: Hours = field(default_factory=dict)
+    """The part of `hours` that dates from before the stream was served."""
 
     def periods(self) -> list[StatusPeriod]:
         return statuses.periods_between(self.changes, self.since, self.until)
@@ -60,15 +69,33 @@ def lasted_into(alert: Alert, since: datetime, until: datetime) -> bool:
     return alert.started_at < until and (alert.resolved_at is None or alert.resolved_at > since)
 
 
+def end_of_imports(created_at: datetime, hours: Hours, changes: Sequence[StatusChange]) -> datetime:
+    """The time before which a score can only have been imported: as a rule, the stream's creation.
+
+    A stream can wait empty for its import. Then scores that met a threshold are older than its
+    first one, and that is the time.
+    """
+    first = next((change for change in changes if change.status != "warming_up"), None)
+    if first is None or first is changes[0]:
+        return created_at
+    earlier = (totals for hour, totals in hours.items() if hour + HOUR + IN_TRANSIT <= first.at)
+    return first.at if sum_of(earlier).measured else created_at
+
+
 def figures(past: StreamPast, confidence: float) -> PeriodFigures:
     periods = past.periods()
     faults = {_FEED_FAULTS.get(alert.kind) for alert in past.alerts} | {p.reason for p in periods}
+    whole, imported = sum_of(past.hours.values()), sum_of(past.imported.values())
     return PeriodFigures(
-        sum_of(past.hours.values()).scores,
+        whole.scores,
         *statuses.rates_of_hours(past.hours, past.changes, confidence),
         certified_share=statuses.certified_share(periods),
         status_seconds=statuses.seconds_by_status(periods),
         distorted_by=[reason for reason in _FEED_FAULTS.values() if reason in faults],
+        imported_scores=imported.scores,
+        live_fpr=rate_of(
+            whole.flagged - imported.flagged, whole.measured - imported.measured, confidence
+        ),
     )
 
 
@@ -88,7 +115,8 @@ def days(past: StreamPast, confidence: float) -> list[DayFigures]:
 def _day(whole: StreamPast, day: date, hours: Hours, confidence: float) -> DayFigures:
     since, until = max(whole.since, _midnight(day)), min(whole.until, _midnight(day) + _DAY)
     alerts = [alert for alert in whole.alerts if lasted_into(alert, since, until)]
-    past = StreamPast(since, until, hours, whole.changes, alerts)
+    imported = {hour: whole.imported[hour] for hour in hours if hour in whole.imported}
+    past = StreamPast(since, until, hours, whole.changes, alerts, imported)
     median = p99 = None
     if hours:
         histogram = combined([totals.histogram for totals in hours.values()])

@@ -11,13 +11,16 @@ from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis import period_report
 from guardcal.domain.analysis.period_report import DayFigures, PeriodFigures, StreamPast
 from guardcal.domain.analysis.statuses import StatusPeriod
-from guardcal.domain.analysis.totals import TimeRange, start_of_hour
+from guardcal.domain.analysis.totals import HOUR, Hours, TimeRange, minus, start_of_hour
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, events, totals
+from guardcal.storage.db.database import Connection
 from guardcal.storage.events import Event
+from guardcal.storage.scores import sums
+from guardcal.storage.scores.rows import Criteria
 from guardcal.workflows.add_up import add_up
 
 MAX_DAYS_PER_PAGE = 20_000
@@ -86,6 +89,8 @@ def _report(
         if during.until is None or since < during.until:
             hours = totals.hours_within(connection, stream_id, replace(during, since=since))
         changes = totals.changes(connection, stream_id)
+        end = period_report.end_of_imports(created_at, hours, changes)
+        imported = _imported(connection, stream_id, hours, since, min(end, until))
         own = Selection(source=name.source, detector=name.detector)
         raised = alerts.listing(connection, own, settings.audience.base_url, limit=sys.maxsize)
         # Whatever is older than the stream belongs to a deleted one of the same name.
@@ -95,15 +100,46 @@ def _report(
         for alert in reversed(raised)
         if alert.started_at >= created_at and period_report.lasted_into(alert, since, until)
     ]
-    past = StreamPast(since, until, hours, changes, raised if since < until else [])
+    past = StreamPast(since, until, hours, changes, raised if since < until else [], imported)
     return StreamReport(
         **vars(period_report.figures(past, confidence)),
         **vars(name),
         periods=past.periods(),
         days=period_report.days(past, confidence),
         alerts=list(past.alerts),
-        events=[replace(event, detail=_shareable(event)) for event in changed],
+        events=[replace(e, detail=_shareable(e)) for e in changed if _reached(e, stream_id)],
     )
+
+
+def _imported(
+    connection: Connection, stream_id: int, hours: Hours, since: datetime, end: datetime
+) -> Hours:
+    """The part of `hours` from before `end`. None of it, if all that was merely in transit."""
+    cut = end - period_report.IN_TRANSIT
+    if not hours or since >= cut:
+        return {}
+    hour = start_of_hour(cut)
+    if min(hours) >= hour:
+        # Only the stored scores can tell: once pruned, the whole hour would count as before.
+        first, older = hours.get(hour), Criteria(since=hour, until=cut)
+        if not first or not sums.by_hour(
+            connection, stream_id, first.first_seq, first.last_seq, older
+        ):
+            return {}
+    last = start_of_hour(end)
+    imported = {hour: whole for hour, whole in hours.items() if hour <= last}
+    if last in hours:
+        whole = imported.pop(last)
+        before = TimeRange(max(since, last - HOUR), end)
+        if part := totals.hours_within(connection, stream_id, before).get(last):
+            # An import that is still running may have added to the hour since it was read.
+            imported[last] = part if minus(whole, part) else whole
+    return imported
+
+
+def _reached(event: Event, stream_id: int) -> bool:
+    """False for new rules that left this stream's policy as it was."""
+    return event.kind != "rules" or stream_id in event.detail.get("stream_ids", [stream_id])
 
 
 def _shareable(event: Event) -> dict[str, Any]:
