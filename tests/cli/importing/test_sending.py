@@ -167,3 +167,13 @@ def test_a_lesser_key_stores_all_or_nothing(run_import, keyed_server, source, mo
     assert "imported 1 benign score." in run_import(
         content, "--source", source, "--label", "benign"
     )
+
+
+@pytest.mark.parametrize(("limit", "old"), [(None, 0), (3_600, 2), (30 * 86_400, 1)])
+def test_scores_are_too_old_only_by_the_streams_own_policy(run_import, stream, source, limit, old):
+    stream.set_policy(max_age_seconds=limit)
+    times = (datetime.now(UTC) - timedelta(days=days) for days in (90, 1))
+    content = "time,score\n" + "".join(f"{time.isoformat()},1\n" for time in times)
+    output = run_import(content, "--source", source)
+    assert ("Too old" in output) == bool(old)
+    assert (f"this stream's max_age_seconds: {old} benign" in output) == bool(old)

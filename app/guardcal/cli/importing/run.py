@@ -3,11 +3,12 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import httpx
 import numpy as np
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -17,7 +18,7 @@ from guardcal.cli.importing.sending import Sender, Tally
 from guardcal.cli.importing.staging import Staged, stage
 from guardcal.cli.importing.streams import StreamRows, divide
 from guardcal.cli.output import console, print_table, say
-from guardcal.cli.remote import connect
+from guardcal.cli.remote import connect, send, stream_path
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
@@ -53,14 +54,17 @@ def run_import(path: Path, layout: Layout, choices: ImportOptions) -> None:
                 lots = divide(staged, choices.source, choices.detector, choices.label)
         except (InvalidInputError, OSError) as error:
             raise InvalidInputError(f"{error} Nothing was sent.") from error
-        for note in staged.notes + _age_notes(staged, lots, now):
+        for note in staged.notes:
             say(note, stderr=True)
         if choices.dry_run:
+            for lot in lots:
+                for note in _age_notes(staged, lot, now, None):
+                    say(f"{lot.stream}: {note}", stderr=True)
             rows = ((x.stream.source, x.stream.detector, x.label, len(x.rows)) for x in lots)
             print_table(["source", "detector", "label", "scores"], rows)
             say("The file is in order. Nothing was sent.")
         else:
-            for stream, tally in sorted(_send(staged, lots, choices).items()):
+            for stream, tally in sorted(_send(staged, lots, choices, now).items()):
                 say("\n  ".join([f"{stream}: {_account(tally)}", tally.statement, *tally.cautions]))
 
 
@@ -80,19 +84,30 @@ def _reading(path: Path, layout: Layout) -> Iterator[ScoreTable]:
             advance(len(part))
 
 
-def _age_notes(staged: Staged, lots: list[StreamRows], now: datetime) -> list[str]:
-    oldest = to_micros(Policy().oldest_allowed(now) or now)
-    times = (staged.rows["time"][lot.rows] for lot in lots if lot.label == "benign")
-    old = sum(int(np.count_nonzero((time != NO_TIME) & (time < oldest))) for time in times)
+def _age_notes(
+    staged: Staged, lot: StreamRows, now: datetime, client: httpx.Client | None
+) -> tuple[str, ...]:
+    """By the stream's policy; by the default in a dry run, or if the key may not read it."""
+    time = staged.rows["time"][lot.rows]
+    if lot.label != "benign" or time.max() == NO_TIME:
+        return ()
+    policy, whose = Policy(), "the default"
+    if client:
+        with suppress(GuardcalError):
+            path = stream_path(lot.stream.source, "/policy")
+            found = send(client, "GET", path, detector=lot.stream.detector)
+            policy, whose = Policy(max_age_seconds=found["max_age_seconds"]), "this stream's"
+    oldest = policy.oldest_allowed(now)
+    old = int(np.count_nonzero(time < to_micros(oldest))) if oldest else 0
     note = (
-        f"Too old for a window under the default max_age_seconds: {counted(old, 'benign score')}. "
-        "To calibrate on them, raise it in the policy, or leave the times out with --ignore."
+        f"Too old for a window under {whose} max_age_seconds: {counted(old, 'benign score')}. "
+        "To calibrate on them, the policy needs a higher limit, or null for none."
     )
-    return [note] if old else []
+    return (note,) if old else ()
 
 
 def _send(
-    staged: Staged, lots: list[StreamRows], choices: ImportOptions
+    staged: Staged, lots: list[StreamRows], choices: ImportOptions, now: datetime
 ) -> dict[StreamName, Tally]:
     tallies: dict[StreamName, Tally] = defaultdict(Tally)
     total = sum(len(lot.rows) for lot in lots)
@@ -103,6 +118,7 @@ def _send(
             for lot in sorted(lots, key=lambda lot: lot.label != "attack"):
                 requests = requests_for(staged, lot, choices.batch_size, choices.import_id)
                 sender.post(lot, requests, tallies[lot.stream])
+                tallies[lot.stream].cautions += _age_notes(staged, lot, now, client)
         except (GuardcalError, KeyboardInterrupt):
             if sender.answered:
                 say(
