@@ -8,11 +8,12 @@ from datetime import datetime
 
 import numpy as np
 
+from guardcal.domain.alerts import Finding
 from guardcal.domain.analysis.backtest import PastAlert, Replayed, ScoreLog, ServedAt
 from guardcal.domain.batch import Batch
 from guardcal.domain.policy import Policy
 from guardcal.domain.times import from_micros
-from guardcal.text.advice import summary
+from guardcal.text.advice import advice_for, summary
 from guardcal.workflows.rehearse import Rehearsal
 
 
@@ -64,7 +65,8 @@ class _History:
     def __init__(self) -> None:
         self.thresholds: list[ServedAt] = []
         self.alerts: list[PastAlert] = []
-        self._open: dict[str, int] = {}
+        self._open: dict[str, tuple[int, Finding]] = {}
+        """By kind: the alert's place in `alerts`, and the finding that opened it."""
 
     def note(self, rehearsal: Rehearsal, now: datetime, *, posted: bool = False) -> None:
         record = rehearsal.published.record
@@ -73,10 +75,14 @@ class _History:
             self.thresholds.append(entry)
         findings = {finding.kind: finding for finding in rehearsal.published.findings}
         for kind in self._open.keys() - findings.keys():
-            place = self._open.pop(kind)
-            self.alerts[place] = replace(self.alerts[place], resolved_at=now)
+            place, first = self._open.pop(kind)
+            # It is over, so there is nothing left to do about it, and no end to forecast.
+            what = advice_for(replace(first, facts={**first.facts, "calm_since": None})).what
+            words = f"{rehearsal.name}: {what}."
+            self.alerts[place] = replace(self.alerts[place], resolved_at=now, summary=words)
         for kind, finding in findings.items():
-            if (place := self._open.setdefault(kind, len(self.alerts))) == len(self.alerts):
+            place, _ = self._open.setdefault(kind, (len(self.alerts), finding))
+            if place == len(self.alerts):
                 words = summary(rehearsal.name, finding)
                 self.alerts.append(PastAlert(kind, finding.severity, now, None, words))
             else:

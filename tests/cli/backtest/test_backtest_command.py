@@ -155,6 +155,7 @@ def test_the_tutorial_runs_as_written(server, tmp_path, monkeypatch, capsys):
             for line in block.splitlines():
                 done = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
                 assert done.exit_code == 0, done.output
+                assert "Too old" not in done.output
                 printed += done.stdout
     shown = "".join(re.findall(r"^```text\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
     assert shown

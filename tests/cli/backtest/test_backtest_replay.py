@@ -79,6 +79,18 @@ def test_a_silence_alerts_when_it_would_have_and_a_slow_stream_does_not():
     assert alert.resolved_at == from_micros(log.time[250])
 
 
+def test_only_an_alert_that_is_still_open_gives_advice():
+    rng = np.random.default_rng(4)
+    score = np.concatenate([benign(rng, 2600), benign(rng, 600, 2.5), benign(rng, 3000)])
+    seconds = np.arange(6200) * 60
+    still = replay(log_of(score[:3200], seconds[:3200]), Policy(), 200).alerts[0]
+    over = replay(log_of(score, seconds), Policy(), 200).alerts[0]
+    assert (still.resolved_at, bool(over.resolved_at)) == (None, True)
+    assert "`guardcal " in still.summary
+    assert still.summary.startswith(over.summary)
+    assert not any(words in over.summary for words in ("`guardcal ", "resolves", "Serving"))
+
+
 @pytest.mark.parametrize("flag", ["above", "below"])
 def test_every_rate_matches_a_count_made_score_by_score(flag):
     rng, sign, zone = np.random.default_rng(2), 1 if flag == "above" else -1, "Asia/Kolkata"

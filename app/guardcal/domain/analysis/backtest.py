@@ -43,7 +43,7 @@ class ServedAt:
 
 @dataclass(frozen=True)
 class PastAlert:
-    """`summary` is as first sent. `resolved_at` is None if it was open when the log ended."""
+    """`summary` says what opened it. If it never resolved, that ends with the advice then sent."""
 
     kind: AlertKind
     severity: Severity
