@@ -141,7 +141,7 @@ def replace_rules(
         rules.save(connection, wanted)
         _mark(connection, changed, now)
         detail = {"rules": wanted, "changed": applied.changed, "streams": len(changed)}
-        events.add(connection, "rules", caller, now, detail)
+        events.add(connection, "rules", caller, now, detail | {"stream_ids": list(changed)})
     return applied
 
 
