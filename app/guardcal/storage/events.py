@@ -32,7 +32,7 @@ _KEY_KINDS = ("key_created", "key_revoked")
 
 
 @dataclass(frozen=True)
-class LoggedEvent:
+class Event:
     """`actor` is the key's name. `kind` may gain values in later releases."""
 
     id: int
@@ -65,7 +65,7 @@ def listing(
     limit: int,
     with_keys: bool = False,
     before: int | None = None,
-) -> list[LoggedEvent]:
+) -> list[Event]:
     """A page of events, newest first."""
     query = sa.select(events).where(selected(connection, events, selection))
     if not with_keys:
@@ -77,7 +77,7 @@ def listing(
 
 def affecting(
     connection: Connection, name: StreamName, since: datetime, until: datetime
-) -> list[LoggedEvent]:
+) -> list[Event]:
     """Changes to a stream and to what it inherits, oldest first. The latter have no source."""
     c = events.c
     query = sa.select(events).where(
@@ -90,6 +90,6 @@ def affecting(
     return _read(connection, query.order_by(c.id))
 
 
-def _read(connection: Connection, query: sa.Select[Any]) -> list[LoggedEvent]:
+def _read(connection: Connection, query: sa.Select[Any]) -> list[Event]:
     rows = connection.execute(query).mappings()
-    return [LoggedEvent(**{**row, "detail": json.loads(row["detail"])}) for row in rows]
+    return [Event(**{**row, "detail": json.loads(row["detail"])}) for row in rows]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from guardcal.domain.monitors.censoring import CENSORING, KIND, Censoring, band_under
-from guardcal.domain.monitors.protocol import Event, Moment
+from guardcal.domain.monitors.protocol import Moment, StreamEvent
 from guardcal.domain.scores import Window
 from tests.support.feeds import Watched, chunks, feed
 from tests.support.simulate import START, Simulated, benign
@@ -104,7 +104,7 @@ def test_a_large_honest_request_after_a_lopsided_band_restarts_nothing(first, se
 
 def test_eleven_scores_above_end_the_alarm():
     def firing():
-        return watching().note(Event(KIND, "raised", HERE, HERE, {"risk": THRESHOLD}))
+        return watching().note(StreamEvent(KIND, "raised", HERE, HERE, {"risk": THRESHOLD}))
 
     assert KIND in firing().take(later([IN_BAND] * 100 + [FAR_ABOVE] * 10)).decisions.open
     _, mended = firing().take(later([FAR_ABOVE] * 15)).events

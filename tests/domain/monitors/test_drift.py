@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.traffic import clustered
 from guardcal.domain.monitors.change import CHANGE
 from guardcal.domain.monitors.drift import DRIFT
-from guardcal.domain.monitors.protocol import Event, Moment, cleared
+from guardcal.domain.monitors.protocol import Moment, StreamEvent, cleared
 from guardcal.domain.times import from_micros
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from tests.support.feeds import SECOND, Watched, chunks, feed
@@ -149,7 +149,9 @@ def test_a_relapse_stops_the_clock():
 
 
 def mend_a_censored_feed(watch, here):
-    return watch.note(Event("censored_feed", "raised", here, here), cleared("censored_feed", here))
+    return watch.note(
+        StreamEvent("censored_feed", "raised", here, here), cleared("censored_feed", here)
+    )
 
 
 def test_a_mended_feed_drops_pending_evidence_and_keeps_the_baseline():

@@ -9,7 +9,7 @@ from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.rewinding import before_any_censoring
 from guardcal.domain.calibration.state import Requests
 from guardcal.domain.monitors import breach
-from guardcal.domain.monitors.protocol import Event
+from guardcal.domain.monitors.protocol import StreamEvent
 from guardcal.domain.policy import Policy, mirror
 from guardcal.domain.rhythm.memory import Rhythm
 
@@ -39,7 +39,7 @@ def amend(intake: Intake, old: Policy, requests: Requests) -> bool:
     return amended
 
 
-def mended_breach(intake: Intake, choice: Choice) -> Event | None:
+def mended_breach(intake: Intake, choice: Choice) -> StreamEvent | None:
     """When a looser threshold takes over for a reason, the flags of the old one are history."""
     published, decisions = intake.state.published, intake.state.decisions
     if published is None or (served := published.record).threshold is None:
@@ -57,18 +57,18 @@ def mended_breach(intake: Intake, choice: Choice) -> Event | None:
     return _replacement(intake) if risk > old and not refutes(latest, risk, budget) else None
 
 
-def _replacement(intake: Intake) -> Event:
-    return Event("replaced", "noted", intake.here, intake.here)
+def _replacement(intake: Intake) -> StreamEvent:
+    return StreamEvent("replaced", "noted", intake.here, intake.here)
 
 
-def _policy_change(intake: Intake, old: Policy, new: Policy) -> Event:
+def _policy_change(intake: Intake, old: Policy, new: Policy) -> StreamEvent:
     """Kept so that scores which are taken in again meet the policy of their time."""
     changed = [field for field, value in vars(old).items() if getattr(new, field) != value]
     facts = {
         "from": {field: getattr(old, field) for field in changed},
         "to": {field: getattr(new, field) for field in changed},
     }
-    return Event("policy", "noted", intake.here, intake.here, facts)
+    return StreamEvent("policy", "noted", intake.here, intake.here, facts)
 
 
 def _turn_round(intake: Intake) -> None:

@@ -8,7 +8,7 @@ from guardcal.domain.calibration.fallbacks import Fallback
 from guardcal.domain.monitors import breach, censoring, stuck
 from guardcal.domain.monitors.change import LIKE_CENSORING
 from guardcal.domain.monitors.drift import KINDS, shifts
-from guardcal.domain.monitors.protocol import Event, Moment, Restart
+from guardcal.domain.monitors.protocol import Moment, Restart, StreamEvent
 from guardcal.domain.rhythm.hours import Span
 from guardcal.stats.drift.evidence import Move
 
@@ -35,7 +35,7 @@ class Gap:
 class Entry:
     """An event, with what the stream had to fall back on when it was found."""
 
-    event: Event
+    event: StreamEvent
     last_good: Fallback | None = None
     """The last thresholds from before the event began."""
     window: Span | None = None
@@ -43,7 +43,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Decisions:
-    open: dict[str, Event] = field(default_factory=dict)
+    open: dict[str, StreamEvent] = field(default_factory=dict)
     """The event that raised each condition that is still open."""
     turned: dict[str, int] = field(default_factory=dict)
     """The seq at which each condition was last raised or cleared."""
@@ -62,7 +62,7 @@ class Decisions:
     """Groups that no monitor sees."""
 
     @property
-    def shifts(self) -> dict[Move, Event]:
+    def shifts(self) -> dict[Move, StreamEvent]:
         return shifts(self.open)
 
     @property
@@ -76,7 +76,7 @@ class Decisions:
     @property
     def changed_after(self) -> int:
         """The last seq from before the latest change in the traffic."""
-        changes: list[Event | Restart] = [*self.shifts.values(), *self.restarts]
+        changes: list[StreamEvent | Restart] = [*self.shifts.values(), *self.restarts]
         return max((change.began.seq for change in changes), default=0)
 
     def unusual_after(self, cursor: int) -> int:
@@ -102,7 +102,9 @@ def apply(decisions: Decisions, entry: Entry) -> Decisions:
     return _turn(decisions, event.kind, event.found) if event.verb == "cleared" else decisions
 
 
-def _turn(decisions: Decisions, kind: str, found: Moment, raised: Event | None = None) -> Decisions:
+def _turn(
+    decisions: Decisions, kind: str, found: Moment, raised: StreamEvent | None = None
+) -> Decisions:
     """Open a condition or, with no event given, close it."""
     others = {name: event for name, event in decisions.open.items() if name != kind}
     calm_since = {name: at for name, at in decisions.calm_since.items() if name != kind}
@@ -234,7 +236,7 @@ TRANSITIONS: dict[tuple[str, str], Callable[[Decisions, Entry], Decisions]] = {
 """What an event does besides opening or closing its condition. docs/architecture.md has it too."""
 
 
-def acceptance(decisions: Decisions, now: Moment) -> Event | None:
+def acceptance(decisions: Decisions, now: Moment) -> StreamEvent | None:
     """A person's word that what followed the latest alarm is normal; None if there is no alarm."""
     drifts, last = decisions.shifts.values(), decisions.restarts[-1:]
     if raised := decisions.open.get(stuck.KIND):
@@ -250,4 +252,4 @@ def acceptance(decisions: Decisions, now: Moment) -> Event | None:
         start = last[0].found
     else:
         start = max((event.found for event in drifts), key=lambda found: found.seq)
-    return Event("accepted", "noted", now, start)
+    return StreamEvent("accepted", "noted", now, start)

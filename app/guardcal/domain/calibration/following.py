@@ -12,7 +12,7 @@ from guardcal.domain.calibration.certification import basis_of, certify
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors.drift import KINDS
-from guardcal.domain.monitors.protocol import Event, Moment
+from guardcal.domain.monitors.protocol import Moment, StreamEvent
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Window
 from guardcal.stats.certificate import scores_required
@@ -21,7 +21,7 @@ _ROBUST = 4
 """Outliers. In a window that allows none, any one stray score sets the threshold."""
 
 
-def without_hold(events: list[Event], state: State, evidence: Evidence) -> list[Event]:
+def without_hold(events: list[StreamEvent], state: State, evidence: Evidence) -> list[StreamEvent]:
     """These events, with an earlier `start` for a change that has not left the range."""
     unusual = state.decisions.unusual_after(state.cursor) < state.cursor
     if unusual or not state.rhythm.usual() or any(e.kind in KINDS.values() for e in events):
@@ -29,7 +29,7 @@ def without_hold(events: list[Event], state: State, evidence: Evidence) -> list[
     return [_backdated(e, state.policy, evidence) if e.kind == "change" else e for e in events]
 
 
-def caught_up(state: State, evidence: Evidence) -> Event | None:
+def caught_up(state: State, evidence: Evidence) -> StreamEvent | None:
     """The event that drops the scores from before the alarm, once they are not needed."""
     last = state.decisions.restarts[-1] if state.decisions.restarts else None
     if last is None or last.alarm is None or last.move is None:
@@ -38,10 +38,10 @@ def caught_up(state: State, evidence: Evidence) -> Event | None:
     if not _suffices(later, state.policy, _outliers(last.move[1], evidence)):
         return None
     found = Moment(state.cursor, last.alarm.at)
-    return Event("settled", "noted", found, found, {"start": last.alarm.seq})
+    return StreamEvent("settled", "noted", found, found, {"start": last.alarm.seq})
 
 
-def _backdated(change: Event, policy: Policy, evidence: Evidence) -> Event:
+def _backdated(change: StreamEvent, policy: Policy, evidence: Evidence) -> StreamEvent:
     window = evidence.live.without_groups(evidence.bounds.muted)
     allowed = _outliers(change.facts["direction"], evidence)
     seqs, count = np.sort(window.seq), scores_required(policy.budget, policy.confidence, allowed)

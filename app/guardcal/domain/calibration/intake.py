@@ -24,7 +24,7 @@ from guardcal.domain.calibration.rewinding import rewind
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence, PastScores, extend, gathered
 from guardcal.domain.monitors import stuck
-from guardcal.domain.monitors.protocol import Context, Event, Moment
+from guardcal.domain.monitors.protocol import Context, Moment, StreamEvent
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import inherit, mirror
 from guardcal.domain.scores import NO_SCORES, Scores
@@ -56,7 +56,7 @@ class Intake:
         while True:
             self._read_hour()
             part = learning.until_next_day(self.state, scores[:_AT_ONCE])
-            events = list[Event]()
+            events = list[StreamEvent]()
             if len(part):
                 sums, count, events = watching.until_event(self.state, part, self._context())
                 self.state, part = replace(self.state, sums=sums), part[:count]
@@ -75,7 +75,7 @@ class Intake:
             if not len(scores):
                 return
 
-    def note(self, *events: Event) -> None:
+    def note(self, *events: StreamEvent) -> None:
         if not events:
             return
         before = self._context()
@@ -120,7 +120,7 @@ class Intake:
             sums = watching.summed_again(monitors, self.state, self.past, self._context())
             self.state = replace(self.state, sums=sums)
 
-    def redo(self, after: int, stands: Callable[[Event], bool] = lambda event: False) -> None:
+    def redo(self, after: int, stands: Callable[[StreamEvent], bool] = lambda event: False) -> None:
         """Go back to this seq or earlier, and take in the stored scores again."""
         state, now, served, redoing = self.state, self.now, self._served, self._redoing
         back = rewind(state, self.past, after, lambda e: stands(e) or e.kind in _LIVE_ONLY)
@@ -180,17 +180,17 @@ class Intake:
         moved = {each.name for each in MONITORS if each.since(before) != each.since(after)}
         self.sum_again(moved.__contains__)
 
-    def _leave_out(self, events: list[Event]) -> None:
+    def _leave_out(self, events: list[StreamEvent]) -> None:
         """Apply events that hide scores which have been taken in already."""
         self._record(*events)
         began = min(event.began.seq for event in events)
         self.redo(began, lambda event: event in events or event.kind == "muted")
 
-    def _record(self, *events: Event) -> None:
+    def _record(self, *events: StreamEvent) -> None:
         for event in events:
             self.state = recording.with_event(self.state, event, self.evidence.live)
 
-    def _tell_again(self, event: Event) -> None:
+    def _tell_again(self, event: StreamEvent) -> None:
         self.now = max(self.now, event.found.at)
         self.settle()
         if event.kind == "accepted":

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 from guardcal.domain.calibration.decisions import Decisions, Entry, apply
-from guardcal.domain.monitors.protocol import Event
+from guardcal.domain.monitors.protocol import StreamEvent
 
 MAX_ENTRIES = 60
 """An incident takes about ten. Older ones stand for good, which keeps the document small."""
@@ -31,8 +31,8 @@ class Journal:
         return Journal(apply(self.start, oldest), start_seq, (*rest, entry))
 
     def rewound(
-        self, seq: int, floor: int, stands: Callable[[Event], bool]
-    ) -> tuple["Journal", int, list[Event]]:
+        self, seq: int, floor: int, stands: Callable[[StreamEvent], bool]
+    ) -> tuple["Journal", int, list[StreamEvent]]:
         """Take back the events found after `seq`, except those that stand.
 
         To be found again, they need all of their scores, so this goes back to where they began,

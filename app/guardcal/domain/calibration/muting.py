@@ -8,7 +8,7 @@ from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import breach
 from guardcal.domain.monitors.drift import KINDS
-from guardcal.domain.monitors.protocol import Event, Moment
+from guardcal.domain.monitors.protocol import Moment, StreamEvent
 from guardcal.domain.scores import NO_GROUP, Window
 from guardcal.stats.arrays import Floats, Ints
 from guardcal.stats.clusters import GROUPS_FOR_EACH, MOST_SET_ASIDE, count_groups
@@ -28,7 +28,9 @@ _HEAVY, _LARGE_WINDOW = 100, 1_500
 """A smaller group in a smaller window is often set aside by chance, and the baseline needs it."""
 
 
-def behind_alarm(events: Iterable[Event], state: State, evidence: Evidence) -> Event | None:
+def behind_alarm(
+    events: Iterable[StreamEvent], state: State, evidence: Evidence
+) -> StreamEvent | None:
     """The muting of the few groups without which one of these alarms would be nothing."""
     if evidence.recent.group is None:
         return None
@@ -46,7 +48,9 @@ def behind_alarm(events: Iterable[Event], state: State, evidence: Evidence) -> E
     return None
 
 
-def of_those_set_aside(basis: Basis, state: State, evidence: Evidence, now: Moment) -> Event | None:
+def of_those_set_aside(
+    basis: Basis, state: State, evidence: Evidence, now: Moment
+) -> StreamEvent | None:
     """A bot that has always been there raises no alarm until it stops, so it is found this way."""
     if not (new := [group for group in basis.groups_aside if group not in state.decisions.muted]):
         return None
@@ -56,7 +60,7 @@ def of_those_set_aside(basis: Basis, state: State, evidence: Evidence, now: Mome
     return _muting(new, now, now.seq, state, evidence)
 
 
-def _excess(event: Event, earlier: Window, scores: Window) -> Floats:
+def _excess(event: StreamEvent, earlier: Window, scores: Window) -> Floats:
     """How far each score is from the earlier ones, in the way that the alarm is about."""
     measured = fit_ruler(earlier.risk).measure(scores.risk)
     median = event.kind == KINDS["median"] or event.facts.get("quantile") == "median"
@@ -83,7 +87,7 @@ def _blamed(excess: Floats, group: Ints) -> list[int]:
 
 def _muting(
     groups: list[int], found: Moment, began: int, state: State, evidence: Evidence
-) -> Event | None:
+) -> StreamEvent | None:
     """None if that would hide too many of the source's groups: its monitors would starve."""
     if not groups or not state.policy.set_aside_groups:
         return None
@@ -93,4 +97,6 @@ def _muting(
     if count < GROUPS_FOR_EACH or active + len(groups) > most:
         return None
     first = known.seq[np.isin(known.groups, groups)].min(initial=began + 1)
-    return Event("muted", "noted", found, Moment(int(first) - 1, found.at), {"groups": groups})
+    return StreamEvent(
+        "muted", "noted", found, Moment(int(first) - 1, found.at), {"groups": groups}
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from guardcal.domain.calibration.decisions import Decisions
-from guardcal.domain.monitors.protocol import Event, Moment
+from guardcal.domain.monitors.protocol import Moment, StreamEvent
 from guardcal.stats.drift.evidence import Move
 
 _TICK = timedelta(microseconds=1)
@@ -39,7 +39,7 @@ def suspect_period(decisions: Decisions, move: Move) -> Period:
     return Period(since, max(ended, since + _TICK))
 
 
-def _first_sign(decisions: Decisions, move: Move) -> Event:
+def _first_sign(decisions: Decisions, move: Move) -> StreamEvent:
     """The quantile that raised its alarm sooner has the sharper estimate of the start."""
     began = decisions.shifts[move].began.seq
     same = (

@@ -14,7 +14,7 @@ from guardcal.domain.calibration.learning import highest_level
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors import censoring
-from guardcal.domain.monitors.protocol import Event, Moment, cleared
+from guardcal.domain.monitors.protocol import Moment, StreamEvent, cleared
 from guardcal.domain.scores import Window
 from guardcal.domain.times import to_micros
 
@@ -24,7 +24,7 @@ _EXCESS = 1e-6
 """A p-value. Honest traffic that is clustered gets near it, and then only holds an older one."""
 
 
-def with_event(state: State, event: Event, window: Window) -> State:
+def with_event(state: State, event: StreamEvent, window: Window) -> State:
     good, entry = fallbacks.before(state.fallbacks, event.began.seq), Entry(event)
     if event.facts.get("direction") == "up":
         good = _before_any_excess(good, window.without_groups(state.decisions.muted), state)
@@ -72,13 +72,13 @@ def with_fallback(state: State, choice: Choice) -> State:
     )
 
 
-def calmed(state: State, now: datetime, calm: timedelta) -> list[Event]:
+def calmed(state: State, now: datetime, calm: timedelta) -> list[StreamEvent]:
     """The end of each drift that has been calm for long enough."""
     here, calm_since = Moment(state.cursor, now), state.decisions.calm_since
     return [cleared(kind, here) for kind, since in calm_since.items() if since + calm <= now]
 
 
-def settled(was: Decisions, state: State, evidence: Evidence) -> Event | None:
+def settled(was: Decisions, state: State, evidence: Evidence) -> StreamEvent | None:
     """With the last drift go the scores that loosened the threshold past its ceiling.
 
     A flood in the tail alone ends as a falling p99, which has not restarted the window.
@@ -93,4 +93,4 @@ def settled(was: Decisions, state: State, evidence: Evidence) -> Event | None:
     if not len(unusual) or (risk is not None and risk <= was.ceiling.risks.get(MAIN, np.inf)):
         return None
     found = Moment(state.cursor, calm_since)
-    return Event("settled", "noted", found, found, {"start": int(unusual.max())})
+    return StreamEvent("settled", "noted", found, found, {"start": int(unusual.max())})

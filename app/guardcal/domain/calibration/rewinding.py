@@ -9,7 +9,7 @@ from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.watching import MEMORY
 from guardcal.domain.calibration.window import PastScores
 from guardcal.domain.monitors import censoring
-from guardcal.domain.monitors.protocol import Event
+from guardcal.domain.monitors.protocol import StreamEvent
 from guardcal.domain.policy import inherit
 from guardcal.domain.scores import Scores
 
@@ -30,12 +30,12 @@ class Rewound:
     scores: Scores
     """All from there on."""
     mid_request: bool
-    told: list[Event]
+    told: list[StreamEvent]
     """The events taken back that no monitor could find again."""
     landmarks: list[int]
     """Where thresholds were kept and events were found."""
 
-    def requests(self, cursor: int) -> Iterator[tuple[Scores, int, list[Event]]]:
+    def requests(self, cursor: int) -> Iterator[tuple[Scores, int, list[StreamEvent]]]:
         """The scores as they arrived, each lot with its last seq and what was told there."""
         scores = self.scores
         ends = scores.seq[:-1][scores.arrived[1:] != scores.arrived[:-1]]
@@ -48,7 +48,9 @@ class Rewound:
             yield part, through, [event for event in self.told if event.found.seq == through]
 
 
-def rewind(state: State, past: PastScores, after: int, stands: Callable[[Event], bool]) -> Rewound:
+def rewind(
+    state: State, past: PastScores, after: int, stands: Callable[[StreamEvent], bool]
+) -> Rewound:
     """To this seq, or to the start of any event that was found after it."""
     journal, seq, undone = state.journal.rewound(after, _floor(state, past), stands)
     policy = state.policy
@@ -94,7 +96,7 @@ def _floor(state: State, past: PastScores) -> int:
     return int(latest.seq[0]) - 1 if len(latest) == FURTHEST_BACK else 0
 
 
-def _still_censored(event: Event, left: Scores) -> bool:
+def _still_censored(event: StreamEvent, left: Scores) -> bool:
     """Whether it is a censoring alarm, most of whose scores are left.
 
     It might not be found again: the guardrail cut its feed at the thresholds that were really

@@ -10,7 +10,7 @@ from guardcal.domain.calibration.state import AllSums, State
 from guardcal.domain.calibration.window import PastScores, within
 from guardcal.domain.monitors import stuck
 from guardcal.domain.monitors.cusums import STAGES
-from guardcal.domain.monitors.protocol import Context, Doubt, Event, Monitor
+from guardcal.domain.monitors.protocol import Context, Doubt, Monitor, StreamEvent
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.scores import Scores
 
@@ -34,7 +34,9 @@ def visible(scores: Scores, state: State, despite: tuple[Doubt, ...] = ()) -> Sc
     return scores.without(hidden)
 
 
-def until_event(state: State, scores: Scores, context: Context) -> tuple[AllSums, int, list[Event]]:
+def until_event(
+    state: State, scores: Scores, context: Context
+) -> tuple[AllSums, int, list[StreamEvent]]:
     """The sums up to the first events, how many of the scores that took, and those events."""
     sums, events = _advance(MONITORS, state.sums, scores, state, context)
     if not events:
@@ -83,7 +85,7 @@ def _first_scores(state: State, past: PastScores, after: int, through: int) -> I
 
 def _advance(
     monitors: Iterable[Monitor[Any]], sums: AllSums, scores: Scores, state: State, context: Context
-) -> tuple[dict[str, Any], list[Event]]:
+) -> tuple[dict[str, Any], list[StreamEvent]]:
     # Without gaps or backfill, every monitor sees the same.
     alike = not state.decisions.gaps and not scores.late.any()
     everyone = visible(scores, state)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from guardcal.domain.alerts import Facts
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, StreamEvent, cleared
 from guardcal.domain.scores import UNMEASURED, Scores
 from guardcal.stats.arrays import Floats
 from guardcal.stats.drift import cusum
@@ -45,7 +45,7 @@ class Breach:
     waiting_as_sent: tuple[int, ...] = ()
 
 
-def advance(breach: Breach, scores: Scores, context: Context) -> tuple[Breach, list[Event]]:
+def advance(breach: Breach, scores: Scores, context: Context) -> tuple[Breach, list[StreamEvent]]:
     scores = scores.without(scores.flagged == UNMEASURED)
     flagged = scores.flagged == 1
     if context.threshold is not None:
@@ -53,7 +53,7 @@ def advance(breach: Breach, scores: Scores, context: Context) -> tuple[Breach, l
         flagged &= scores.risk > context.threshold
     flags = np.concatenate((breach.waiting, flagged), dtype=np.float64)
     as_sent = np.concatenate((breach.waiting_as_sent, flagged[scores.sent.argsort()]), dtype=float)
-    ends, events = scores[BLOCK - 1 - len(breach.waiting) :: BLOCK], list[Event]()
+    ends, events = scores[BLOCK - 1 - len(breach.waiting) :: BLOCK], list[StreamEvent]()
     while count := min(len(flags) // BLOCK * BLOCK, cusum.STRETCH):
         hits, sent = cusum.block_sums(flags[:count]), cusum.block_sums(as_sent[:count])
         breach, blocks, event = _until_turn(breach, hits, sent, ends, context)
@@ -65,7 +65,7 @@ def advance(breach: Breach, scores: Scores, context: Context) -> tuple[Breach, l
 
 def _until_turn(
     breach: Breach, hits: Floats, sent: Floats, ends: Scores, context: Context
-) -> tuple[Breach, int, Event | None]:
+) -> tuple[Breach, int, StreamEvent | None]:
     """Take blocks until the alert opens or resolves. `ends` holds each block's last score."""
     budget, firing = context.budget, KIND in context.open
     trace = trace_hits(breach.dispersion, sent, budget)
@@ -87,7 +87,7 @@ def _until_turn(
         return Breach(sums, tallies, overall, trace.after(blocks)), blocks, None
     found, tally = Moment.after(ends, blocks - 1), tallies[path[:, -1].argmax()]
     began = tally.began or Moment(_since(context), found.at)
-    raised = Event(KIND, "raised", found, began, {"count": tally.count, "total": tally.total})
+    raised = StreamEvent(KIND, "raised", found, began, {"count": tally.count, "total": tally.total})
     return Breach(), blocks, cleared(KIND, found) if firing else raised
 
 
@@ -100,7 +100,7 @@ def _added(tally: Excess, hits: Floats) -> Excess:
     return Excess(tally.count + int(hits.sum()), tally.total + len(hits) * BLOCK, tally.began)
 
 
-def _facts(breach: Breach, raised: Event) -> Facts:
+def _facts(breach: Breach, raised: StreamEvent) -> Facts:
     """The flags and measured scores since the excess began."""
     return {name: raised.facts[name] + getattr(breach.overall, name) for name in ("count", "total")}
 

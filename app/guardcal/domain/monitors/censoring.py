@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, StreamEvent, cleared
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Floats
@@ -98,7 +98,9 @@ def _passed_by_most(above: Floats, threshold: float) -> float:
     return float(lower.max(initial=threshold))
 
 
-def advance(sums: Censoring, scores: Scores, context: Context) -> tuple[Censoring, list[Event]]:
+def advance(
+    sums: Censoring, scores: Scores, context: Context
+) -> tuple[Censoring, list[StreamEvent]]:
     threshold, window = context.threshold, context.window
     if raised := context.open.get(KIND):
         return _await_mending(sums, scores, raised, threshold)
@@ -114,7 +116,7 @@ def advance(sums: Censoring, scores: Scores, context: Context) -> tuple[Censorin
 
 def _count(
     sums: Censoring, scores: Scores, threshold: float, band: Band, trusted_for: int
-) -> tuple[Censoring, list[Event]]:
+) -> tuple[Censoring, list[StreamEvent]]:
     count, began, at_start, at_band = sums.count, sums.began, sums.seen_at_start, sums.seen_at_band
     loosest = threshold if sums.loosest is None else max(sums.loosest, threshold)
     inside = (scores.risk > band.low) & (scores.risk < threshold)
@@ -134,7 +136,7 @@ def _count(
             if count == LIMIT and began:
                 if _TOO_QUICK * band.share * (seen - at_start) > LIMIT:
                     found = Moment.after(scores, place)
-                    events.append(Event(KIND, "raised", found, began, {"risk": threshold}))
+                    events.append(StreamEvent(KIND, "raised", found, began, {"risk": threshold}))
                 count = 0
     quiet = Censoring(seen=sums.seen + len(scores), seen_at_band=at_band)
     suspect = replace(quiet, count=count, began=began, loosest=loosest, seen_at_start=at_start)
@@ -143,8 +145,8 @@ def _count(
 
 
 def _await_mending(
-    sums: Censoring, scores: Scores, raised: Event, threshold: float | None
-) -> tuple[Censoring, list[Event]]:
+    sums: Censoring, scores: Scores, raised: StreamEvent, threshold: float | None
+) -> tuple[Censoring, list[StreamEvent]]:
     """With no threshold served, the guardrail is taken to cut where it did at the alarm."""
     beyond = scores.risk > (raised.facts["risk"] if threshold is None else threshold)
     # After a removal, another threshold may be held than the one at which the feed was cut.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from guardcal.domain.monitors import cusums
 from guardcal.domain.monitors.blocks import Blocks, Leftover, moment_of
 from guardcal.domain.monitors.cusums import Cusums
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, Restart
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, Restart, StreamEvent
 from guardcal.domain.scores import Scores
 from guardcal.stats.drift.cusum import BLOCK
 from guardcal.stats.drift.evidence import Move
@@ -22,8 +22,8 @@ class Change:
     leftover: Leftover = field(default_factory=Leftover)
 
 
-def change_event(move: Move, began: Moment, found: Moment) -> Event:
-    return Event("change", "noted", found, began, {"quantile": move[0], "direction": move[1]})
+def change_event(move: Move, began: Moment, found: Moment) -> StreamEvent:
+    return StreamEvent("change", "noted", found, began, {"quantile": move[0], "direction": move[1]})
 
 
 def latest_change(context: Context) -> Restart | None:
@@ -34,8 +34,12 @@ def latest_change(context: Context) -> Restart | None:
     return None
 
 
-def advance(change: Change, scores: Scores, context: Context) -> tuple[Change, list[Event]]:
-    blocks, sums, events = Blocks(change.leftover, scores), change.since_restart, list[Event]()
+def advance(change: Change, scores: Scores, context: Context) -> tuple[Change, list[StreamEvent]]:
+    blocks, sums, events = (
+        Blocks(change.leftover, scores),
+        change.since_restart,
+        list[StreamEvent](),
+    )
     while blocks:
         ahead, as_sent = blocks.peek(sums.room)
         weighing = cusums.read(sums, ahead, as_sent)

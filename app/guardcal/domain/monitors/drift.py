@@ -10,7 +10,7 @@ from guardcal.domain.monitors import cusums
 from guardcal.domain.monitors.blocks import Blocks, Leftover, moment_of
 from guardcal.domain.monitors.change import LIKE_CENSORING, change_event, latest_change
 from guardcal.domain.monitors.cusums import Cusums, Quantiles, Weighing
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, Restart
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, Restart, StreamEvent
 from guardcal.domain.scores import Scores
 from guardcal.stats.drift.cusum import BLOCK, LIMIT
 from guardcal.stats.drift.evidence import ALTERNATIVES, ROWS, Direction, Move, QuantileName
@@ -48,7 +48,7 @@ class Drift:
         return self.baseline.summary or cusums.summarise(np.array(self.baseline.filling + waiting))
 
 
-def shifts(events: Mapping[str, Event]) -> dict[Move, Event]:
+def shifts(events: Mapping[str, StreamEvent]) -> dict[Move, StreamEvent]:
     """The open drifts, by which quantile moved and which way in terms of risk."""
     return {
         (quantile, "up" if events[kind].facts["direction"] == "up" else "down"): events[kind]
@@ -57,7 +57,7 @@ def shifts(events: Mapping[str, Event]) -> dict[Move, Event]:
     }
 
 
-def advance(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[Event]]:
+def advance(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[StreamEvent]]:
     restart = latest_change(context)
     if restart is None or restart.found.seq == drift.restart:
         return _watch(drift, scores, context)
@@ -85,8 +85,8 @@ def _restarted(drift: Drift, restart: Restart, context: Context) -> Drift:
     return replace(drift, baseline=baseline, surge=None, leftover=Leftover())
 
 
-def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[Event]]:
-    blocks, baseline, events = Blocks(drift.leftover, scores), drift.baseline, list[Event]()
+def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[StreamEvent]]:
+    blocks, baseline, events = Blocks(drift.leftover, scores), drift.baseline, list[StreamEvent]()
     # Sums that are made again may fall just short of an alarm that has been decided.
     alarmed = [raised.found.seq for raised in shifts(context.open).values()]
     alarmed = alarmed if baseline.ruler else []
@@ -117,7 +117,7 @@ def _watch(drift: Drift, scores: Scores, context: Context) -> tuple[Drift, list[
                 events += _raised(move, moment_of(onset), here, context)
         for kind in (kind for kind, at in turns.items() if at == count):
             facts: Facts = {"kind": kind, "calm": kind not in context.calm_since}
-            events.append(Event("calm", "noted", here, here, facts))
+            events.append(StreamEvent("calm", "noted", here, here, facts))
         if subsides == count and (flood := latest_change(context)) and flood.move:
             # A brief flood is over. Its last scores must leave the window that it restarted.
             back: Direction = "down" if flood.move[1] == "up" else "up"
@@ -135,9 +135,9 @@ def _calm_turns(weighing: Weighing, context: Context) -> dict[str, int]:
     return turns
 
 
-def _raised(move: Move, began: Moment, found: Moment, context: Context) -> list[Event]:
+def _raised(move: Move, began: Moment, found: Moment, context: Context) -> list[StreamEvent]:
     """The alert, and a restart unless the window has followed this change already."""
-    events = [Event(KINDS[move[0]], "raised", found, began, {"direction": move[1]})]
+    events = [StreamEvent(KINDS[move[0]], "raised", found, began, {"direction": move[1]})]
     followed = latest_change(context)
     news = followed is None or (not shifts(context.open) and began.seq >= followed.found.seq)
     if news and move != LIKE_CENSORING:

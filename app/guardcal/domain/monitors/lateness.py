@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.alerts import Facts
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, StreamEvent, cleared
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import from_micros
 
@@ -35,7 +35,7 @@ class Lateness:
         return self.recent.count("1") / max(len(self.recent), 1)
 
 
-def advance(sums: Lateness, scores: Scores, context: Context) -> tuple[Lateness, list[Event]]:
+def advance(sums: Lateness, scores: Scores, context: Context) -> tuple[Lateness, list[StreamEvent]]:
     digits = (scores.late[-_RECENT:].view(np.uint8) + ord("0")).tobytes().decode()
     recent, late = (sums.recent + digits)[-_RECENT:], scores.arrived[scores.late]
     now, last = int(scores.arrived[-1]), int(late[-1]) if len(late) else sums.last
@@ -48,7 +48,7 @@ def advance(sums: Lateness, scores: Scores, context: Context) -> tuple[Lateness,
     if KIND in context.open and share < _FEW_AGAIN:
         events.append(cleared(KIND, here))
     elif KIND not in context.open and since is not None and last >= since + _HOUR:
-        events.append(Event(KIND, "raised", here, here))
+        events.append(StreamEvent(KIND, "raised", here, here))
     return Lateness(recent, since, last), events
 
 
@@ -57,7 +57,7 @@ def warns_until(sums: Lateness | None) -> datetime | None:
     return None if sums is None or sums.since is None else from_micros(sums.last + _HOUR)
 
 
-def _facts(sums: Lateness, raised: Event) -> Facts:
+def _facts(sums: Lateness, raised: StreamEvent) -> Facts:
     return {"count": sums.recent.count("1"), "total": len(sums.recent)}
 
 

@@ -12,7 +12,7 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.alerts import Facts
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, StreamEvent, cleared
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import from_micros, to_micros
 from guardcal.stats.arrays import Floats
@@ -74,7 +74,7 @@ class Applying:
     suspects: tuple[Suspect, ...] = ()
 
 
-def advance(sums: Applying, scores: Scores, context: Context) -> tuple[Applying, list[Event]]:
+def advance(sums: Applying, scores: Scores, context: Context) -> tuple[Applying, list[StreamEvent]]:
     raised = context.open.get(KIND)
     if not raised and not sums.suspects and np.isnan(scores.applied).all():
         return sums, []
@@ -91,7 +91,7 @@ def advance(sums: Applying, scores: Scores, context: Context) -> tuple[Applying,
     here, events = Moment(int(scores.seq[-1]), from_micros(scores.arrived[-1])), []
     worst = _worst(sums)
     if worst and not raised:
-        events.append(Event(KIND, "raised", here, here, _described(worst)))
+        events.append(StreamEvent(KIND, "raised", here, here, _described(worst)))
     elif raised and not worst:
         events.append(cleared(KIND, here))
     return replace(sums, served=served), events
@@ -179,7 +179,7 @@ def _described(suspect: Suspect) -> Facts:
     return {"risk": suspect.risk, "since": since, "share": suspect.share}
 
 
-def _facts(sums: Applying, raised: Event) -> Facts:
+def _facts(sums: Applying, raised: StreamEvent) -> Facts:
     return _described(worst) if (worst := _worst(sums)) else raised.facts
 
 

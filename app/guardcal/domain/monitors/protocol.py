@@ -30,7 +30,7 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class Event:
+class StreamEvent:
     """Something that happened to a stream.
 
     A `raised` event opens the condition named `kind`, which is an alert until it is `cleared`.
@@ -46,8 +46,8 @@ class Event:
     facts: Facts = field(default_factory=dict)
 
 
-def cleared(kind: str, found: Moment) -> Event:
-    return Event(kind, "cleared", found, found)
+def cleared(kind: str, found: Moment) -> StreamEvent:
+    return StreamEvent(kind, "cleared", found, found)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Restart:
 class Context:
     """What has been decided, and what is being served, as some scores arrive."""
 
-    open: Mapping[str, Event] = field(default_factory=dict)
+    open: Mapping[str, StreamEvent] = field(default_factory=dict)
     """The event that raised each condition that is still open."""
     turned: Mapping[str, int] = field(default_factory=dict)
     """The seq at which each condition was last raised or cleared."""
@@ -105,13 +105,13 @@ class Monitor(Generic[Sums]):
     """The key of its stored sums, and the kind of the condition that it raises, if only one."""
     initial: Sums
     """A frozen dataclass of values that JSON can hold."""
-    advance: Callable[[Sums, Scores, Context], tuple[Sums, list[Event]]]
+    advance: Callable[[Sums, Scores, Context], tuple[Sums, list[StreamEvent]]]
     since: Callable[[Context], int] = lambda context: 0
     """It sees only the scores after this seq. When that changes, it starts from `initial`."""
     despite: tuple[Doubt, ...] = ()
     """The doubtful scores that it sees nonetheless."""
     severity: Severity = "warning"
-    facts: Callable[[Sums, Event], Facts] = lambda sums, raised: raised.facts
+    facts: Callable[[Sums, StreamEvent], Facts] = lambda sums, raised: raised.facts
     """The up-to-date facts of its open alert."""
     live_only: bool = False
     """Its events stand after a removal, and lost sums start from `initial`: it needs the very

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from guardcal.domain.alerts import Facts
-from guardcal.domain.monitors.protocol import Context, Event, Moment, Monitor, cleared
+from guardcal.domain.monitors.protocol import Context, Moment, Monitor, StreamEvent, cleared
 from guardcal.domain.scores import NO_GROUP, Scores, Window
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Ints
@@ -72,7 +72,7 @@ class _AsSent:
         return Moment.after(self.scores, end - 1) if after_lot else self.before(first)
 
 
-def advance(streak: Streak, scores: Scores, context: Context) -> tuple[Streak, list[Event]]:
+def advance(streak: Streak, scores: Scores, context: Context) -> tuple[Streak, list[StreamEvent]]:
     sent = _AsSent(scores)
     if raised := context.open.get(KIND):
         return _await_recovery(streak, sent, raised)
@@ -138,7 +138,7 @@ def _needed(streak: Streak, sent: _AsSent, context: Context) -> tuple[int, int]:
     return math.ceil(length), min(FEWEST_GROUPS, count_groups(known.groups))
 
 
-def _outage(streak: Streak, peak: float, start: int, end: int, sent: _AsSent) -> list[Event]:
+def _outage(streak: Streak, peak: float, start: int, end: int, sent: _AsSent) -> list[StreamEvent]:
     if not (streak.needed and streak.began) or len(streak.groups) < streak.needed[1]:
         return []
     beside = sent.lot_around(end - 1)[1] - sent.lot_around(start)[0] - (end - start)
@@ -147,14 +147,16 @@ def _outage(streak: Streak, peak: float, start: int, end: int, sent: _AsSent) ->
         return []
     place = start + int(np.flatnonzero(sent.risk[start:end] == streak.risk).max(initial=0))
     found = sent.edge(place, after_lot=True)
-    raised = Event(
+    raised = StreamEvent(
         KIND, "raised", found, streak.began, {"risk": streak.risk, "share": streak.share}
     )
     rest = sent.risk[place + 1 : sent.lot_around(place)[1]]
     return [raised, cleared(KIND, found)] if len(rest) >= RECOVERED_AFTER else [raised]
 
 
-def _await_recovery(streak: Streak, sent: _AsSent, raised: Event) -> tuple[Streak, list[Event]]:
+def _await_recovery(
+    streak: Streak, sent: _AsSent, raised: StreamEvent
+) -> tuple[Streak, list[StreamEvent]]:
     """The `cleared` event's `began` is where the outage is taken to have ended."""
     share = raised.facts["share"]
     # Half of a common value's usual share of other scores is enough.
@@ -169,10 +171,10 @@ def _await_recovery(streak: Streak, sent: _AsSent, raised: Event) -> tuple[Strea
         return Streak(lead=float(lead[-1]), began=began), []
     found = sent.edge(end, after_lot=True)
     ended = found if share <= _RARE else began or raised.found
-    return Streak(), [Event(KIND, "cleared", found, ended)]
+    return Streak(), [StreamEvent(KIND, "cleared", found, ended)]
 
 
-def _facts(streak: Streak, raised: Event) -> Facts:
+def _facts(streak: Streak, raised: StreamEvent) -> Facts:
     return {"risk": raised.facts["risk"]}
 
 

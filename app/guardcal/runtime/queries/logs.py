@@ -6,7 +6,7 @@ from guardcal.domain.access import HIDDEN, Caller, Selection
 from guardcal.domain.alerts import Alert, AlertState
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, events
-from guardcal.storage.events import LoggedEvent
+from guardcal.storage.events import Event
 
 
 def list_alerts(
@@ -21,7 +21,7 @@ def list_alerts(
 
 def list_events(
     service: Service, selection: Selection, caller: Caller, limit: int, before: int | None
-) -> list[LoggedEvent]:
+) -> list[Event]:
     with service.database.read() as connection:
         found = events.listing(
             connection, selection, limit=limit, with_keys=caller.has("admin"), before=before
@@ -29,7 +29,7 @@ def list_events(
     return [as_read_by(caller, event) for event in found]
 
 
-def as_read_by(caller: Caller, event: LoggedEvent) -> LoggedEvent:
+def as_read_by(caller: Caller, event: Event) -> Event:
     """The event without the patterns that this caller could not read elsewhere."""
     if event.kind == "rules" and not caller.is_operator:
         return replace(event, detail=event.detail | {"rules": HIDDEN})

@@ -18,7 +18,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.storage import alerts, events, totals
 from guardcal.storage.db.database import Connection
-from guardcal.storage.events import LoggedEvent
+from guardcal.storage.events import Event
 from guardcal.storage.scores import sums
 from guardcal.storage.scores.rows import Criteria
 from guardcal.workflows.add_up import add_up
@@ -36,7 +36,7 @@ class StreamReport(PeriodFigures):
     periods: list[StatusPeriod]
     days: list[DayFigures]
     alerts: list[Alert]
-    events: list[LoggedEvent]
+    events: list[Event]
 
 
 def report_page(
@@ -137,12 +137,12 @@ def _imported(
     return imported
 
 
-def _reached(event: LoggedEvent, stream_id: int) -> bool:
+def _reached(event: Event, stream_id: int) -> bool:
     """False for new rules that left this stream's policy as it was."""
     return event.kind != "rules" or stream_id in event.detail.get("stream_ids", [stream_id])
 
 
-def _shareable(event: LoggedEvent) -> dict[str, Any]:
+def _shareable(event: Event) -> dict[str, Any]:
     """The detail with no other tenant's name, for any key: operators hand reports to customers."""
     if event.kind != "policy":
         return event.detail if event.source else {}

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from guardcal.domain.alerts import Alert, AlertState
 from guardcal.runtime.queries import logs
-from guardcal.storage.events import LoggedEvent
+from guardcal.storage.events import Event
 from guardcal.web import paging
 from guardcal.web.dependencies import Reader, Selected, TheService
 
@@ -21,7 +21,7 @@ class AlertPage:
 
 @dataclass(frozen=True)
 class EventPage:
-    events: list[LoggedEvent]
+    events: list[Event]
     next_cursor: str | None
 
 

@@ -20,7 +20,7 @@ from guardcal.runtime.service import Service
 from guardcal.stats.rates import Rate
 from guardcal.storage import alerts, events, policies, streams
 from guardcal.storage.db.database import Connection
-from guardcal.storage.events import LoggedEvent
+from guardcal.storage.events import Event
 from guardcal.storage.published import Serving
 from guardcal.storage.scores.timeline import tags_between
 from guardcal.web.dashboard.advice import Remedy, advise
@@ -56,7 +56,7 @@ class StreamView:
     recent_size: int
     """How many scores the breakdowns cover."""
     alerts: list[Alert]
-    events: list[LoggedEvent]
+    events: list[Event]
 
 
 def read_stream(
