@@ -27,8 +27,7 @@ NOTE = "<script>alert(1)</script> launch day"
 
 def live_a_month(database):
     """Gives each day's count of scores and of flags, worked out from the thresholds served."""
-    # A threshold from earlier days would put off the censoring alert beyond these three days.
-    stream = clocked.Clocked(database, "acme:chat", window_size=1_000, time_of_day=False)
+    stream = clocked.Clocked(database, "acme:chat", window_size=1_000)
     expected = []
     for day in range(28):
         stream.now = START + timedelta(days=day, minutes=1)

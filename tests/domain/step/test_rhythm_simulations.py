@@ -49,6 +49,16 @@ def test_a_shift_beyond_the_range_alerts_within_300_scores(name, on_drift):
     assert rhythm.delay_beyond(lived(name, on_drift), name) <= 300
 
 
+def test_a_feed_censored_at_the_hours_threshold_is_noticed_that_day():
+    days = lived(OFFICE, until=9)
+    assert days.stream.record.basis == "time_of_day"
+    days.requests, raised = 4, set()
+    for _ in range(4 * 12):
+        scores = benign(days.rng, 100, SHAPES[OFFICE](days.at))
+        raised |= days.request(scores[scores <= days.stream.record.threshold])
+    assert raised == {"censored_feed"}
+
+
 def test_a_slow_ramp_cannot_drag_the_range_along():
     days = lived(OFFICE)
     start, before = days.at, days.stream.state.rhythm.learnt

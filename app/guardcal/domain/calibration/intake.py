@@ -5,7 +5,7 @@ stream goes back to before them, and takes in the rest again.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from guardcal.domain.calibration import (
@@ -35,6 +35,15 @@ _AT_ONCE = 50_000
 _LIVE_ONLY = [monitor.name for monitor in MONITORS if monitor.live_only]
 
 
+@dataclass(frozen=True)
+class _Served:
+    """The threshold that the next scores meet."""
+
+    risk: float | None = None
+    held: bool = False
+    by_hour: bool = False
+
+
 class Intake:
     """One stream during one step. It changes nothing but its own attributes."""
 
@@ -43,12 +52,12 @@ class Intake:
     ) -> None:
         self.stream, self.state, self.evidence, self.now = stream, state, evidence, now
         self.past, self._redoing = past, False
-        self._served: tuple[float | None, bool] = (None, False)
-        """The threshold that the next scores meet, and whether it is held."""
+        self._served = _Served()
         if state.published and (record := state.published.record).threshold is not None:
             # Like a held threshold, a borrowed one does not come from this window.
             foreign = record.status in ("held", "borrowed")
-            self._served = (mirror(record.threshold, record.flag), foreign)
+            risk = mirror(record.threshold, record.flag)
+            self._served = _Served(risk, foreign, record.basis == "time_of_day")
         self.sum_again(lambda name: name not in state.sums)
 
     def take(self, scores: Scores, through: int) -> None:
@@ -208,7 +217,7 @@ class Intake:
         self.serve(choice)
         risks = (choice.risk, self.stream.pinned_risk(self.now))
         strictest = min((risk for risk in risks if risk is not None), default=None)
-        self._served = (strictest, choice.status == "held")
+        self._served = _Served(strictest, choice.status == "held", bool(choice.basis.hours))
 
     def _gather(self) -> None:
         bounds, max_attacks = self.state.bounds(self.now), self.stream.tuning.max_attacks
@@ -220,7 +229,7 @@ class Intake:
         self.evidence = extend(self.evidence, scores, bounds, max_attacks)
 
     def _context(self) -> Context:
-        decisions = self.state.decisions
+        decisions, served, hour = self.state.decisions, self._served, self.evidence.hour
         return Context(
             decisions.open,
             decisions.turned,
@@ -228,8 +237,10 @@ class Intake:
             decisions.restarts,
             decisions.baseline_after,
             self.state.policy.budget,
-            *self._served,
+            served.risk,
+            served.held,
             self.evidence.window.without_groups(decisions.muted),
             self.evidence.recent.without_groups(decisions.muted),
             self.state.rhythm,
+            hour.basis.window if served.by_hour and hour and hour.basis else None,
         )

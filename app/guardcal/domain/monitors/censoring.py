@@ -101,7 +101,7 @@ def _passed_by_most(above: Floats, threshold: float) -> float:
 def advance(
     sums: Censoring, scores: Scores, context: Context
 ) -> tuple[Censoring, list[StreamEvent]]:
-    threshold, window = context.threshold, context.window
+    threshold, window = context.threshold, context.hour or context.window
     if raised := context.open.get(KIND):
         return _await_mending(sums, scores, raised, threshold)
     band = None

@@ -89,6 +89,8 @@ class Context:
     recent: Window = field(default_factory=Window)
     """The latest benign scores, restarts or not."""
     rhythm: Rhythm = field(default_factory=Rhythm)
+    hour: Window | None = None
+    """This hour's scores on earlier days, if the threshold was certified on those."""
 
 
 @dataclass(frozen=True)
