@@ -78,7 +78,7 @@ def test_lasting_drift_sends_one_firing_and_one_resolving_notification(own, rece
         assert resolved == {
             "type": "alert.resolved",
             "timestamp": alert["resolved_at"],
-            "data": alert,
+            "data": {key: alert[key] for key in alert.keys() - {"facts", "actions"}},
         }
 
 

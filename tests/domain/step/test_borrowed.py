@@ -21,7 +21,7 @@ def test_an_honest_feed_is_not_taken_for_censored_whatever_it_borrows(monkeypatc
         assert not any("censored_feed" in record.alerts for record in records)
 
 
-def test_a_sibling_that_is_held_or_alerting_offers_nothing():
+def test_a_sibling_that_is_held_or_alerting_offers_nothing_unless_it_is_only_quiet():
     stream, rng = Simulated(), np.random.default_rng(0)
 
     def lends():
@@ -34,4 +34,6 @@ def test_a_sibling_that_is_held_or_alerting_offers_nothing():
     stream.set_policy(strictest_threshold=None)
     assert lends()
     stream.wait(days=4)
-    assert (stream.record.status, stream.record.alerts, lends()) == ("certified", ("stale",), False)
+    assert (stream.record.status, stream.record.alerts, lends()) == ("certified", ("stale",), True)
+    stream.post(rng.normal(2, size=1_000))
+    assert (stream.record.status, bool(stream.record.alerts), lends()) == ("certified", True, False)

@@ -1,6 +1,6 @@
 """Keeping a few abusive groups from the monitors, or any user could page the operator."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,20 +29,19 @@ _HEAVY, _LARGE_WINDOW = 100, 1_500
 
 
 def behind_alarm(
-    events: Iterable[StreamEvent], state: State, evidence: Evidence
+    events: Sequence[StreamEvent], state: State, evidence: Evidence
 ) -> StreamEvent | None:
     """The muting of the few groups without which one of these alarms would be nothing."""
-    if evidence.recent.group is None:
+    if not events or evidence.recent.group is None:
         return None
     recent = evidence.recent.without_groups(state.decisions.muted)
+    live = evidence.live.without_groups(state.decisions.muted)
     for event in events:
         if event.verb == "cleared" or event.kind not in (*KINDS.values(), "change", breach.KIND):
             continue
-        # The start is an estimate, and a slow change may have begun before all of these scores.
-        first = int(np.searchsorted(recent.seq, event.began.seq, side="right"))
-        first = max(first, _FEWEST_EARLIER)
-        if len(suspects := recent[first:]):
-            groups = _blamed(_excess(event, recent[:first], suspects), suspects.groups)
+        earlier, suspects = _around(event.began.seq, recent, live)
+        if len(suspects):
+            groups = _blamed(_excess(event, earlier, suspects), suspects.groups)
             if muting := _muting(groups, event.found, event.began.seq, state, evidence):
                 return muting
     return None
@@ -58,6 +57,18 @@ def of_those_set_aside(
     if len(window) < _LARGE_WINDOW:
         new = [group for group in new if np.count_nonzero(window.groups == group) >= _HEAVY]
     return _muting(new, now, now.seq, state, evidence)
+
+
+def _around(began: int, recent: Window, live: Window) -> tuple[Window, Window]:
+    """Scores from before a change, and the recent ones after it.
+
+    A slow change may have begun before all the recent scores, or even before the window.
+    """
+    first = int(np.searchsorted(recent.seq, began, side="right"))
+    if first < _FEWEST_EARLIER <= len(earlier := live[live.seq <= began]):
+        return earlier, recent[first:]
+    first = max(first, _FEWEST_EARLIER)
+    return recent[:first], recent[first:]
 
 
 def _excess(event: StreamEvent, earlier: Window, scores: Window) -> Floats:
