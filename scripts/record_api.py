@@ -17,6 +17,7 @@ SCORES = ROOT / "app/guardcal/runtime/demo_data/profanity.csv"
 
 CHAT, FORUM = "/v1/sources/support-chat", "/v1/sources/forum"
 CONTEXT = {"context": {"targetingKey": "support-chat"}}
+BATCHES = [{"source": "support-chat", "scores": [0.0730258]}, {"source": "forum", "scores": []}]
 CALLS = [
     ("get_threshold", f"{CHAT}/threshold", None),
     ("list_thresholds", "/v1/thresholds?source=support-chat", None),
@@ -37,6 +38,7 @@ CALLS = [
     ("plan_attack_samples", "/v1/plan/attack-samples?discordance=0.05&n=629", None),
     ("plan_red_team", "/v1/plan/red-team?rate=0.05", None),
     ("post_scores", f"{CHAT}/scores", {"scores": [0.0730258, 0.0169643, 0.4563751]}),
+    ("post_batches", "/v1/scores", {"batches": BATCHES}),
     ("remove_scores", "/v1/scores/remove", {"ids": ["en-7"], "dry_run": True}),
     ("change_policy", f"{CHAT}/policy", {"budget": 0.01, "on_drift": "tighten"}),
     ("get_policy", f"{CHAT}/policy", None),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import UNMEASURED, Flags
@@ -53,6 +54,16 @@ class Receipt:
     late: int
     """Of those accepted, how many were backfill."""
     replayed: bool = False
+
+
+@dataclass(frozen=True)
+class Stored:
+    receipt: Receipt
+    stream_id: int
+    last_seq: int
+
+
+Outcome = Stored | GuardcalError
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from guardcal.domain.batch import Batch
+from guardcal.domain.batch import Batch, Stored
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.storage.db.database import Database
-from guardcal.workflows.ingest import Stored, ingest
+from guardcal.workflows.ingest import ingest
 
 log = logging.getLogger(__name__)
 
@@ -40,19 +40,25 @@ class Writer:
 
     def submit(self, batch: Batch, tenant: str | None = None) -> Future[Stored]:
         """Queue a batch. The future is done once its scores are committed."""
-        future = Future[Stored]()
-        future.set_running_or_notify_cancel()
+        return self.submit_all([batch], tenant)[0]
+
+    def submit_all(self, batches: Sequence[Batch], tenant: str | None) -> list[Future[Stored]]:
+        """Queue all of the batches or none. Queued together, they can share a transaction."""
+        jobs = [Job(batch, tenant, Future[Stored]()) for batch in batches]
+        scores = sum(len(batch.score) for batch in batches)
         with self._changed:
             if self._closed:
                 raise UnavailableError("The service is shutting down. Try again shortly.")
-            if self._pending and self._pending + len(batch.score) > self._max_pending:
+            if self._pending and self._pending + scores > self._max_pending:
                 raise UnavailableError(
                     "Too many scores are waiting to be written. Try again shortly."
                 )
-            self._pending += len(batch.score)
-            self._queues.setdefault(batch.stream, deque()).append(Job(batch, tenant, future))
+            self._pending += scores
+            for job in jobs:
+                job.future.set_running_or_notify_cancel()
+                self._queues.setdefault(job.batch.stream, deque()).append(job)
             self._changed.notify()
-        return future
+        return [job.future for job in jobs]
 
     def run(self) -> None:
         """Write queued batches. Returns after `close`, once everything submitted is written.

@@ -14,6 +14,7 @@ from guardcal.runtime.settings import load_settings
 from guardcal.web.api import (
     attacks,
     audits,
+    batches,
     diff,
     drift,
     export,
@@ -47,6 +48,7 @@ from guardcal.web.problems import handle_errors
 
 ROUTERS = [
     scores.router,
+    batches.router,
     removal.router,
     thresholds.router,
     pins.router,

@@ -46,10 +46,11 @@ class Meters:
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._requests(method, route, status).observe(seconds)
 
-    def count_scores(self, receipt: Receipt) -> None:
-        self._accepted.inc(receipt.accepted)
-        self._duplicates.inc(receipt.duplicates)
-        self._late.inc(receipt.late)
+    def count_scores(self, *receipts: Receipt) -> None:
+        new = [receipt for receipt in receipts if not receipt.replayed]
+        self._accepted.inc(sum(receipt.accepted for receipt in new))
+        self._duplicates.inc(sum(receipt.duplicates for receipt in new))
+        self._late.inc(sum(receipt.late for receipt in new))
 
     def collect(self) -> Iterator[Metric]:
         """The request metrics; with several workers, summed over them all."""

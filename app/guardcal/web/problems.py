@@ -43,8 +43,12 @@ class Problem:
     detail: str
 
 
+def described(status: int, detail: str) -> Problem:
+    return Problem("about:blank", HTTPStatus(status).phrase, status, detail)
+
+
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = json.dumps(vars(Problem("about:blank", HTTPStatus(status).phrase, status, detail)))
+    body = json.dumps(vars(described(status, detail)))
     return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
 
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.batch import Batch, Head, Receipt, Rows, append
+from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Rows, Stored, append
 from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.stats.arrays import Ints
@@ -16,16 +16,6 @@ from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.scores import write
 
 Heads = dict[StreamName, Head]
-
-
-@dataclass(frozen=True)
-class Stored:
-    receipt: Receipt
-    stream_id: int
-    last_seq: int
-
-
-Outcome = Stored | GuardcalError
 
 
 def ingest(

@@ -41,6 +41,10 @@ class Rule:
 
 RULES = {
     f"POST {S}/scores": Rule(WRITE, {"scores": [0.5]}),
+    # A stranger's batch is refused inside the reply.
+    "POST /v1/scores": Rule(
+        WRITE, {"batches": [{"source": SOURCE, "scores": [0.5]}]}, stranger=200
+    ),
     f"GET {S}/scores": Rule(READ),
     f"GET {S}/threshold": Rule(READ),
     f"GET {S}/history": Rule(READ),

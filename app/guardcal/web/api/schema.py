@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from guardcal.web.api.batch_bodies import BatchesBody
 from guardcal.web.api.score_bodies import ScoresBody
 from guardcal.web.problems import MEDIA_TYPE, Problem
 
@@ -23,13 +24,12 @@ _EXAMPLES = Path(__file__).with_name("examples.json")
 
 
 def complete(schema: dict[str, Any]) -> None:
-    """Add the body that is parsed by hand, example replies, and our errors for FastAPI's."""
+    """Add the bodies that are parsed by hand, example replies, and our errors for FastAPI's."""
     models = schema["components"]["schemas"]
-    body = ScoresBody.model_json_schema(ref_template=_REFERENCE)
-    models |= body.pop("$defs") | {
-        "ScoresBody": body,
-        "Problem": TypeAdapter(Problem).json_schema(),
-    }
+    for model in (ScoresBody, BatchesBody):
+        body = model.model_json_schema(ref_template=_REFERENCE)
+        models |= body.pop("$defs") | {model.__name__: body}
+    models["Problem"] = TypeAdapter(Problem).json_schema()
     del models["HTTPValidationError"], models["ValidationError"]
     content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
     examples = json.loads(_EXAMPLES.read_bytes())

@@ -8,6 +8,8 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from guardcal.domain.access import Caller
+from guardcal.domain.batch import Batch
 from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
@@ -35,6 +37,11 @@ class Posted:
     threshold: Threshold | None = None
 
 
+def check_labels(batch: Batch, caller: Caller) -> None:
+    if not caller.has("admin") and batch.attack.any():
+        raise ForbiddenError("Posting attack scores needs the admin scope.")
+
+
 @router.post(f"{STREAM}/scores", response_model=Posted, openapi_extra=_SCORES_BODY)
 async def post_scores(
     request: Request,
@@ -52,12 +59,10 @@ async def post_scores(
     # The body is validated straight from its bytes, at twice the speed of parsing it first.
     body = await request.body()
     batch = parse_batch(body, stream, idempotency_key, service.settings, clock.now())
-    if not caller.has("admin") and batch.attack.any():
-        raise ForbiddenError("Posting attack scores needs the admin scope.")
+    check_labels(batch, caller)
     stored = await asyncio.wrap_future(service.writer.submit(batch, tenant_of(caller)))
     receipt = stored.receipt
-    if not receipt.replayed:
-        request.app.state.meters.count_scores(receipt)
+    request.app.state.meters.count_scores(receipt)
     reply = f'"accepted":{receipt.accepted},"duplicates":{receipt.duplicates},"late":{receipt.late}'
     if wait:
         record = "null"

@@ -1,0 +1,112 @@
+"""Splitting a post to many streams into what each stream's own route would have been sent."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_json
+
+from guardcal.domain.errors import InvalidInputError, TooLargeError
+from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceName
+from guardcal.web.api.score_bodies import ScoresBody
+from guardcal.web.problems import explain
+
+MAX_BATCHES = 10_000
+
+Fields = dict[str, msgspec.Raw]
+"""A batch, with each value still in JSON."""
+
+_STRICT = ConfigDict(extra="forbid", strict=True)
+
+
+class Address(BaseModel):
+    """What a stream's own route takes from the URL and the headers."""
+
+    model_config = _STRICT
+
+    source: SourceName
+    detector: DetectorName = DEFAULT_DETECTOR
+    idempotency_key: str | None = Field(
+        None, description="A retry with the same key and scores counts once."
+    )
+
+
+class StreamBatch(ScoresBody, Address):
+    """One stream's scores."""
+
+    model_config = ConfigDict(json_schema_extra={})
+
+
+class BatchesBody(BaseModel):
+    """Each batch is stored whole or not at all, whatever becomes of the others."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        json_schema_extra={
+            "examples": [
+                {
+                    "batches": [
+                        {"source": "support-chat", "scores": [0.0730258, 0.0169643]},
+                        {"source": "forum", "scores": [0.4563751], "idempotency_key": "forum-1"},
+                    ]
+                }
+            ]
+        },
+    )
+
+    batches: list[StreamBatch] = Field(min_length=1, max_length=MAX_BATCHES)
+
+
+class _Outline(BaseModel):
+    model_config = _STRICT
+
+    batches: list[Any] = Field(min_length=1)
+
+
+class _Unread(msgspec.Struct, forbid_unknown_fields=True):
+    batches: Annotated[list[Fields], msgspec.Meta(min_length=1)]
+
+
+_UNREAD = msgspec.json.Decoder(_Unread)
+_ADDRESS_FIELDS = tuple(Address.model_fields)
+
+
+def split(body: bytes) -> Sequence[Fields | None]:
+    """The batches, not yet validated. None stands for one that is not an object."""
+    batches: Sequence[Fields | None]
+    try:
+        batches = _UNREAD.decode(body).batches
+    except (ValueError, RecursionError):
+        batches = _split_slowly(body)
+    if len(batches) > MAX_BATCHES:
+        raise TooLargeError(
+            f"batches: has {len(batches):,} items; the limit is {MAX_BATCHES:,} a request."
+        )
+    return batches
+
+
+def _split_slowly(body: bytes) -> list[Fields | None]:
+    """Pydantic words a fault better. It also reads NaN, which should refuse only its own batch."""
+    try:
+        batches = _Outline.model_validate_json(body).batches
+    except ValidationError as error:
+        raise InvalidInputError(explain(error.errors())) from None
+    return [
+        {name: msgspec.Raw(to_json(value)) for name, value in batch.items()}
+        if isinstance(batch, dict)
+        else None
+        for batch in batches
+    ]
+
+
+def addressed(fields: Fields | None) -> tuple[Address, bytes]:
+    """Where a batch goes, and the rest of it as the body of a post to that stream alone."""
+    if fields is None:
+        raise InvalidInputError("A batch must be an object, with a source and scores.")
+    where = {name: fields.pop(name) for name in _ADDRESS_FIELDS if name in fields}
+    try:
+        address = Address.model_validate_json(msgspec.json.encode(where))
+    except ValidationError as error:
+        raise InvalidInputError(explain(error.errors())) from None
+    return address, msgspec.json.encode(fields)

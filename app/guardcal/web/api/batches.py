@@ -1,0 +1,104 @@
+"""Posting scores to many streams in one request."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from guardcal.domain.access import Caller
+from guardcal.domain.batch import Batch, Outcome, Stored
+from guardcal.domain.calibration.lending import tenant_of
+from guardcal.domain.errors import GuardcalError, TooLargeError, UnavailableError
+from guardcal.domain.names import StreamName
+from guardcal.runtime import clock
+from guardcal.runtime.service import Service
+from guardcal.web.api.batch_bodies import Fields, addressed, split
+from guardcal.web.api.score_bodies import parse_batch
+from guardcal.web.api.scores import check_labels
+from guardcal.web.dependencies import AnyCaller, TheService
+from guardcal.web.problems import Problem, described, status_of
+
+router = APIRouter(tags=["Scores"])
+
+_BATCHES_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/BatchesBody"}}},
+    }
+}
+
+
+@dataclass(frozen=True)
+class BatchReceipt:
+    """`replayed` is there only if the `idempotency_key` had been used for these scores before."""
+
+    accepted: int
+    duplicates: int
+    late: int
+    replayed: bool = False
+
+
+@dataclass(frozen=True)
+class PostedBatches:
+    batches: list[BatchReceipt | Problem]
+
+
+@router.post("/v1/scores", response_model=PostedBatches, openapi_extra=_BATCHES_BODY)
+async def post_batches(request: Request, caller: AnyCaller, service: TheService) -> Response:
+    """Store scores for many streams. Each batch gets a receipt or a problem, in the order sent."""
+    caller.require("write")
+    parsed = _parsed(await request.body(), caller, service)
+    stored = iter(await _stored([b for b in parsed if isinstance(b, Batch)], caller, service))
+    outcomes = [next(stored) if isinstance(batch, Batch) else batch for batch in parsed]
+    if all(isinstance(outcome, UnavailableError) for outcome in outcomes):
+        # Nothing was stored, and proxies and metrics should see the outage.
+        raise UnavailableError(str(outcomes[0]))
+    receipts = [outcome.receipt for outcome in outcomes if isinstance(outcome, Stored)]
+    request.app.state.meters.count_scores(*receipts)
+    reply = msgspec.json.encode({"batches": [_answer(outcome) for outcome in outcomes]})
+    return Response(reply, media_type="application/json")
+
+
+def _parsed(body: bytes, caller: Caller, service: Service) -> list[Batch | GuardcalError]:
+    parsed: list[Batch | GuardcalError] = []
+    now, scores, limit = clock.now(), 0, service.settings.max_scores_per_request
+    for fields in split(body):
+        try:
+            batch = _batch(fields, caller, service, now)
+        except GuardcalError as error:
+            parsed.append(error)
+            continue
+        parsed.append(batch)
+        if (scores := scores + len(batch.score)) > limit:
+            raise TooLargeError(f"batches: hold over {limit:,} scores, the limit for a request.")
+    return parsed
+
+
+def _batch(fields: Fields | None, caller: Caller, service: Service, now: datetime) -> Batch:
+    address, body = addressed(fields)
+    caller.require("write", address.source)
+    stream = StreamName(address.source, address.detector)
+    batch = parse_batch(body, stream, address.idempotency_key, service.settings, now)
+    check_labels(batch, caller)
+    return batch
+
+
+async def _stored(batches: Sequence[Batch], caller: Caller, service: Service) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for future in service.writer.submit_all(batches, tenant_of(caller)):
+        try:
+            outcomes.append(future.result() if future.done() else await asyncio.wrap_future(future))
+        except GuardcalError as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def _answer(outcome: Outcome) -> object:
+    if isinstance(outcome, GuardcalError):
+        return described(status_of(outcome), str(outcome))
+    receipt = outcome.receipt
+    counts = {"accepted": receipt.accepted, "duplicates": receipt.duplicates, "late": receipt.late}
+    return counts | {"replayed": True} if receipt.replayed else counts
