@@ -1,5 +1,3 @@
-import asyncio
-import threading
 from dataclasses import asdict
 
 import pytest
@@ -7,8 +5,6 @@ import pytest
 from guardcal.domain.analysis.audits.rules import RulesQuestion, audit_rules
 from guardcal.domain.analysis.audits.samples import pool
 from guardcal.domain.analysis.audits.transfer import TransferQuestion, audit_transfer
-from guardcal.domain.errors import UnavailableError
-from guardcal.web.api.audits import MOST_WAITING, _in_turn
 from tests.support import injections
 
 
@@ -111,19 +107,3 @@ def test_an_audit_that_cannot_run_says_why(
     found = refusal(server.http, kind, **{"detector": detector} | body)
     assert found[0] == status
     assert cause in found[1]
-
-
-def test_audits_past_the_queues_limit_are_refused_and_the_rest_still_run():
-    release = threading.Event()
-
-    async def crowd():
-        waiting = [asyncio.create_task(_in_turn(release.wait)) for _ in range(MOST_WAITING)]
-        await asyncio.sleep(0)
-        try:
-            with pytest.raises(UnavailableError):
-                await asyncio.wait_for(_in_turn(release.wait), 1)
-        finally:
-            release.set()
-        return [*await asyncio.gather(*waiting), await _in_turn(release.wait)]
-
-    assert asyncio.run(crowd()) == [True] * (MOST_WAITING + 1)

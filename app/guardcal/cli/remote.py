@@ -78,7 +78,7 @@ def send(
     if reply.is_success:
         return decoded
     detail = decoded.get("detail") if isinstance(decoded, dict) else None
-    failure = UnavailableError if reply.status_code == 503 else GuardcalError
+    failure = UnavailableError if reply.status_code in (429, 503) else GuardcalError
     raise failure(detail or f"{where} answered {reply.status_code}.")
 
 

@@ -13,6 +13,8 @@ EVERY_SOURCE = "*"
 KEY_PREFIX = "gck_"
 HIDDEN = "(hidden)"
 """What a scoped key reads in place of a pattern, which may name other tenants."""
+SHARE = 0.75
+"""Of something that all keys need, one may take this part of what the others leave."""
 
 Scope = Literal["read", "write", "admin"]
 
@@ -31,6 +33,8 @@ class Caller:
     name: str
     scopes: tuple[Scope, ...] = ("admin",)
     sources: tuple[str, ...] = (EVERY_SOURCE,)
+    key_id: int | None = None
+    """Tells issued keys apart, since their names need not."""
 
     def has(self, scope: Scope) -> bool:
         return scope in self.scopes or "admin" in self.scopes

@@ -35,3 +35,11 @@ class UnsupportedMediaError(GuardcalError):
 
 class UnavailableError(GuardcalError):
     """Trying again later may work."""
+
+
+class OverShareError(UnavailableError):
+    """The caller's key already has its share of something that all keys need."""
+
+
+class AbandonedError(UnavailableError):
+    """The caller hung up, so the work was stopped."""

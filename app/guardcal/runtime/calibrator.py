@@ -3,6 +3,8 @@
 import logging
 import random
 import threading
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from weakref import WeakValueDictionary
@@ -14,6 +16,7 @@ from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.storage import states, streams
 from guardcal.storage.db.database import Database
+from guardcal.storage.states import DueStream
 from guardcal.workflows.lend import LoanBook
 from guardcal.workflows.recalibrate import Recalibrated, recalibrate
 
@@ -21,6 +24,10 @@ log = logging.getLogger(__name__)
 
 RETRY_FAILED_AFTER = timedelta(seconds=10)
 MAX_LOST_RACES = 50
+LOOK_SECONDS = 0.5
+"""How soon, amid one tenant's many streams, another tenant's are noticed."""
+HEAVY_SCORES = 50_000
+"""A step that reads more takes a noticeable part of a second."""
 
 
 class Calibrator:
@@ -46,19 +53,41 @@ class Calibrator:
                     return done.current.record
         raise UnavailableError("The stream is changing too quickly. Try again shortly.")
 
-    def work(self) -> Iterator[None]:
-        """Recalibrate each stream that is due, and again while any has a backlog."""
-        backlog = True
-        while backlog:
-            backlog = False
-            with self._database.read() as connection:
-                due = states.due(connection, clock.now())
-            # Replicas that walked the list in one order would all do the same work at once.
-            random.shuffle(due)
-            for stream_id in due:
-                done = self._step_unless_busy(stream_id)
+    def work(self, *, heavy: bool) -> Iterator[None]:
+        """Recalibrate each stream that is due, and again while any has a backlog.
+
+        Tenants take turns, a stream each. Steps that may read many scores are `heavy`, and have a
+        loop of their own, so that the rest never wait for one.
+        """
+        queues: dict[str | None, list[int]] = {}
+        look_at, backlog = 0.0, True
+        while queues or backlog:
+            if not queues or time.monotonic() >= look_at:
+                # A tenant's queue is finished before it is made afresh, so no stream is left out.
+                queues = self._due_by_tenant(heavy) | queues
+                look_at, backlog = time.monotonic() + LOOK_SECONDS, False
+            for queue in queues.values():
+                done = self._step_unless_busy(queue.pop())
                 backlog = backlog or bool(done and done.cursor < done.last_seq)
                 yield
+            queues = {tenant: queue for tenant, queue in queues.items() if queue}
+
+    def _due_by_tenant(self, heavy: bool) -> dict[str | None, list[int]]:
+        with self._database.read() as connection:
+            due = states.due(connection, clock.now())
+        # Replicas that walked the list in one order would all do the same work at once.
+        random.shuffle(due)
+        queues = defaultdict[str | None, list[int]](list)
+        for stream in due:
+            if self._is_heavy(stream) == heavy:
+                queues[stream.tenant].append(stream.id)
+        return queues
+
+    def _is_heavy(self, stream: DueStream) -> bool:
+        large = self.windows.is_large(stream.id)
+        # Until this process has seen the window, it may hold every score of the stream.
+        to_read = stream.last_seq if large is None else stream.last_seq - stream.cursor
+        return large or to_read > HEAVY_SCORES
 
     def _step_unless_busy(self, stream_id: int) -> Recalibrated | None:
         lock = self._lock(stream_id)

@@ -29,7 +29,8 @@ class Keyring:
                 return
             found = keys.by_digest(connection)
             self._callers = {
-                digest: Caller(key.name, key.scopes, key.sources) for digest, key in found.items()
+                digest: Caller(key.name, key.scopes, key.sources, key.id)
+                for digest, key in found.items()
             }
             # Of what was loaded: a key issued between the two queries, then revoked, must go too.
             self._fingerprint = keys.fingerprint_of(found.values())

@@ -11,6 +11,7 @@ from guardcal.domain.errors import UnavailableError
 from guardcal.runtime import clock
 from guardcal.runtime.calibrator import Calibrator
 from guardcal.runtime.keyring import Keyring
+from guardcal.runtime.lanes import Lanes
 from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.worker_signal import WorkerSignal
@@ -35,8 +36,9 @@ Work = Callable[[], Iterable[None]]
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.lanes = Lanes(settings)
         self.database = database = Database(
-            settings.database_url.get_secret_value(), connections=settings.database_connections
+            settings.database_url.get_secret_value(), connections=self.lanes.threads
         )
         self.thresholds = ThresholdCache(database, WorkerSignal())
         admin_key = settings.admin_key
@@ -55,7 +57,8 @@ class Service:
         self._loops = [
             self._loop("watch", self._watch, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
-            self._loop("recalibrate", self.calibrator.work, POLL_SECONDS),
+            self._loop("recalibrate", lambda: self.calibrator.work(heavy=False), POLL_SECONDS),
+            self._loop("heavy recalibrate", lambda: self.calibrator.work(heavy=True), POLL_SECONDS),
             self._loop("lend", self._lend, LEND_SECONDS),
             self._loop("totals", lambda: add_up_due(database, clock.now()), TOTALS_SECONDS),
             self._loop("prune", self._prune, settings.prune_seconds),

@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     max_streams: Count = 10_000
     max_pending_scores: Count = 500_000
     max_pending_bytes: Count = 64 * MIB
+    max_slow_reads: Count = 128
     max_metric_streams: Count = 1_000
     window_cache_bytes: Count = 300 * MIB
 

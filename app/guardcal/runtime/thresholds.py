@@ -4,7 +4,9 @@ import hashlib
 import threading
 from dataclasses import dataclass
 
+from guardcal.domain.access import Selection
 from guardcal.domain.names import StreamName
+from guardcal.runtime.name_index import NameIndex
 from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.storage import records
 from guardcal.storage.db.database import Connection, Database
@@ -27,6 +29,8 @@ class ThresholdCache:
     def __init__(self, database: Database, signal: WorkerSignal) -> None:
         self._database, self._signal = database, signal
         self._entries: dict[StreamName, CachedThreshold] = {}
+        self._index: NameIndex | None = None
+        """Dropped when a stream comes or goes, and made again by the next listing."""
         self._fingerprint: object = None
         self._last_seen = signal.last_sent()
         self._added = self._in_doubt = False
@@ -40,10 +44,18 @@ class ThresholdCache:
         with self._changing:
             return dict(self._entries)
 
+    def covered(self, selection: Selection) -> list[tuple[StreamName, CachedThreshold]]:
+        """In name order."""
+        with self._changing:
+            index = self._index = self._index or NameIndex(self._entries)
+            entries = self._entries
+        return [(name, entries[name]) for name in index.covered(selection)]
+
     def put(self, current: Current) -> None:
         with self._changing:
             # Its stream may have been deleted since, and that deletion already followed.
-            self._added = self._added or current.name not in self._entries
+            if current.name not in self._entries:
+                self._added, self._index = True, None
             _keep_newer(self._entries, current)
 
     def promise(self) -> None:
@@ -102,6 +114,8 @@ class ThresholdCache:
             entries = {n: e for n, e in self._entries.items() if wrong.get(n) is not e}
             for current in found:
                 _keep_newer(entries, current)
+            if wrong or len(entries) != len(self._entries):
+                self._index = None
             self._entries = entries
         if wrong:
             self.promise()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -35,13 +35,20 @@ _COMMIT = stream_state.update().where(
     _c.stream_id == sa.bindparam("id"), _c.revision == sa.bindparam("seen")
 )
 _DUE = (
-    sa.select(_c.stream_id)
+    sa.select(_c.stream_id, streams.c.created_by, streams.c.last_seq, _c.cursor)
     .join(streams)
     .where(
         ((streams.c.last_seq > _c.cursor) & _c.failed_at.is_(None))
         | (_c.due_at <= sa.bindparam("now"))
     )
 )
+
+
+class DueStream(NamedTuple):
+    id: int
+    tenant: str | None
+    last_seq: int
+    cursor: int
 
 
 @dataclass(frozen=True)
@@ -163,9 +170,9 @@ def commit(
     return bool(connection.execute(_COMMIT, values).rowcount)
 
 
-def due(connection: Connection, now: datetime) -> list[int]:
+def due(connection: Connection, now: datetime) -> list[DueStream]:
     """Streams with news or a deadline. One that is failing waits for its deadline."""
-    return list(connection.scalars(_DUE, {"now": now}))
+    return [DueStream(*row) for row in connection.execute(_DUE, {"now": now})]
 
 
 def mark_failed(connection: Connection, stream_id: int, now: datetime, retry_at: datetime) -> None:

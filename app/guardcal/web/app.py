@@ -45,6 +45,7 @@ from guardcal.web.dependencies import refuse_unknown_parameters
 from guardcal.web.fast_paths import FastScorePosts, FastThresholdReads
 from guardcal.web.meters import Metered, Meters
 from guardcal.web.problems import handle_errors
+from guardcal.web.turns import take_turn
 
 ROUTERS = [
     scores.router,
@@ -89,7 +90,7 @@ def create_api() -> FastAPI:
         version=version("guardcal"),
         description=schema.DESCRIPTION,
         lifespan=_lifespan,
-        dependencies=[Depends(refuse_unknown_parameters)],
+        dependencies=[Depends(refuse_unknown_parameters), Depends(take_turn, scope="function")],
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         redoc_url=None,
@@ -109,8 +110,8 @@ def create_api() -> FastAPI:
 @asynccontextmanager
 async def _lifespan(api: FastAPI) -> AsyncIterator[None]:
     service: Service = api.state.service
-    # Requests queue for a thread, not for a connection, which leaves the loops their share.
-    current_default_thread_limiter().total_tokens = service.settings.database_connections
+    # Requests queue in a lane, not for a connection, which leaves the loops their share.
+    current_default_thread_limiter().total_tokens = service.lanes.threads
     service.start()
     try:
         yield

@@ -16,6 +16,7 @@ from guardcal.runtime.service import Service
 from guardcal.web.problems import refusal
 
 _CALLER = "guardcal.caller"
+_STRANGER = Caller("stranger", scopes=(), sources=())
 PROBES = ("/healthz", "/readyz")
 _API = ("/v1/", "/ofrep/")
 
@@ -25,6 +26,11 @@ def caller_of(scope: Scope) -> Caller:
     if caller is None:
         raise UnauthenticatedError("This needs a valid API key, sent as Authorization: Bearer KEY.")
     return caller
+
+
+def holder_of(scope: Scope) -> Caller:
+    """Whose share the request comes out of. Requests with no valid key have one between them."""
+    return scope[_CALLER] or _STRANGER
 
 
 def header(scope: Scope, name: bytes) -> str | None:

@@ -11,55 +11,54 @@ from guardcal.domain.errors import (
     UnavailableError,
     UnsupportedMediaError,
 )
+from guardcal.runtime.rooms import Claim, Room
 from guardcal.runtime.settings import Settings
-from guardcal.web.auth import PROBES, caller_of, header
+from guardcal.web.auth import PROBES, caller_of, header, holder_of
 from guardcal.web.json_limits import check_shape
 from guardcal.web.problems import refusal
 
 READ_SECONDS = 60
+PAUSE_SECONDS = 10
+"""An upload that sends nothing for so long is taken to have stalled."""
 MAX_REQUESTS = 2_000
 """Under way at once, with a body and again without: a flood of posts must not stop reads."""
-
-
-class _Upload:
-    size = 0
+UNCOUNTED_BYTES = 2**16
+"""Of each body. uvicorn buffers as much unasked, and it lets pins and small posts past uploads."""
 
 
 class BodyLimits:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
-        self._held = 0
-        """Bytes of the bodies of all requests under way."""
-        self._under_way = {True: 0, False: 0}
+        self._bytes = Room(settings.max_pending_bytes, "Too much is being uploaded")
+        self._requests = {
+            has_body: Room(MAX_REQUESTS, "Too many requests are waiting")
+            for has_body in (True, False)
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        has_body = _has_body(scope)
-        # Connections are no limit: a request goes on waiting after its sender has given up.
-        if self._under_way[has_body] >= MAX_REQUESTS and scope["path"] not in PROBES:
-            busy = UnavailableError("Too many requests are waiting. Try again shortly.")
-            return await refusal(busy)(scope, receive, send)
-        self._under_way[has_body] += 1
+        has_body, counted = _has_body(scope), scope["path"] not in PROBES
         try:
-            await (self._with_body if has_body else self._app)(scope, receive, send)
-        finally:
-            self._under_way[has_body] -= 1
+            # Connections are no limit: a request goes on waiting after its sender has given up.
+            place = self._requests[has_body].claim(holder_of(scope), int(counted))
+        except UnavailableError as error:
+            return await refusal(error)(scope, receive, send)
+        with place:
+            return await (self._with_body if has_body else self._app)(scope, receive, send)
 
     async def _with_body(self, scope: Scope, receive: Receive, send: Send) -> None:
-        upload = _Upload()
-        try:
-            self._check_headers(scope)
-            body = await self._read(receive, upload)
-            check_shape(body, self._settings)
-        except GuardcalError as error:
-            await refusal(error)(scope, receive, send)
-        except ClientDisconnect:
-            pass
-        else:
-            await self._app(scope, _replaying(body, receive), send)
-        finally:
-            self._held -= upload.size
+        with self._bytes.claim(holder_of(scope)) as held:
+            try:
+                self._check_headers(scope)
+                body = await self._read(receive, held)
+                check_shape(body, self._settings)
+            except GuardcalError as error:
+                await refusal(error)(scope, receive, send)
+            except ClientDisconnect:
+                pass
+            else:
+                await self._app(scope, _replaying(body, receive), send)
 
     def _check_headers(self, scope: Scope) -> None:
         caller_of(scope)
@@ -77,27 +76,25 @@ class BodyLimits:
                 "Send the scores in several requests."
             )
 
-    async def _read(self, receive: Receive, upload: _Upload) -> bytes:
-        parts = []
+    async def _read(self, receive: Receive, held: Claim) -> bytes:
+        parts, size, now = [], 0, asyncio.get_running_loop().time
+        deadline = now() + READ_SECONDS
         try:
-            async with asyncio.timeout(READ_SECONDS):
-                while True:
+            while True:
+                async with asyncio.timeout_at(min(now() + PAUSE_SECONDS, deadline)):
                     message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise ClientDisconnect
-                    parts.append(message["body"])
-                    self._hold(upload, len(message["body"]))
-                    if not message.get("more_body"):
-                        return b"".join(parts)
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                parts.append(message["body"])
+                size += len(parts[-1])
+                self._check_size(size)
+                held.add(min(len(parts[-1]), size - UNCOUNTED_BYTES))
+                if not message.get("more_body"):
+                    return b"".join(parts)
         except TimeoutError:
-            raise UnavailableError(f"The body took over {READ_SECONDS} s to arrive.") from None
-
-    def _hold(self, upload: _Upload, size: int) -> None:
-        upload.size += size
-        self._held += size
-        self._check_size(upload.size)
-        if self._held > max(self._settings.max_pending_bytes, upload.size):
-            raise UnavailableError("Too much is being uploaded. Try again shortly.")
+            raise UnavailableError(
+                f"The body paused for {PAUSE_SECONDS} s, or took over {READ_SECONDS} s to arrive."
+            ) from None
 
 
 def _has_body(scope: Scope) -> bool:

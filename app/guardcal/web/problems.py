@@ -24,9 +24,15 @@ STATUSES = {
     errors.TooLargeError: 413,
     errors.UnsupportedMediaError: 415,
     errors.InvalidInputError: 422,
+    errors.AbandonedError: 408,
+    errors.OverShareError: 429,
     errors.UnavailableError: 503,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "2"},
+    503: {"Retry-After": "2"},
+}
 _WORDING = {
     "extra_forbidden": "is not a known field",
     "missing": "is required",

@@ -5,9 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
-from anyio import to_thread
-
-from guardcal.domain.access import Selection
+from guardcal.domain.access import Caller, Selection
 from guardcal.domain.analysis.totals import TimeRange
 from guardcal.domain.calibration.describing import what_if
 from guardcal.domain.calibration.record import Threshold
@@ -29,9 +27,11 @@ def memory_suffices(service: Service) -> bool:
     return service.thresholds.keeps_promises() or not service.database_up
 
 
-async def entry_for(service: Service, name: StreamName) -> CachedThreshold:
+async def entry_for(service: Service, name: StreamName, caller: Caller) -> CachedThreshold:
     await _freshen(service)
-    return service.thresholds.get(name) or await to_thread.run_sync(_stored_entry, service, name)
+    return service.thresholds.get(name) or await service.lanes.quick.run(
+        caller, _stored_entry, service, name
+    )
 
 
 async def entries_for(
@@ -39,9 +39,7 @@ async def entries_for(
 ) -> list[tuple[StreamName, CachedThreshold]]:
     """In name order."""
     await _freshen(service)
-    entries = service.thresholds.entries().items()
-    covered = [(name, entry) for name, entry in entries if selection.covers(name)]
-    return sorted(covered, key=lambda item: (item[0].source, item[0].detector))
+    return service.thresholds.covered(selection)
 
 
 async def _freshen(service: Service) -> None:

@@ -1,11 +1,7 @@
 """The audits, on stored streams."""
 
-import asyncio
-import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import ConfigDict, Field
@@ -14,22 +10,14 @@ from guardcal.domain.access import EVERY_SOURCE, Caller, Selection
 from guardcal.domain.analysis.audits import rules, transfer
 from guardcal.domain.analysis.audits.samples import pool
 from guardcal.domain.analysis.questions import Question, Size
-from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceGlob
 from guardcal.runtime.queries.audits import scores_to_audit
 from guardcal.runtime.service import Service
 from guardcal.storage.scores.audit_samples import SourceRead, StoredAuditScores
 from guardcal.web.dependencies import Admin, TheService
+from guardcal.web.turns import audit
 
 router = APIRouter(tags=["Audits"])
-
-MOST_WAITING = 16
-
-T = TypeVar("T")
-
-# One audit at a time, on a thread that serves no other request, bounds what they all can take.
-_auditor = ThreadPoolExecutor(1, thread_name_prefix="audit")
-_places = threading.BoundedSemaphore(MOST_WAITING)
 
 
 class Streams(Question):
@@ -67,41 +55,24 @@ class StoredRulesAudit(rules.RulesAudit):
 
 
 @router.post("/v1/audits/transfer")
-async def audit_transfer(
-    body: TransferBody, caller: Admin, service: TheService
-) -> StoredTransferAudit:
+@audit
+def audit_transfer(body: TransferBody, caller: Admin, service: TheService) -> StoredTransferAudit:
     """How each source fares under a threshold chosen from the others. Stores nothing."""
-
-    def run() -> StoredTransferAudit:
-        found = _read(service, caller, body)
-        audit = transfer.audit_transfer(found.samples, body, found.flag)
-        return StoredTransferAudit(**vars(audit), detector=body.detector, sources=found.sources)
-
-    return await _in_turn(run)
+    found = _read(service, caller, body)
+    result = transfer.audit_transfer(found.samples, body, found.flag)
+    return StoredTransferAudit(**vars(result), detector=body.detector, sources=found.sources)
 
 
 @router.post("/v1/audits/rules")
-async def audit_rules(body: RulesBody, caller: Admin, service: TheService) -> StoredRulesAudit:
+@audit
+def audit_rules(body: RulesBody, caller: Admin, service: TheService) -> StoredRulesAudit:
     """What allowing more outliers buys in recall, with the sources pooled. Stores nothing."""
     body.check_order()
-
-    def run() -> StoredRulesAudit:
-        found = _read(service, caller, body)
-        audit = rules.audit_rules(pool(found.samples.values()), body, found.flag)
-        return StoredRulesAudit(**vars(audit), detector=body.detector, sources=found.sources)
-
-    return await _in_turn(run)
+    found = _read(service, caller, body)
+    result = rules.audit_rules(pool(found.samples.values()), body, found.flag)
+    return StoredRulesAudit(**vars(result), detector=body.detector, sources=found.sources)
 
 
 def _read(service: Service, caller: Caller, body: Streams) -> StoredAuditScores:
     visible = Selection(caller.sources, detector=body.detector)
     return scores_to_audit(service, visible, body.sources, body.newest)
-
-
-async def _in_turn(work: Callable[[], T]) -> T:
-    if not _places.acquire(blocking=False):
-        raise UnavailableError(f"{MOST_WAITING} audits are already under way. Try again shortly.")
-    try:
-        return await asyncio.wrap_future(_auditor.submit(work))
-    finally:
-        _places.release()

@@ -10,11 +10,13 @@ from guardcal.domain.names import DetectorName
 from guardcal.runtime.queries.diff import diff_detectors
 from guardcal.web.dependencies import Reader, TheService
 from guardcal.web.fields import ConfidenceQuery, SourceFilter
+from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Rollouts"])
 
 
 @router.get("/v1/diff")
+@slow_read
 def get_diff(
     caller: Reader,
     service: TheService,

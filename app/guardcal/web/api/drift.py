@@ -6,11 +6,13 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.runtime.commands import thresholds
 from guardcal.runtime.queries.drift import DriftReport, drift_report
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
+from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Drift"])
 
 
 @router.get(f"{STREAM}/drift")
+@slow_read
 def get_drift(stream: ReadStream, service: TheService) -> DriftReport:
     """`current` is up to the last 2,000 scores since the latest change began."""
     return drift_report(service, stream)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from guardcal.runtime.queries.groups import Group, recent_groups
 from guardcal.web import paging
 from guardcal.web.dependencies import STREAM, ReadStream, TheService
+from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Scores"])
 
@@ -19,6 +20,7 @@ class GroupPage:
 
 
 @router.get(f"{STREAM}/groups")
+@slow_read
 def list_groups(
     stream: ReadStream,
     service: TheService,

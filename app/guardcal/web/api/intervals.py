@@ -9,11 +9,13 @@ from guardcal.runtime.queries.intervals import Interval, interval
 from guardcal.web.api.time_ranges import During
 from guardcal.web.dependencies import STREAM, ReadStream, TheService
 from guardcal.web.fields import ConfidenceQuery, DailyRequests, Finite
+from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Rates"])
 
 
 @router.get(f"{STREAM}/interval")
+@slow_read
 def get_interval(
     stream: ReadStream,
     service: TheService,

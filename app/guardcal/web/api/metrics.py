@@ -72,7 +72,8 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
 
     if service.database_up:
         with suppress(UnavailableError), move_on_after(DATABASE_WAIT_SECONDS):
-            return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
+            async with service.lanes.scrapes.turn(caller):
+                return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
     return []
 
 

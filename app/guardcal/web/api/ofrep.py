@@ -95,7 +95,7 @@ async def evaluate_flag(
 ) -> Response:
     try:
         name = StreamName(_source(await request.body(), caller), _DETECTOR.validate_python(key))
-        return JSONResponse(_evaluation(await entry_for(service, name)))
+        return JSONResponse(_evaluation(await entry_for(service, name, caller)))
     except _ContextError as error:
         return JSONResponse({"key": key, **error.body}, 400)
     except NotFoundError as error:

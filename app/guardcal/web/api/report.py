@@ -12,6 +12,7 @@ from guardcal.web import paging
 from guardcal.web.api.time_ranges import During
 from guardcal.web.dependencies import Reader, TheService
 from guardcal.web.fields import ConfidenceQuery, DetectorFilter
+from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Rates"])
 
@@ -23,6 +24,7 @@ class ReportPage:
 
 
 @router.get("/v1/report")
+@slow_read
 def get_report(
     caller: Reader,
     service: TheService,

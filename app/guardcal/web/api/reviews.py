@@ -13,6 +13,7 @@ from guardcal.runtime.commands.scores import Reviewed, store_reviews
 from guardcal.runtime.queries.scores import review_sample
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
 from guardcal.web.fields import STRICT_KEYS
+from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Review"])
 
@@ -32,6 +33,7 @@ class ReviewSample:
 
 
 @router.get(f"{STREAM}/review-sample")
+@slow_read
 def get_review_sample(
     stream: ReadStream,
     service: TheService,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch
@@ -68,7 +67,9 @@ async def post_scores(
         record = "null"
         # The scores are stored, so an error here would only invite sending them twice.
         with suppress(UnavailableError, NotFoundError):
-            record = await run_in_threadpool(service.calibrator.catch_up, stored.stream_id)
+            record = await service.lanes.quick.run(
+                caller, service.calibrator.catch_up, stored.stream_id
+            )
         reply += f',"threshold":{record if caller.has("read") else "null"}'
     headers = {"Idempotent-Replayed": "true"} if receipt.replayed else None
     return Response(f"{{{reply}}}", headers=headers, media_type="application/json")

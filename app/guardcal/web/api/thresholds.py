@@ -20,8 +20,9 @@ from guardcal.storage.codecs import RECORD
 from guardcal.web import paging
 from guardcal.web.api.freshness import conditional
 from guardcal.web.api.time_ranges import During
-from guardcal.web.dependencies import STREAM, ReadStream, Selected, TheService
+from guardcal.web.dependencies import STREAM, AnyCaller, ReadStream, Selected, TheService
 from guardcal.web.fields import Budget, Confidence, Instant
+from guardcal.web.turns import slow_turn
 
 router = APIRouter(tags=["Thresholds"])
 
@@ -40,6 +41,7 @@ class ThresholdPage:
 async def get_threshold(
     request: Request,
     stream: ReadStream,
+    caller: AnyCaller,
     service: TheService,
     budget: Annotated[Budget | None, Query(description="A what-if; nothing is stored.")] = None,
     confidence: Annotated[Confidence | None, Query(description="A what-if.")] = None,
@@ -50,11 +52,12 @@ async def get_threshold(
     if at and changes:
         raise InvalidInputError("at: cannot be combined with budget or confidence.")
     if at:
-        record = await run_in_threadpool(served_at, service, stream, at)
+        record = await service.lanes.quick.run(caller, served_at, service, stream, at)
     elif changes:
-        record = await run_in_threadpool(under_policy, service, stream, changes)
+        async with slow_turn(request, service.lanes.slow_reads):
+            record = await run_in_threadpool(under_policy, service, stream, changes)
     else:
-        entry = await entry_for(service, stream)
+        entry = await entry_for(service, stream, caller)
         return conditional(request.scope, entry.body, entry.etag)
     return conditional(request.scope, RECORD.dump_json(record))
 

@@ -19,6 +19,7 @@ from guardcal.web.dashboard.rendering import render
 from guardcal.web.dashboard.stream import read_stream
 from guardcal.web.dependencies import Reader, ReadStream, TheService
 from guardcal.web.problems import explain, status_of
+from guardcal.web.turns import slow_read
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ _router = APIRouter(route_class=_PageRoute, include_in_schema=False)
 
 
 @_router.get("/")
+@slow_read
 def overview_page(
     request: Request,
     caller: Reader,
@@ -76,6 +78,7 @@ def overview_page(
 
 
 @_router.get("/streams/{source:path}")
+@slow_read
 def stream_page(
     request: Request,
     stream: ReadStream,
