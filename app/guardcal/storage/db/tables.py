@@ -246,6 +246,31 @@ deliveries = _numbered(
     sa.Index(None, "alert_id", "id"),
 )
 
+# Changes to alerts that a channel has yet to be told of. Not in `deliveries`, where a replica of
+# an earlier release would take them for the webhook's. `channel` is a digest, never an address.
+notices = _numbered(
+    "notices",
+    _required("channel", sa.Text),
+    _required("alert", sa.Text),
+    _required("created_at", Instant),
+    _required("seen", sa.Boolean),
+    sa.Index(None, "channel", "seen"),
+)
+
+channel_states = sa.Table(
+    "channel_states",
+    metadata,
+    _key("channel", sa.Text),
+    _required("incidents", sa.Text),
+    # The message being sent, and how often it has been tried.
+    sa.Column("message", sa.Text),
+    _required("attempts", sa.BigInteger),
+    sa.Column("due_at", Instant),
+    # While a replica is sending, and after a failure, nobody else tries.
+    sa.Column("rests_until", Instant),
+    sa.Column("failure", sa.Text),
+)
+
 events = _numbered(
     "events",
     _required("at", Instant),
@@ -264,5 +289,9 @@ keys = _numbered(
     _required("scopes", sa.Text),
     _required("sources", sa.Text),
     _required("created_at", Instant),
+    # For a key issued under an Idempotency-Key: see `workflows.keys`.
+    sa.Column("request", sa.LargeBinary),
+    sa.Column("salt", sa.LargeBinary),
     sa.UniqueConstraint("digest"),
+    sa.Index(None, "request", unique=True),
 )
