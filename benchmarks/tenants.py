@@ -66,7 +66,9 @@ class Neighbours:
         pin = ("PUT", "/v1/sources/quiet:search/pin", {"threshold": 0.5})
         work = {
             "post": lambda: self.post(self.quiet, "quiet:chat", rng.random(10).tolist()),
-            "post with wait": lambda: self.post(self.quiet, "quiet:chat", [rng.random()], wait=True),
+            "post with wait": lambda: self.post(
+                self.quiet, "quiet:chat", [rng.random()], wait=True
+            ),
             "pin": lambda: self.call(self.operator, *pin),
         }
         times, end = {name: [] for name in work}, time.monotonic() + seconds
@@ -174,7 +176,9 @@ def uploads(pair):
 def windows(pair):
     sources = [f"noisy:large-{number}" for number in range(LARGE_WINDOWS)]
     for source in sources:
-        pair.call(pair.noisy, "PATCH", f"/v1/sources/{source}/policy", {"window_size": LARGE_WINDOW})
+        pair.call(
+            pair.noisy, "PATCH", f"/v1/sources/{source}/policy", {"window_size": LARGE_WINDOW}
+        )
         for _ in range(LARGE_WINDOW // 100_000):
             pair.post(pair.noisy, source, rng.random(100_000).tolist(), wait=True)
     body = json.dumps({"scores": rng.random(10).tolist()}).encode()

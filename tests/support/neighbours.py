@@ -19,7 +19,9 @@ def begin(server, key, method, path, body=b"", *, length=None):
 
 def stall_upload(server, key, source, size=16 * MIB):
     """A post that stops a byte short."""
-    return begin(server, key, "POST", f"/v1/sources/{source}/scores", b" " * (size - 1), length=size)
+    return begin(
+        server, key, "POST", f"/v1/sources/{source}/scores", b" " * (size - 1), length=size
+    )
 
 
 def answered(connections):

@@ -3,6 +3,7 @@
 import gc
 import logging
 import random
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,9 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 STOP_SECONDS = 5
+SWITCH_SECONDS = 0.0002
+"""How long a busy thread may keep the interpreter from another. A pin waits for it about a hundred
+times, so Python's 5 ms would let one slow read hold it up for half a second."""
 TOTALS_SECONDS = 60
 """A read brings the hourly totals up to date itself. Their loop only keeps that work small."""
 
@@ -75,6 +79,7 @@ class Service:
         self._refresh()
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
+        sys.setswitchinterval(SWITCH_SECONDS)
         for thread in (*self._writing, *self._loops):
             thread.start()
 

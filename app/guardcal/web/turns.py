@@ -1,13 +1,14 @@
 """Giving each request that needs a thread its turn in a lane."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
-from anyio import CancelScope
-from fastapi import Request
+from anyio import CancelScope, to_thread
+from fastapi import Request, Response
+from starlette.types import Receive, Scope, Send
 
 from guardcal.domain.errors import AbandonedError
 from guardcal.runtime.lanes import Lanes, SlowLane, abandoned_when
@@ -46,7 +47,41 @@ async def take_turn(request: Request) -> AsyncIterator[None]:
 @asynccontextmanager
 async def slow_turn(request: Request, lane: SlowLane) -> AsyncIterator[None]:
     """If the caller hangs up, the request leaves the queue, or stops at its next query."""
-    caller, waiting = holder_of(request.scope), CancelScope()
+    with lane.queue.claim(holder_of(request.scope), 1):
+        async with _turn_unless_gone(request, lane):
+            yield
+
+
+class SlowStream(Response):
+    """A reply whose parts each take a turn, so that a caller who stops reading holds no thread.
+
+    An error in the first part is an ordinary refusal. A later one breaks off the reply.
+    """
+
+    def __init__(self, lane: SlowLane, parts: Iterator[bytes], media_type: str) -> None:
+        super().__init__(media_type=media_type)
+        del self.headers["content-length"]
+        self._lane, self._parts = lane, parts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        with self._lane.queue.claim(holder_of(scope), 1):
+            part = await self._next(request)
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            with suppress(AbandonedError):
+                while part is not None:
+                    await send({"type": "http.response.body", "body": part, "more_body": True})
+                    part = await self._next(request)
+                await send({"type": "http.response.body"})
+
+    async def _next(self, request: Request) -> bytes | None:
+        async with _turn_unless_gone(request, self._lane):
+            return await to_thread.run_sync(next, self._parts, None)
+
+
+@asynccontextmanager
+async def _turn_unless_gone(request: Request, lane: SlowLane) -> AsyncIterator[None]:
+    waiting = CancelScope()
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -54,11 +89,10 @@ async def slow_turn(request: Request, lane: SlowLane) -> AsyncIterator[None]:
         waiting.cancel()
 
     async with AsyncExitStack() as held:
-        held.enter_context(lane.queue.claim(caller, 1))
         watcher = asyncio.create_task(watch())
         held.callback(watcher.cancel)
         with waiting:
-            await held.enter_async_context(lane.turn(caller))
+            await held.enter_async_context(lane.turn(holder_of(request.scope)))
         if watcher.done():
             raise AbandonedError
         with abandoned_when(watcher.done):

@@ -1,7 +1,7 @@
 """Reading a stream's scores, to export or to review."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
@@ -13,31 +13,37 @@ from guardcal.runtime.service import Service
 from guardcal.storage.scores import reviews, rows
 from guardcal.storage.scores.rows import StoredScore
 
-ReadPage = Callable[[int, int], list[StoredScore]]
-"""Gives the scores after a seq, up to a count."""
+PART = 500
+"""Scores that an export holds at once: a few megabytes if they have every tag at full length."""
 
 
-def page_reader(
-    service: Service, stream: StreamName, window: bool, flagged: bool | None
-) -> tuple[ReadPage, int | None]:
-    """A function that reads pages and, for a window, a checksum that changes when it moves."""
-    if not window:
-        stream_id, seqs = id_of(service, stream), None
-    else:
-        found = serving(service, stream)
-        with service.database.read() as connection:
-            stream_id, seqs = found.snapshot.id, np.sort(found.sample(connection).window.seq)
+def scores_to_export(
+    service: Service, stream: StreamName, after: int, window: bool, flagged: bool | None
+) -> tuple[Iterator[list[StoredScore]], int | None]:
+    """The scores after a seq and, for a window, a checksum that changes when it moves.
 
-    def read(after: int, limit: int) -> list[StoredScore]:
-        wanted = None
-        if seqs is not None:
-            wanted = seqs[seqs > after][: limit if flagged is None else None].tolist()
+    Each part is read when it is asked for, and may be empty. No connection is held between parts.
+    """
+
+    def read(stream_id: int, after: int, seqs: list[int] | None = None) -> list[StoredScore]:
         with service.database.read() as connection:
             return rows.page(
-                connection, stream_id, after=after, limit=limit, flagged=flagged, seqs=wanted
+                connection, stream_id, after=after, limit=PART, flagged=flagged, seqs=seqs
             )
 
-    return read, None if seqs is None else int(seqs.sum()) % 2**62
+    def all_parts(stream_id: int, after: int) -> Iterator[list[StoredScore]]:
+        while part := read(stream_id, after):
+            yield part
+            after = part[-1].seq
+
+    if not window:
+        return all_parts(id_of(service, stream), after), None
+    found = serving(service, stream)
+    with service.database.read() as connection:
+        stream_id, seqs = found.snapshot.id, np.sort(found.sample(connection).window.seq)
+    starts = range(np.searchsorted(seqs, after, side="right"), len(seqs), PART)
+    parts = (read(stream_id, after, seqs[start : start + PART].tolist()) for start in starts)
+    return parts, int(seqs.sum()) % 2**62
 
 
 def review_sample(service: Service, stream: StreamName, n: int, by: str | None) -> list[Reviewable]:

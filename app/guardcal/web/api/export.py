@@ -3,20 +3,21 @@
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from guardcal.domain.errors import ConflictError
-from guardcal.runtime.queries.scores import ReadPage, page_reader
+from guardcal.runtime.queries.scores import scores_to_export
 from guardcal.storage.scores.rows import StoredScore
 from guardcal.text.spreadsheets import escape_cell
 from guardcal.web import paging
 from guardcal.web.dependencies import STREAM, ReadStream, TheService
+from guardcal.web.turns import SlowStream
 
 router = APIRouter(tags=["Scores"])
 
@@ -24,6 +25,9 @@ PAGE = 10_000
 
 _PLACE = TypeAdapter(tuple[paging.Position, paging.Position | None])
 """The last seq given and, for a window, which window it was."""
+_SCORES = TypeAdapter(list[StoredScore])
+
+Parts = Iterable[list[StoredScore]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class ScorePage:
 @router.get(
     f"{STREAM}/scores", response_model=ScorePage, responses={200: {"content": {"text/csv": {}}}}
 )
-def export_scores(
+async def export_scores(
     request: Request,
     stream: ReadStream,
     service: TheService,
@@ -50,27 +54,47 @@ def export_scores(
         int | None, Query(ge=1, le=100_000, description="Unset: 10,000 as JSON, and all as CSV.")
     ] = None,
     cursor: paging.Cursor = None,
-) -> ScorePage | Response:
+) -> Response:
     """In the order stored. A window too large for one page is best taken as CSV."""
     after, earlier_window = paging.decode(cursor, _PLACE) or (0, None)
-    read, this_window = page_reader(service, stream, window, flagged)
-    if cursor and earlier_window != this_window:
-        raise ConflictError(
-            "The window has moved since the previous page. Start again, or use format=csv."
-        )
-    if format == "csv" or (format is None and "text/csv" in request.headers.get("accept", "")):
-        return StreamingResponse(_csv(read, after, limit), media_type="text/csv")
-    limit = limit or PAGE
-    return ScorePage(*paging.page(read(after, limit + 1), limit, lambda s: (s.seq, this_window)))
+    as_csv = format == "csv" or (format is None and "text/csv" in request.headers.get("accept", ""))
+
+    def body() -> Iterator[bytes]:
+        parts, this_window = scores_to_export(service, stream, after, window, flagged)
+        if cursor and earlier_window != this_window:
+            raise ConflictError(
+                "The window has moved since the previous page. Start again, or use format=csv."
+            )
+        yield from _csv(parts, limit) if as_csv else _json(parts, limit or PAGE, this_window)
+
+    return SlowStream(
+        service.lanes.slow_reads, body(), "text/csv" if as_csv else "application/json"
+    )
 
 
-def _csv(read: ReadPage, after: int, limit: int | None) -> Iterator[str]:
-    yield ",".join(field.name for field in fields(StoredScore)) + "\r\n"
-    while limit != 0 and (scores := read(after, min(limit or PAGE, PAGE))):
+def _json(parts: Parts, limit: int, window: int | None) -> Iterator[bytes]:
+    """A `ScorePage`, a part at a time."""
+    yield b'{"scores":['
+    comma, last_seq, next_cursor = b"", 0, None
+    for part in parts:
+        if scores := part[:limit]:
+            yield comma + _SCORES.dump_json(scores)[1:-1]
+            comma, last_seq = b",", scores[-1].seq
+        if len(part) > limit:
+            next_cursor = paging.encode((last_seq, window))
+            break
+        limit -= len(part)
+    yield b'],"next_cursor":%b}' % to_json(next_cursor)
+
+
+def _csv(parts: Parts, limit: int | None) -> Iterator[bytes]:
+    yield (",".join(field.name for field in fields(StoredScore)) + "\r\n").encode()
+    for part in parts:
         text = io.StringIO()
-        csv.writer(text).writerows(map(_cells, scores))
-        yield text.getvalue()
-        after, limit = scores[-1].seq, limit and limit - len(scores)
+        csv.writer(text).writerows(map(_cells, part[:limit]))
+        yield text.getvalue().encode()
+        if limit and (limit := limit - len(part)) <= 0:
+            return
 
 
 def _cells(score: StoredScore) -> list[object]:
