@@ -1,11 +1,13 @@
 import itertools
+import os
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 import pytest
 
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
+from tests.support.external import External
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 
@@ -29,12 +31,20 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def new_database(request, tmp_path_factory):
+def external():
+    """The server in GUARDCAL_TEST_DATABASE_URL, or None."""
+    url = os.environ.get("GUARDCAL_TEST_DATABASE_URL")
+    with External(url) if url else nullcontext() as given:
+        yield given
+
+
+@pytest.fixture(scope="session")
+def new_database(request, external, tmp_path_factory):
     """Gives the URL of an empty "sqlite" or "postgres" database."""
 
     def new(engine):
         if engine == "postgres":
-            return request.getfixturevalue("postgres").new_database()
+            return (external or request.getfixturevalue("postgres")).new_database()
         return f"sqlite:///{tmp_path_factory.mktemp('sqlite') / 'guardcal.db'}"
 
     return new

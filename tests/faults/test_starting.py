@@ -34,7 +34,7 @@ def test_migrations_begun_at_the_same_instant_take_turns(database_url):
     for process in processes:
         process.join()
     assert [process.exitcode for process in processes] == [0] * barrier.parties
-    assert len(sql(database_url, "SELECT * FROM alembic_version")) == 1
+    assert len(sql(database_url, "SELECT * FROM guardcal_version")) == 1
     assert len(sql(database_url, "SELECT * FROM policies")) == 1
 
 
@@ -103,7 +103,7 @@ def test_a_bad_setting_is_named(complaint, name, value):
 
 
 def test_a_database_from_a_newer_release_is_refused(complaint, database, database_url):
-    sql(database_url, "UPDATE alembic_version SET version_num = '9999'")
+    sql(database_url, "UPDATE guardcal_version SET version_num = '9999'")
     assert "newer guardcal" in complaint(database_url=database_url)
 
 

@@ -4,6 +4,7 @@ import lzma
 import subprocess
 from pathlib import Path
 
+from tests.support.external import schema_of
 from tests.support.needs import ROOT
 from tests.support.postgres import binaries
 
@@ -36,6 +37,7 @@ def restore(path, database_url):
     if database_url.startswith("sqlite"):
         _file(database_url).write_bytes(content)
     else:
+        content = content.replace(b"public.", f"{schema_of(database_url)}.".encode())
         command = [binaries() / "psql", "--no-psqlrc", "-v", "ON_ERROR_STOP=1", database_url]
         subprocess.run(command, input=content, check=True, stdout=subprocess.DEVNULL)
 

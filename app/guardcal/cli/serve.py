@@ -76,11 +76,18 @@ def serve(
         )
 
 
-def migrate() -> None:
+def migrate(
+    distribute: Annotated[
+        bool,
+        typer.Option(
+            "--distribute", help="On a Citus coordinator, shard the large tables by stream."
+        ),
+    ] = False,
+) -> None:
     """Bring the database up to this release's schema. `serve` does this too."""
     from guardcal.runtime.settings import load_settings
 
-    say(f"The database at {_migrate(load_settings())} is up to date.")
+    say(f"The database at {_migrate(load_settings(), distribute)} is up to date.")
 
 
 def _check_free(host: str, port: int) -> None:
@@ -96,14 +103,20 @@ def _check_free(host: str, port: int) -> None:
         ) from error
 
 
-def _migrate(settings: "Settings") -> str:
+def _migrate(settings: "Settings", distribute: bool = False) -> str:
     """Gives where the database is."""
+    from guardcal.storage.db import shards
     from guardcal.storage.db.database import Database
     from guardcal.storage.db.engines import place
     from guardcal.storage.db.migrate import migrate as upgrade
 
     with closing(Database(settings.database_url.get_secret_value())) as database:
-        upgrade(database)
+        upgrade(database, distribute=distribute)
+        if distribute:
+            with database.read() as connection:
+                spread = shards.nodes(connection)
+            say(f"Sharded by stream: {', '.join(shards.SHARDED)}.")
+            say(f"Shards of each: {', '.join(f'{n} on {node}' for node, n in spread.items())}.")
         return place(database.engine)
 
 
