@@ -160,6 +160,7 @@ def commit(
         seen.failing or not seen.state or published is not seen.state.published
     ):
         values |= {
+            "version": published.record.version,
             "threshold": published.record.threshold,
             "flag": published.record.flag,
             "record": record,

@@ -32,10 +32,12 @@ from guardcal.domain.names import StreamName
 from guardcal.stats.histogram import Histogram
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import is_sqlite, selected, visible
+from guardcal.storage.db.shards import await_commits
 from guardcal.storage.db.tables import (
     history,
     hourly_totals,
     status_changes,
+    stream_state,
     streams,
     totals_cursors,
 )
@@ -44,13 +46,8 @@ from guardcal.storage.scores.rows import Criteria
 
 _cursor, _hour, _change = totals_cursors.c, hourly_totals.c, status_changes.c
 _SEQ, _VERSION = sa.func.coalesce(_cursor.seq, 0), sa.func.coalesce(_cursor.version, 0)
-_LAST_VERSION = sa.func.coalesce(
-    sa.select(sa.func.max(history.c.version))
-    .where(history.c.stream_id == streams.c.id)
-    .scalar_subquery(),
-    0,
-)
-_STREAMS = streams.outerjoin(totals_cursors, _cursor.stream_id == streams.c.id)
+_LAST_VERSION = stream_state.c.version
+_STREAMS = streams.join(stream_state).outerjoin(totals_cursors, _cursor.stream_id == streams.c.id)
 _PROGRESS = (
     sa.select(sa.func.coalesce(_cursor.revision, 0), _SEQ, _VERSION)
     .add_columns(streams.c.last_seq, _LAST_VERSION)
@@ -113,9 +110,9 @@ def lock(connection: Connection, stream_id: int) -> int:
     """Call before changing stored scores: it fails any count under way. Gives the cursor's seq."""
     _create_cursor(connection, stream_id)
     update = totals_cursors.update().where(_cursor.stream_id == stream_id)
-    return (
-        connection.scalar(update.values(revision=_cursor.revision + 1).returning(_cursor.seq)) or 0
-    )
+    seq = connection.scalar(update.values(revision=_cursor.revision + 1).returning(_cursor.seq))
+    await_commits(connection, [stream_id])
+    return seq or 0
 
 
 def _create_cursor(connection: Connection, stream_id: int) -> None:

@@ -9,6 +9,7 @@ from guardcal.domain.analysis.totals import changes_among
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.storage import totals
 from guardcal.storage.db.database import Database
+from guardcal.storage.db.shards import await_commits
 from guardcal.storage.scores import sums
 from guardcal.storage.totals import TotalsProgress
 
@@ -54,6 +55,7 @@ def add_up(database: Database, stream_id: int, now: datetime) -> Iterator[None]:
 
 def _step(database: Database, stream_id: int, seen: TotalsProgress, now: datetime) -> None:
     with database.read() as connection:
+        await_commits(connection, [stream_id])
         first = sums.next_seq(connection, stream_id, seen.seq) or seen.last_seq + 1
         through = min(first + sums.STEP - 1, seen.last_seq)
         hours = sums.by_hour(connection, stream_id, first, through)

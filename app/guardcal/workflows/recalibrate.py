@@ -12,6 +12,7 @@ from guardcal.domain.monitors.registry import MONITORS
 from guardcal.storage import attack_suites, records, states
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.db.shards import await_commits
 from guardcal.storage.loans import Borrower
 from guardcal.storage.records import Current
 from guardcal.storage.scores.read import ScoreReader
@@ -63,6 +64,7 @@ def recalibrate(
         if not force and _up_to_date(seen, now):
             unchanged = Current(seen.stream.name, seen.id, seen.revision, seen.record)
             return Recalibrated(unchanged, warm, seen.cursor, seen.last_seq)
+        await_commits(connection, [stream_id])
         stream, state = seen.stream, seen.state or State(seen.stream.policy)
         if state.cursor and len(state.sums) < len(MONITORS):
             log.warning("Rebuilding the monitors of %s from its stored scores", stream.name)

@@ -6,6 +6,7 @@ from datetime import datetime
 from guardcal.domain.access import Caller, Selection
 from guardcal.storage import events, states, streams, totals
 from guardcal.storage.db.database import Database
+from guardcal.storage.db.shards import await_commits
 from guardcal.storage.scores import rows, sums
 from guardcal.storage.scores.rows import Criteria
 
@@ -15,10 +16,9 @@ def find(
 ) -> dict[int, tuple[int, int, int]]:
     """For each stream with any match: how many, and their first and last seq."""
     with database.read() as connection:
-        matches = {
-            stream_id: rows.matching(connection, stream_id, criteria)
-            for stream_id in streams.names(connection, selection)
-        }
+        stream_ids = streams.names(connection, selection)
+        await_commits(connection, stream_ids)
+        matches = {id: rows.matching(connection, id, criteria) for id in stream_ids}
     return {stream_id: match for stream_id, match in matches.items() if match[0]}
 
 

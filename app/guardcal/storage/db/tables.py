@@ -101,6 +101,8 @@ stream_state = sa.Table(
     sa.Column("offers", sa.LargeBinary),
     sa.Column("pool", sa.Text),
     sa.Column("loan", sa.Text),
+    # The newest in `history`, which on a cluster is on another machine.
+    sa.Column("version", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 # The large tables have no foreign key: checking one slows ingest, and a cascade would make
