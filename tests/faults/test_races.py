@@ -1,6 +1,7 @@
 """Orders of events that are too rare to meet by chance, played out one step at a time."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,9 +53,18 @@ def test_after_an_outage_an_equal_revision_is_not_trusted(database, database_url
     stream = Clocked(database, "a")
     cache.refresh()
     sql(database_url, "UPDATE stream_state SET record = 'from a standby'")
-    cache.doubt()
+    database.generation += 1
     cache.refresh()
     assert cache.get(stream.name).body == b"from a standby"
+
+
+def test_a_slow_thread_cannot_bring_a_threshold_over_from_the_old_database(database, cache):
+    stream = Clocked(database, "a")
+    lost = replace(current(stream), revision=99, record="from the old primary")
+    database.generation += 1
+    cache.refresh()
+    cache.put(lost, database.generation - 1)
+    assert cache.get(stream.name).body.decode() == current(stream).record
 
 
 def test_an_outage_in_mid_reload_leaves_the_thresholds_in_memory(database, cache, monkeypatch):
@@ -64,7 +74,7 @@ def test_an_outage_in_mid_reload_leaves_the_thresholds_in_memory(database, cache
     Clocked(database, "a")
     cache.refresh()
     before = cache.entries()
-    cache.doubt()
+    database.generation += 1
     monkeypatch.setattr(records, "current", gone)
     with pytest.raises(UnavailableError):
         cache.refresh()

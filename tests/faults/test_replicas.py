@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 
 from guardcal.domain.errors import UnavailableError
@@ -20,6 +21,10 @@ from tests.support.receiver import Receiver
 from tests.support.server import eventually
 
 SOURCES = ["a", "b", "c"]
+STALLING = {
+    "COPY": b"COPY scores FROM STDIN",
+    "a large reply": b"SELECT repeat('x', 1000000) FROM generate_series(1, 1000)",
+}
 
 
 @pytest.mark.timeout(400)
@@ -72,16 +77,32 @@ def _check_one_id_per_alert(server, receiver, kills):
     assert all(len(each) == 1 for each in ids.values())
 
 
-def test_a_replica_frozen_in_a_transaction_gives_up_its_streams(postgres, monkeypatch):
+@pytest.mark.parametrize("during", ["a pause", "COPY", "a large reply"])
+def test_a_replica_frozen_in_a_transaction_gives_up_its_streams(postgres, monkeypatch, during):
     monkeypatch.setattr(database_module, "ABANDONED_SECONDS", 1)
     url, name = postgres.new_database(), StreamName("a")
-    with closing(Database(url)) as frozen, closing(Database(url)) as other:
+    with (
+        pooled(postgres, url) as through,
+        closing(Database(through)) as frozen,
+        closing(Database(through)) as other,
+        psycopg.connect(url, application_name="someone's own") as bystander,
+        bystander.cursor() as cursor,
+    ):
         migrate(frozen)
         with frozen.write() as connection:
             streams.ensure(connection, name, clock.now(), 10)
         stuck = ExitStack()
-        streams.lock(stuck.enter_context(frozen.write()), [name])
-        with other.write() as connection:
-            assert name in streams.lock(connection, [name])
+        streams.lock(connection := stuck.enter_context(frozen.write()), [name])
+        if during in STALLING:
+            connection.connection.driver_connection.pgconn.send_query(STALLING[during])
+
+        def taken_over():
+            other.tend()
+            return sql(url, "SELECT 1 FROM streams FOR UPDATE SKIP LOCKED")
+
+        with cursor.copy("COPY deleted_streams FROM STDIN") as copy:
+            assert not taken_over()
+            eventually(taken_over)
+            copy.write_row([99])
         with pytest.raises(UnavailableError):
             stuck.close()

@@ -3,9 +3,11 @@
 import multiprocessing
 import os
 import socket
+import sqlite3
 import subprocess
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from guardcal.cli import serve
@@ -14,6 +16,7 @@ from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
 from tests.support.load import replicas, sql
 from tests.support.needs import free_port
+from tests.support.pgbouncer import pooled
 from tests.support.server import GUARDCAL, environment
 
 PASSWORD = "hunter2"
@@ -69,6 +72,9 @@ def complaint(monkeypatch):
         ("postgresql://me:{password}/db", "must be postgresql://"),
         ("postgresql://me:a@{password}@127.0.0.1:{port}/db", "%40"),
         ("postgresql://me:a@b/{password}@127.0.0.1:{port}/db", "%40"),
+        ("postgresql://me:{password}@127.0.0.1:{port},127.0.0.1:{port}/db", "host=127.0.0.1,127"),
+        ("postgresql://me:{password},x/db", "must be postgresql://"),
+        ("postgresql://me:{password}%20,x/db", "must be postgresql://"),
         ("sqlite://", "sqlite:///FILE"),
         ("sqlite://me:{password}@host/file", "sqlite:///FILE"),
         ("sqlite:///{folder}/missing/a.db", "unable to open database file"),
@@ -105,6 +111,21 @@ def test_a_bad_setting_is_named(complaint, name, value):
 def test_a_database_from_a_newer_release_is_refused(complaint, database, database_url):
     sql(database_url, "UPDATE guardcal_version SET version_num = '9999'")
     assert "newer guardcal" in complaint(database_url=database_url)
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused(complaint, postgres):
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        admin.execute("CREATE DATABASE western ENCODING 'LATIN1' TEMPLATE template0")
+    with pooled(postgres, postgres.url("western")) as through:
+        for url in (postgres.url("western"), through):
+            assert "its encoding is LATIN1" in complaint(database_url=url)
+
+
+def test_an_old_sqlite_is_refused_before_a_file_is_made(complaint, monkeypatch, tmp_path):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    message = complaint(database_url=f"sqlite:///{tmp_path}/a.db")
+    assert "has SQLite 3.34.1, and guardcal needs 3.35" in message
+    assert not list(tmp_path.iterdir())
 
 
 def run_serve(port, **settings):

@@ -1,9 +1,13 @@
 """PgBouncer in transaction mode, in front of a throwaway Postgres."""
 
+import re
 import shutil
 import socket
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psycopg
 
 from tests.support.needs import free_port, program
 from tests.support.postgres import AS_USER, scratch_folder
@@ -19,6 +23,7 @@ listen_port = {port}
 unix_socket_dir =
 auth_type = trust
 auth_file = users
+admin_users = guardcal
 pool_mode = transaction
 default_pool_size = 6
 server_round_robin = 1
@@ -28,16 +33,29 @@ server_round_robin = 1
 @contextmanager
 def pooled(postgres, url):
     """Gives the URL of the same database, through PgBouncer."""
-    command, folder, port = [program("pgbouncer"), "-q", "config"], scratch_folder(), free_port()
+    command, folder, port = [program("pgbouncer"), "-q"], scratch_folder(), free_port()
     (folder / "users").write_text('"guardcal" ""\n')
     (folder / "config").write_text(_CONFIG.format(postgres_port=postgres.port, port=port))
-    with subprocess.Popen(command, cwd=folder, **AS_USER) as process:
+    with subprocess.Popen([*command, folder / "config"], cwd=folder, **AS_USER) as process:
         try:
             eventually(lambda: _listening(port))
             yield url.replace(f":{postgres.port}/", f":{port}/")
         finally:
             process.kill()
             shutil.rmtree(folder)
+
+
+def switch(pooled_url, postgres):
+    """Send the clients to another server, as for maintenance: none of them sees an error."""
+    server, _, name = pooled_url.rpartition("/")
+    with psycopg.connect(f"{server}/pgbouncer", autocommit=True) as console:
+        settings = {key: value for key, value, *_ in console.execute("SHOW CONFIG")}
+        config = Path(settings["conffile"])
+        # A reload leaves alone a database that `*` has already matched.
+        target = f"[databases]\n{name} = host=127.0.0.1 port={postgres.port}\n[pgbouncer]"
+        config.write_text(re.sub(r"(?s)\[databases\].*\[pgbouncer\]", target, config.read_text()))
+        for command in ("PAUSE", "RELOAD", "RESUME"):
+            console.execute(command)
 
 
 def _listening(port):

@@ -13,7 +13,7 @@ from guardcal.cli.remote import (
     send,
     stream_path,
 )
-from guardcal.cli.replies import name_of, serving_text, show_threshold
+from guardcal.cli.replies import PENDING, is_pending, name_of, serving_text, show_threshold
 from guardcal.domain.names import DEFAULT_DETECTOR, WILDCARD
 from guardcal.text.numbers import counted
 
@@ -27,7 +27,7 @@ def accept(
     detector = DEFAULT_DETECTOR if detector is None else detector
     before = call("GET", stream_path(source, "/threshold"), detector=detector)
     record = call("POST", stream_path(source, "/baseline"), detector=detector)
-    if not as_json:
+    if not as_json and not is_pending(record):
         ended = _ended(before, record)
         say(f"Accepted, which resolves {ended}." if ended else "There was no drift to accept.")
     return show_threshold(record, as_json)
@@ -43,7 +43,8 @@ def _accept_matching(pattern: str, detector: str | None, as_json: bool) -> None:
             records.append(record := send(client, "POST", path, detector=stream["detector"]))
             if not as_json:
                 ended = _ended(stream, record) or "no alert"
-                say(f"{name_of(record)}: accepted, which resolves {ended}. {serving_text(record)}")
+                done = PENDING if is_pending(record) else f"accepted, which resolves {ended}"
+                say(f"{name_of(record)}: {done}. {serving_text(record)}")
     if as_json:
         return print_json({"thresholds": records})
     return say(f"Accepted {len(records):,} of {counted(len(streams), 'matching stream')}.")

@@ -17,6 +17,8 @@ from guardcal.cli.remote import (
     stream_path,
 )
 from guardcal.cli.replies import (
+    PENDING,
+    is_pending,
     name_of,
     serving_text,
     show_threshold,
@@ -61,7 +63,8 @@ def _clear_matching(pattern: str, detector: str | None, as_json: bool) -> None:
                 path = stream_path(stream["source"], "/pin")
                 records.append(record := send(client, "DELETE", path, detector=stream["detector"]))
                 if not as_json:
-                    say(f"{name_of(record)}: pin cleared. {serving_text(record)}")
+                    done = PENDING if is_pending(record) else "pin cleared"
+                    say(f"{name_of(record)}: {done}. {serving_text(record)}")
     if as_json:
         return print_json({"thresholds": records})
     among = counted(len(streams), "matching stream")

@@ -7,6 +7,13 @@ from guardcal.cli.output import print_json, say
 from guardcal.domain.names import StreamName
 from guardcal.text.numbers import number, percent
 
+PENDING = "stored, but not yet served"
+
+
+def is_pending(record: dict[str, Any]) -> bool:
+    """Whether the change that this record answers is still to take effect."""
+    return "change_pending" in record["warnings"]
+
 
 def show_threshold(record: dict[str, Any], as_json: bool) -> None:
     if as_json:

@@ -15,7 +15,7 @@ from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.storage import states, streams
-from guardcal.storage.db.database import Database
+from guardcal.storage.db.database import Database, SwitchedError
 from guardcal.storage.states import DueStream
 from guardcal.workflows.lend import LoanBook
 from guardcal.workflows.recalibrate import Recalibrated, recalibrate
@@ -101,6 +101,7 @@ class Calibrator:
             lock.release()
 
     def _step(self, stream_id: int, *, force: bool) -> Recalibrated | None:
+        generation = self._database.generation
         try:
             done = recalibrate(
                 self._database,
@@ -112,6 +113,8 @@ class Calibrator:
                 force=force,
                 book=self.loans,
             )
+        except SwitchedError:
+            return None
         except (NotFoundError, UnavailableError):
             raise
         except Exception as error:
@@ -122,7 +125,7 @@ class Calibrator:
             ) from error
         if done:
             self.windows.put(stream_id, done.warm)
-            self._thresholds.put(done.current)
+            self._thresholds.put(done.current, generation)
         return done
 
     def _note_failure(self, stream_id: int) -> None:

@@ -25,7 +25,8 @@ class Keyring:
 
     def refresh(self) -> None:
         with self._refreshing, self._database.read() as connection:
-            if keys.fingerprint(connection) == self._fingerprint:
+            generation = self._database.generation
+            if (generation, keys.fingerprint(connection)) == self._fingerprint:
                 return
             found = keys.by_digest(connection)
             self._callers = {
@@ -33,4 +34,4 @@ class Keyring:
                 for digest, key in found.items()
             }
             # Of what was loaded: a key issued between the two queries, then revoked, must go too.
-            self._fingerprint = keys.fingerprint_of(found.values())
+            self._fingerprint = generation, keys.fingerprint_of(found.values())

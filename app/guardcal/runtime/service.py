@@ -26,6 +26,7 @@ from guardcal.workflows.prune import prune
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
+TEND_SECONDS = 2
 STOP_SECONDS = 5
 SWITCH_SECONDS = 0.0002
 """How long a busy thread may keep the interpreter from another. A pin waits for it about a hundred
@@ -60,6 +61,7 @@ class Service:
         ]
         self._loops = [
             self._loop("watch", self._watch, POLL_SECONDS),
+            self._loop("tend", self._tend, TEND_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
             self._loop("recalibrate", lambda: self.calibrator.work(heavy=False), POLL_SECONDS),
             self._loop("heavy recalibrate", lambda: self.calibrator.work(heavy=True), POLL_SECONDS),
@@ -76,6 +78,7 @@ class Service:
 
     def start(self) -> None:
         """Returns once every threshold is in memory."""
+        self.database.check()
         self._refresh()
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
@@ -101,11 +104,11 @@ class Service:
             self.keyring.refresh()
 
     def _watch(self) -> Iterable[None]:
-        if not self.database.check():
-            # It may come back from a backup or a standby, with other scores under the same seqs.
-            self.calibrator.windows.clear()
-            self.calibrator.loans.clear()
-            self.thresholds.doubt()
+        self.database.check()
+        return ()
+
+    def _tend(self) -> Iterable[None]:
+        self.database.tend()
         return ()
 
     def _follow(self) -> Iterable[None]:

@@ -33,7 +33,8 @@ class ThresholdCache:
         """Dropped when a stream comes or goes, and made again by the next listing."""
         self._fingerprint: object = None
         self._last_seen = signal.last_sent()
-        self._added = self._in_doubt = False
+        self._added = False
+        self._generation = database.generation
         self._changing = threading.Lock()
         self._refreshing = threading.Lock()
 
@@ -51,8 +52,11 @@ class ThresholdCache:
             entries = self._entries
         return [(name, entries[name]) for name in index.covered(selection)]
 
-    def put(self, current: Current) -> None:
+    def put(self, current: Current, read_in: int | None = None) -> None:
+        """`read_in` is the database's generation from before the record was read or made."""
         with self._changing:
+            if read_in not in (None, self._database.generation):
+                return
             # Its stream may have been deleted since, and that deletion already followed.
             if current.name not in self._entries:
                 self._added, self._index = True, None
@@ -66,36 +70,31 @@ class ThresholdCache:
         self._signal.send()
 
     def keeps_promises(self) -> bool:
-        return self._last_seen == self._signal.last_sent()
+        return self._last_seen == self._signal.last_sent() and not self._in_doubt()
 
     def honour_promises(self) -> None:
         """Refresh if another worker has signalled a change. Waiting reads share one refresh."""
         sent = self._signal.last_sent()
         with self._refreshing:
-            if self._last_seen not in (sent, self._signal.last_sent()):
+            if self._last_seen not in (sent, self._signal.last_sent()) or self._in_doubt():
                 self._refresh()
-
-    def doubt(self) -> None:
-        """Make the next refresh reload everything.
-
-        After an outage, a backup or a standby may hold other records under the same revisions.
-        """
-        with self._refreshing:
-            self._in_doubt = True
 
     def refresh(self) -> None:
         """Follow the database. While nothing changes, this is one small query."""
         with self._refreshing:
             self._refresh()
 
+    def _in_doubt(self) -> bool:
+        return self._generation != self._database.generation
+
     def _refresh(self) -> None:
-        sent = self._signal.last_sent()
+        sent, generation = self._signal.last_sent(), self._database.generation
         with self._database.read() as connection:
             fingerprint = records.fingerprint(connection)
-            if fingerprint != self._fingerprint or self._added or self._in_doubt:
+            if fingerprint != self._fingerprint or self._added or self._in_doubt():
                 self._fingerprint, self._added = None, False
                 self._reload(connection)
-        self._fingerprint, self._last_seen, self._in_doubt = fingerprint, sent, False
+        self._fingerprint, self._last_seen, self._generation = fingerprint, sent, generation
 
     def _reload(self, connection: Connection) -> None:
         """Read what changed. Nothing is dropped until all is read, as the database may fail."""
@@ -105,7 +104,7 @@ class ThresholdCache:
         wrong = {
             name: entry
             for name, entry in known.items()
-            if self._in_doubt or revisions.get(entry.stream_id, -1) < entry.revision
+            if self._in_doubt() or revisions.get(entry.stream_id, -1) < entry.revision
         }
         held = {e.stream_id: e.revision for name, e in known.items() if name not in wrong}
         changed = [id for id, revision in revisions.items() if revision > held.get(id, 0)]

@@ -41,9 +41,3 @@ class WindowCache:
             while sum(self._nbytes.values()) > self._max_bytes:
                 large = self._nbytes[True] >= self._nbytes[False]
                 self._nbytes[large] -= self._entries[large].popitem(last=False)[1].nbytes
-
-    def clear(self) -> None:
-        with self._lock:
-            for large, entries in self._entries.items():
-                entries.clear()
-                self._nbytes[large] = 0

@@ -20,7 +20,9 @@ _LABELS = {
     "stuck": "Detector stuck",
     "min_recall_unchecked": "Recall unchecked",
 }
+CHANGE_PENDING = "The change is stored, but is not served until the stream can be recalibrated."
 CAVEATS = {
+    "change_pending": CHANGE_PENDING,
     "constant_scores": "Every score in the window is the same. Check that the detector works.",
     "tied_at_threshold": "Many scores equal the threshold, so the comparison must be strict.",
     "saturated": "The threshold is at the end of the score range, so nothing can be flagged.",

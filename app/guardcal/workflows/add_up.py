@@ -40,11 +40,12 @@ def add_up_due(database: Database, now: datetime) -> Iterator[None]:
 
 def add_up(database: Database, stream_id: int, now: datetime) -> Iterator[None]:
     """Count every score and version that had been committed when this began."""
+    generation = database.generation
     with database.read() as connection:
         target = seen = totals.progress(connection, stream_id)
     stalled = 0
     while seen.seq < target.last_seq or seen.version < target.last_version:
-        _step(database, stream_id, seen, now)
+        _step(database, generation, stream_id, seen, now)
         yield
         with database.read() as connection:
             before, seen = seen, totals.progress(connection, stream_id)
@@ -53,7 +54,9 @@ def add_up(database: Database, stream_id: int, now: datetime) -> Iterator[None]:
             raise UnavailableError("The stream is changing too quickly. Try again shortly.")
 
 
-def _step(database: Database, stream_id: int, seen: TotalsProgress, now: datetime) -> None:
+def _step(
+    database: Database, generation: int, stream_id: int, seen: TotalsProgress, now: datetime
+) -> None:
     with database.read() as connection:
         await_commits(connection, [stream_id])
         first = sums.next_seq(connection, stream_id, seen.seq) or seen.last_seq + 1
@@ -62,7 +65,7 @@ def _step(database: Database, stream_id: int, seen: TotalsProgress, now: datetim
         versions = totals.versions_after(connection, stream_id, seen.version, VERSIONS_PER_STEP)
         last = totals.changes(connection, stream_id, newest=1) if versions else []
     version = versions[-1].version if versions else seen.version
-    with database.write() as connection:
+    with database.write(generation) as connection:
         if totals.advance(connection, stream_id, seen, through, version, now):
             totals.add(connection, stream_id, hours)
             totals.add_changes(

@@ -39,6 +39,7 @@ class LoanBook:
         self._pools: dict[Pool, _Ranked] = {}
         self._lock = threading.Lock()
         self._fingerprint: object = None
+        self._generation = 0
 
     def first_loan(self, connection: Connection, pool: Pool, sibling: str) -> Loan | None:
         """For a stream that joins a pool. `review` keeps it up to date from then on."""
@@ -47,6 +48,8 @@ class LoanBook:
     def review(self, database: Database, now: datetime) -> int:
         """Store each loan that has changed, for the calibrator to serve. Gives their number."""
         changed = defaultdict[tuple[Pool, Loan | None], list[int]](list)
+        if (generation := database.generation) != self._generation:
+            self._pools, self._fingerprint, self._generation = {}, None, generation
         with database.read() as connection:
             if (fingerprint := records.fingerprint(connection)) == self._fingerprint:
                 return 0
@@ -57,7 +60,7 @@ class LoanBook:
             if (loan := rankings[borrower.pool].loan_to(borrower.sibling)) != borrower.loan:
                 changed[borrower.pool, loan].append(borrower.id)
         if changed:
-            with database.write() as connection:
+            with database.write(generation) as connection:
                 # Writers of many streams' rows take turns, so that they cannot deadlock.
                 policies.lock(connection)
                 for (pool, loan), stream_ids in changed.items():
@@ -66,9 +69,6 @@ class LoanBook:
             self._pools = {pool: each for pool, each in self._pools.items() if pool in pools}
         self._fingerprint = fingerprint
         return sum(map(len, changed.values()))
-
-    def clear(self) -> None:
-        self._pools, self._fingerprint = {}, None
 
     def _ranking(self, connection: Connection, pool: Pool, max_age: float) -> Ranking:
         now, known = time.monotonic(), self._pools.get(pool)

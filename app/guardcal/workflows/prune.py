@@ -70,6 +70,7 @@ def _give_up(connection: Connection, before: datetime) -> int:
 def _prune_stream(
     database: Database, stream_id: int, keep: Retention, tuning: Tuning, now: datetime
 ) -> Iterator[None]:
+    generation = database.generation
     # Nothing goes until it is in the hourly totals.
     yield from add_up(database, stream_id, now)
     with database.read() as connection:
@@ -83,12 +84,12 @@ def _prune_stream(
             connection, stream_id, start_of_hour(now - keep.totals)
         )
 
-    yield from _drain(database.write, trim_past)
+    yield from _drain(partial(database.write, generation), trim_past)
     with database.read() as connection:
         seen = states.load(connection, stream_id, tuning)
     if seen.state is None or seen.amendment_pending:
         return  # Until it is recalibrated, there is no telling what it needs.
-    write = partial(_unless_amended, database, seen)
+    write = partial(_unless_amended, database, generation, seen)
     yield from _drain(
         write, lambda c: retention.trim_attacks(c, stream_id, tuning.max_attacks, seen.cursor)
     )
@@ -104,9 +105,9 @@ def _prune_stream(
 
 
 @contextmanager
-def _unless_amended(database: Database, seen: Snapshot) -> Iterator[Connection]:
+def _unless_amended(database: Database, generation: int, seen: Snapshot) -> Iterator[Connection]:
     """A larger window or a removal can make old scores needed again."""
-    with database.write() as connection:
+    with database.write(generation) as connection:
         yield connection
         # Checked last: a removal also locks scores and then the state, so they cannot deadlock.
         if not retention.still_at(connection, seen.id, seen.epoch):

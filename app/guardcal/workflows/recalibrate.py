@@ -28,10 +28,11 @@ MAX_SCORES_PER_STEP = 200_000
 
 @dataclass(frozen=True)
 class Warm:
-    """A stream's evidence, good for as long as its epoch lasts."""
+    """A stream's evidence, good for as long as its epoch and the database's generation last."""
 
     epoch: int
     evidence: Evidence
+    generation: int
 
     @property
     def nbytes(self) -> int:
@@ -59,6 +60,8 @@ def recalibrate(
     book: LoanBook | None = None,
 ) -> Recalibrated | None:
     """None if someone else changed the stream meanwhile; nothing is then written."""
+    generation = database.generation
+    warm = warm if warm and warm.generation == generation else None
     with database.read() as connection:
         seen = states.load(connection, stream_id, tuning)
         if not force and _up_to_date(seen, now):
@@ -87,10 +90,10 @@ def recalibrate(
         # An earlier release calibrated it, during an upgrade. Its versions stay in the history.
         record = replace(published.record, version=served.version + 1)
         state = replace(state, published=replace(published, record=record))
-    current = _commit(database, seen, state, evidence, borrower, audience, now)
+    current = _commit(database, generation, seen, state, evidence, borrower, audience, now)
     if current is None:
         return None
-    return Recalibrated(current, Warm(seen.epoch, evidence), through, seen.last_seq)
+    return Recalibrated(current, Warm(seen.epoch, evidence, generation), through, seen.last_seq)
 
 
 def _up_to_date(seen: Snapshot, now: datetime) -> bool:
@@ -138,6 +141,7 @@ def _evidence(
 
 def _commit(
     database: Database,
+    generation: int,
     seen: Snapshot,
     state: State,
     evidence: Evidence,
@@ -150,7 +154,7 @@ def _commit(
     record = RECORD.dump_json(published.record).decode()
     offers = None if published is earlier else offers_from(published, evidence)
     borrower = borrower if needs_loan(state) else None
-    with database.write() as connection:
+    with database.write(generation) as connection:
         if not states.commit(connection, seen, state, record, offers, borrower):
             return None
         if not earlier or published.record.version != earlier.record.version:

@@ -24,6 +24,7 @@ Caveat = Literal[
     "recalibration_failing",
     "late_scores",
     "unreachable",
+    "change_pending",
 ]
 
 

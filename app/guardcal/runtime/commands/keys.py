@@ -1,9 +1,10 @@
 """Issuing and revoking API keys."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from guardcal.domain.access import Caller, Key, Scope
-from guardcal.domain.errors import ConflictError
+from guardcal.domain.errors import ConflictError, UnavailableError
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.workflows.keys import create_key, revoke_key
@@ -23,4 +24,5 @@ def revoke(service: Service, key_id: int, caller: Caller) -> None:
     """This process refuses the key at once, and the others when they next poll."""
     revoke_key(service.database, key_id, caller, clock.now())
     if service.keyring:
-        service.keyring.refresh()
+        with suppress(UnavailableError):  # The key is revoked all the same.
+            service.keyring.refresh()

@@ -7,6 +7,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Layers, Overrides
 from guardcal.domain.rules import PolicyRule
 from guardcal.runtime import clock
+from guardcal.runtime.commands.recalibration import recalibrate_if_possible
 from guardcal.runtime.service import Service
 from guardcal.workflows import policy
 from guardcal.workflows.policy import AppliedRules as AppliedRules
@@ -15,11 +16,11 @@ from guardcal.workflows.policy import AppliedRules as AppliedRules
 def set_stream_policy(
     service: Service, name: StreamName, changes: Overrides | None, caller: Caller
 ) -> Layers:
-    """Returns once the stream has been recalibrated."""
+    """Returns once the stream has been recalibrated, if it can be."""
     stream_id, layers = policy.change_stream_policy(
         service.database, name, changes, caller, clock.now(), service.settings.max_streams
     )
-    service.calibrator.catch_up(stream_id)
+    recalibrate_if_possible(service, [stream_id])
     return layers
 
 

@@ -1,6 +1,9 @@
 """Deleting a stream."""
 
+from contextlib import suppress
+
 from guardcal.domain.access import Caller
+from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
@@ -11,4 +14,5 @@ def delete_stream(service: Service, name: StreamName, caller: Caller) -> None:
     audience = service.settings.audience
     stream_id = intervene.delete_stream(service.database, name, audience, caller, clock.now())
     service.calibrator.windows.put(stream_id, None)
-    service.thresholds.refresh()
+    with suppress(UnavailableError):  # The stream is deleted all the same.
+        service.thresholds.refresh()

@@ -5,7 +5,11 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Pin
 from guardcal.runtime import clock
-from guardcal.runtime.commands.recalibration import recalibrated
+from guardcal.runtime.commands.recalibration import (
+    recalibrated,
+    recalibrated_or_pending,
+    served_now,
+)
 from guardcal.runtime.queries.streams import id_of
 from guardcal.runtime.service import Service
 from guardcal.workflows import intervene
@@ -13,11 +17,13 @@ from guardcal.workflows import intervene
 
 def set_pin(service: Service, name: StreamName, pin: Pin | None, caller: Caller) -> Threshold:
     """None removes the pin."""
+    before = served_now(service, name)
     stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now())
-    return recalibrated(service, stream_id)
+    return recalibrated_or_pending(service, stream_id, before)
 
 
 def accept_traffic(service: Service, name: StreamName, caller: Caller) -> Threshold:
     # First take in the scores already posted, since they are among those being accepted.
-    recalibrated(service, id_of(service, name))
-    return recalibrated(service, intervene.accept(service.database, name, caller, clock.now()))
+    before = recalibrated(service, id_of(service, name))
+    stream_id = intervene.accept(service.database, name, caller, clock.now())
+    return recalibrated_or_pending(service, stream_id, before)

@@ -51,12 +51,13 @@ async def _freshen(service: Service) -> None:
 
 def _stored_entry(service: Service, name: StreamName) -> CachedThreshold:
     """The threshold as the database has it now."""
+    generation = service.database.generation
     with service.database.read() as connection:
         found = records.current(connection, name)
         stream_id = found[0].stream_id if found else streams.require(connection, name)
-    if found and found[0].record:
-        service.thresholds.put(found[0])
-    else:
+    if found:
+        service.thresholds.put(found[0], generation)
+    if not service.thresholds.get(name):
         service.calibrator.catch_up(stream_id)
     if (entry := service.thresholds.get(name)) is None:
         raise NotFoundError("The stream has been deleted.")

@@ -1,19 +1,29 @@
 """From a database URL to an engine. Neither driver begins a transaction unless it is told to."""
 
-import re
 import sqlite3
 import time
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
+from psycopg.adapt import Buffer, Loader
+from psycopg.types.array import ArrayBinaryLoader
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.errors import GuardcalError, InvalidInputError
+from guardcal.storage.db import urls
 
 _SQLITE_WAIT_SECONDS = 30
-_AT_SIGN_IN_PASSWORD = re.compile(r"[^:]*://[^:/]*:[^@]*@.*@", re.DOTALL)
+_OLDEST_SQLITE = (3, 35)
+"""The first with RETURNING."""
+_OLDEST_POSTGRES = 11
+"""The first with sha256()."""
+_ENCODINGS = ("UTF8", "SQL_ASCII")
+"""The second stores whatever bytes it is given."""
+_PING_AFTER_SECONDS = 0.1
+"""Shorter than any idle timeout in use. A busy connection never rests so long."""
 _POSTGRES_DEFAULTS = {
     "application_name": "guardcal",
-    "client_encoding": "utf8",
     "connect_timeout": 3,
     # Notice a server that has vanished without closing its connections.
     "keepalives_idle": 5,
@@ -22,22 +32,34 @@ _POSTGRES_DEFAULTS = {
 }
 
 
+class _BinaryCursor(psycopg.Cursor[Any]):
+    """As text, floats and times would follow the session's `extra_float_digits` and `DateStyle`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.format = psycopg.pq.Format.BINARY
+
+
+class _VectorLoader(Loader):
+    """SQLAlchemy's reflection expects the catalog's vectors as text. They are sent as arrays."""
+
+    format = psycopg.pq.Format.BINARY
+
+    def load(self, data: Buffer) -> str:
+        return " ".join(map(str, ArrayBinaryLoader(self.oid, self.connection).load(data)))
+
+
 def open_engine(url: str, connections: int) -> sa.Engine:
-    if _AT_SIGN_IN_PASSWORD.match(url):
-        # The rest of the password would be taken for the host, and printed as one.
-        raise InvalidInputError("GUARDCAL_DATABASE_URL: write an @ in the password as %40.")
+    parsed = urls.parse(url)
     try:
-        return _engine(sa.make_url(url), connections)
+        return (_sqlite if parsed.drivername == "sqlite" else _postgres)(parsed, connections)
     except (sa.exc.ArgumentError, ValueError):
-        raise InvalidInputError(
-            "GUARDCAL_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
-        ) from None
+        raise InvalidInputError(urls.MALFORMED) from None
 
 
 def place(engine: sa.Engine) -> str:
     """Where the database is, fit to print."""
-    url = engine.url.set(drivername=engine.name, query={})
-    return url.render_as_string(hide_password=True)
+    return urls.printable(engine.url)
 
 
 def cause(error: BaseException) -> str:
@@ -45,17 +67,31 @@ def cause(error: BaseException) -> str:
     return " ".join(str(getattr(error, "orig", error)).split())
 
 
-def _engine(url: sa.URL, connections: int) -> sa.Engine:
-    backend = url.get_backend_name()
-    if backend in ("postgres", "postgresql"):
-        unset = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}
+def _postgres(url: sa.URL, connections: int) -> sa.Engine:
+    unset = {name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query}
+    fixed = {
+        "autocommit": True,
+        "client_encoding": "utf8",
+        "cursor_factory": _BinaryCursor,
         # Prepared statements belong to a session, which PgBouncer's transaction mode does not keep.
-        arguments = unset | {"prepare_threshold": None, "autocommit": True}
-        return _pooled(url.set(drivername="postgresql+psycopg"), connections, arguments)
-    if backend != "sqlite" or url.database in (None, "", ":memory:"):
-        raise ValueError
-    waiting = {"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None}
-    engine = _pooled(url.set(drivername="sqlite"), connections, waiting)
+        "prepare_threshold": None,
+    }
+    engine = _pooled(url, connections, unset | fixed)
+    sa.event.listen(engine, "connect", _refuse_unfit_postgres)
+    sa.event.listen(engine, "connect", _load_vectors)
+    sa.event.listen(engine, "checkin", _note_rest)
+    sa.event.listen(engine, "checkout", _ping_if_rested)
+    return engine
+
+
+def _sqlite(url: sa.URL, connections: int) -> sa.Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise GuardcalError(
+            f"This Python has SQLite {'.'.join(map(str, sqlite3.sqlite_version_info))}, and "
+            f"guardcal needs {'.'.join(map(str, _OLDEST_SQLITE))} or later. Use a Python with a "
+            "newer one, or point GUARDCAL_DATABASE_URL at Postgres."
+        )
+    engine = _pooled(url, connections, {"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None})
     sa.event.listen(engine, "connect", _prepare_sqlite)
     return engine
 
@@ -70,6 +106,46 @@ def _pooled(url: sa.URL, connections: int, arguments: dict[str, Any]) -> sa.Engi
         hide_parameters=True,
         connect_args=arguments,
     )
+
+
+def _refuse_unfit_postgres(connection: psycopg.Connection[Any], _: object) -> None:
+    """As a failure to connect, which stops a start and makes a later switch to one an outage."""
+    version = connection.info.server_version // 10_000
+    encoding = connection.info.parameter_status("server_encoding")
+    if version < _OLDEST_POSTGRES:
+        raise psycopg.OperationalError(
+            f"it is Postgres {version}, and guardcal needs {_OLDEST_POSTGRES} or later."
+        )
+    if encoding not in _ENCODINGS:
+        raise psycopg.OperationalError(
+            f"its encoding is {encoding}, which cannot hold every id, group or tag. Make one with "
+            "`createdb --encoding UTF8 --locale C --template template0 NAME`, and move any data "
+            "there with pg_dump."
+        )
+
+
+def _load_vectors(connection: psycopg.Connection[Any], _: object) -> None:
+    for name in ("int2vector", "oidvector"):
+        connection.adapters.register_loader(name, _VectorLoader)
+
+
+def _note_rest(_: object, entry: ConnectionPoolEntry) -> None:
+    entry.info["resting_since"] = time.monotonic()
+
+
+def _ping_if_rested(
+    connection: psycopg.Connection[Any], entry: ConnectionPoolEntry, _: object
+) -> None:
+    """Replace a connection that `idle_session_timeout` or a proxy has closed.
+
+    SQLAlchemy's `pool_pre_ping` would cost every transaction a round trip.
+    """
+    now = time.monotonic()
+    if now - entry.info.get("resting_since", now) > _PING_AFTER_SECONDS:
+        try:
+            connection.execute("SELECT")
+        except psycopg.DatabaseError as error:
+            raise sa.exc.DisconnectionError from error
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

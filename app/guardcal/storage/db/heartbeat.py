@@ -19,6 +19,18 @@ from guardcal.storage.db.engines import cause
 
 PATIENCE_SECONDS = 5
 
+IDENTITY = """concat_ws(
+    ' ',
+    to_char(pg_postmaster_start_time() AT TIME ZONE 'UTC', 'YYYYMMDDHH24MISSUS'),
+    (SELECT oid FROM pg_database WHERE datname = current_database()),
+    to_regclass('streams')::oid
+)"""
+"""Differs on another server, after a restart, in another database, and after a restore in place.
+
+Behind PgBouncer, any of those can come about without a connection being broken.
+"""
+_PULSE = f"SELECT {IDENTITY}, current_setting('transaction_read_only')"
+
 
 class Heartbeat:
     def __init__(self, watched: sa.Engine, probe: sa.Engine) -> None:
@@ -29,22 +41,22 @@ class Heartbeat:
         for engine in (watched, probe):
             sa.event.listen(engine, "connect", self._track)
 
-    def trouble(self) -> str | None:
-        """Why the database cannot be written to, or None if it can."""
+    def pulse(self) -> tuple[str, str | None]:
+        """The database's IDENTITY, empty if it did not answer, and why it cannot be written to."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         alarm = threading.Timer(PATIENCE_SECONDS, self._cut)
         alarm.daemon = True
         alarm.start()
         try:
             with self._probe.connect() as connection:
-                read_only = connection.exec_driver_sql("SHOW transaction_read_only").scalar()
+                identity, read_only = connection.exec_driver_sql(_PULSE).one()
         except (sa.exc.DBAPIError, psycopg.Error) as error:
             silent = time.monotonic() >= deadline
-            return f"no answer in {PATIENCE_SECONDS} s" if silent else cause(error)
+            return "", f"no answer in {PATIENCE_SECONDS} s" if silent else cause(error)
         finally:
             alarm.cancel()
         # After a failover, old connections may lead to what is now a standby.
-        return "it is read-only" if read_only == "on" else None
+        return identity, "it is read-only" if read_only == "on" else None
 
     def hang_up(self) -> None:
         """Fail whatever is waiting on the database. Later work gets new connections."""

@@ -1,10 +1,11 @@
 """Whether a stream's traffic has moved, and accepting that it has."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from guardcal.domain.calibration.record import Threshold
 from guardcal.runtime.commands import thresholds
 from guardcal.runtime.queries.drift import DriftReport, drift_report
+from guardcal.web.api.changes import MAY_BE_PENDING, changed
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
 from guardcal.web.turns import slow_read
 
@@ -18,7 +19,9 @@ def get_drift(stream: ReadStream, service: TheService) -> DriftReport:
     return drift_report(service, stream)
 
 
-@router.post(f"{STREAM}/baseline")
-def accept_traffic(stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
+@router.post(f"{STREAM}/baseline", responses=MAY_BE_PENDING)
+def accept_traffic(
+    stream: AdminStream, caller: AnyCaller, service: TheService, reply: Response
+) -> Threshold:
     """Make what followed the latest alarm the new baseline. With none open, nothing changes."""
-    return thresholds.accept_traffic(service, stream, caller)
+    return changed(thresholds.accept_traffic(service, stream, caller), reply)

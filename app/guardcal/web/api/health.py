@@ -25,7 +25,7 @@ async def liveness() -> Health:
 async def readiness(service: TheService) -> Health:
     """Thresholds are in memory; the port opens only once they are.
 
-    Without its database a replica is `degraded` but still ready. Every replica loses the
-    database at the same moment, and taking them all away would stop threshold reads too.
+    If its database is down or full, a replica is `degraded` but still ready. That befalls every
+    replica at the same moment, and taking them all away would stop threshold reads too.
     """
-    return Health("ok" if service.database_up else "degraded")
+    return Health("ok" if service.database_up and service.database.writable else "degraded")

@@ -55,7 +55,12 @@ class _Scrape:
 async def get_metrics(request: Request, caller: Reader, service: TheService) -> Response:
     """A key that is limited to some sources gets only its own streams' series."""
     stored = await _stored_if_available(service, caller)
-    families = [*stored, _gauge("database_up", "Whether the database answered.", bool(stored))]
+    full = service.database.up and not service.database.writable
+    families = [
+        *stored,
+        _gauge("database_up", "Whether the database takes writes.", bool(stored) and not full),
+        _gauge("database_full", "Whether writes fail for lack of room, or a disk fault.", full),
+    ]
     if caller.sees_everything:
         families += request.app.state.meters.collect()
     text = await to_thread.run_sync(generate_latest, _Scrape(families), limiter=_writing)

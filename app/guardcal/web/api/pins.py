@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field, model_validator
 
 from guardcal.domain.calibration.record import Threshold
@@ -12,6 +12,7 @@ from guardcal.domain.policy import Pin
 from guardcal.runtime import clock
 from guardcal.runtime.commands.thresholds import set_pin
 from guardcal.runtime.queries.thresholds import threshold_of_version
+from guardcal.web.api.changes import MAY_BE_PENDING, changed
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, TheService
 from guardcal.web.fields import MAX_ID, STRICT_KEYS, Instant, StrictFinite
 
@@ -37,18 +38,23 @@ class PinBody(BaseModel):
         return self
 
 
-@router.put(f"{STREAM}/pin")
-def pin(body: PinBody, stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
+@router.put(f"{STREAM}/pin", responses=MAY_BE_PENDING)
+def pin(
+    body: PinBody, stream: AdminStream, caller: AnyCaller, service: TheService, reply: Response
+) -> Threshold:
     """Serve this threshold until the pin expires or is deleted. Calibration goes on beneath."""
     if body.expires_at and body.expires_at <= clock.now():
         raise InvalidInputError("expires_at: must be in the future.")
     threshold = body.threshold
     if threshold is None:
         threshold = threshold_of_version(service, stream, body.version or 0)
-    return set_pin(service, stream, Pin(threshold, body.expires_at, body.note), caller)
+    record = set_pin(service, stream, Pin(threshold, body.expires_at, body.note), caller)
+    return changed(record, reply)
 
 
-@router.delete(f"{STREAM}/pin")
-def unpin(stream: AdminStream, caller: AnyCaller, service: TheService) -> Threshold:
+@router.delete(f"{STREAM}/pin", responses=MAY_BE_PENDING)
+def unpin(
+    stream: AdminStream, caller: AnyCaller, service: TheService, reply: Response
+) -> Threshold:
     """Go back to the calibrated threshold."""
-    return set_pin(service, stream, None, caller)
+    return changed(set_pin(service, stream, None, caller), reply)
