@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.runtime import clock
+from guardcal.runtime.pacing import Pacing
 from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
@@ -38,6 +39,7 @@ class Calibrator:
         self._locks_lock = threading.Lock()
         self.windows = WindowCache(settings.window_cache_bytes)
         self.loans = LoanBook()
+        self._pacing = {heavy: Pacing(settings.publish_seconds) for heavy in (False, True)}
 
     def catch_up(self, stream_id: int) -> str:
         """Recalibrate on everything committed so far, and give the threshold record."""
@@ -78,9 +80,9 @@ class Calibrator:
         # Replicas that walked the list in one order would all do the same work at once.
         random.shuffle(due)
         queues = defaultdict[str | None, list[int]](list)
-        for stream in due:
-            if self._is_heavy(stream) == heavy:
-                queues[stream.tenant].append(stream.id)
+        own = [stream for stream in due if self._is_heavy(stream) == heavy]
+        for stream in self._pacing[heavy].ripe(own, time.monotonic()):
+            queues[stream.tenant].append(stream.id)
         return queues
 
     def _is_heavy(self, stream: DueStream) -> bool:

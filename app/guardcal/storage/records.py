@@ -1,19 +1,14 @@
-"""Threshold records as they are served: the current ones, and history."""
+"""The threshold records that are being served."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import sqlalchemy as sa
 
-from guardcal.domain.analysis.totals import ALL_TIME, TimeRange
-from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.state import Published
 from guardcal.domain.names import StreamName
-from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among
-from guardcal.storage.db.tables import history, stream_state, streams
+from guardcal.storage.db.tables import stream_state, streams
 from guardcal.storage.streams import named
 
 _c = stream_state.c
@@ -46,37 +41,3 @@ def current(connection: Connection, which: Sequence[int] | StreamName) -> list[C
     )
     rows = connection.execute(_CURRENT.where(where))
     return [Current(StreamName(source, detector), *rest) for source, detector, *rest in rows]
-
-
-def add_history(connection: Connection, stream_id: int, published: Published, record: str) -> None:
-    row = {
-        "stream_id": stream_id,
-        "version": published.record.version,
-        "computed_at": published.record.computed_at,
-        "seq": published.bounds.through,
-        "record": record,
-    }
-    connection.execute(history.insert(), row)
-
-
-def past(
-    connection: Connection,
-    stream_id: int,
-    *,
-    limit: int = 1,
-    before_version: int | None = None,
-    at: datetime | None = None,
-    during: TimeRange = ALL_TIME,
-) -> list[Threshold]:
-    """Versions of a stream's threshold from its history, newest first."""
-    query = sa.select(history.c.record).where(history.c.stream_id == stream_id)
-    if before_version is not None:
-        query = query.where(history.c.version < before_version)
-    if during.since:
-        query = query.where(history.c.computed_at >= during.since)
-    if during.until:
-        query = query.where(history.c.computed_at < during.until)
-    if at is not None:
-        query = query.where(history.c.computed_at <= at).order_by(history.c.computed_at.desc())
-    records = connection.scalars(query.order_by(history.c.version.desc()).limit(limit))
-    return [RECORD.validate_json(record) for record in records]

@@ -34,13 +34,13 @@ _LOAD = (
 _COMMIT = stream_state.update().where(
     _c.stream_id == sa.bindparam("id"), _c.revision == sa.bindparam("seen")
 )
+_UNSEEN, _DEADLINE = streams.c.last_seq - _c.cursor, _c.due_at <= sa.bindparam("now")
+_URGENT = _DEADLINE | _c.record.is_(None) | _c.scores_needed.between(1, _UNSEEN)
 _DUE = (
     sa.select(_c.stream_id, streams.c.created_by, streams.c.last_seq, _c.cursor)
+    .add_columns(sa.func.coalesce(_URGENT, False))
     .join(streams)
-    .where(
-        ((streams.c.last_seq > _c.cursor) & _c.failed_at.is_(None))
-        | (_c.due_at <= sa.bindparam("now"))
-    )
+    .where(((_UNSEEN > 0) & _c.failed_at.is_(None)) | _DEADLINE)
 )
 
 
@@ -49,6 +49,8 @@ class DueStream(NamedTuple):
     tenant: str | None
     last_seq: int
     cursor: int
+    urgent: bool
+    """It has a deadline, or no record yet, or the scores that its window was short of."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,7 @@ def commit(
             "version": published.record.version,
             "threshold": published.record.threshold,
             "flag": published.record.flag,
+            "scores_needed": published.record.scores_needed,
             "record": record,
             "published": codecs.encode_published(state.policy, published),
             "summary": codecs.SUMMARY.dump_json(published.summary).decode(),

@@ -30,11 +30,11 @@ from guardcal.domain.analysis.totals import (
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.stats.histogram import Histogram
+from guardcal.storage import history
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import is_sqlite, selected, visible
 from guardcal.storage.db.shards import await_commits
 from guardcal.storage.db.tables import (
-    history,
     hourly_totals,
     status_changes,
     stream_state,
@@ -203,11 +203,8 @@ def versions_after(
     connection: Connection, stream_id: int, after: int, limit: int
 ) -> list[StatusChange]:
     """From history, read as plain JSON so that a status unknown to this release is kept too."""
-    query = sa.select(history.c.version, history.c.computed_at, history.c.record).where(
-        history.c.stream_id == stream_id, history.c.version > after
-    )
-    rows = connection.execute(query.order_by(history.c.version).limit(limit))
-    records = ((version, at, from_json(text)) for version, at, text in rows)
+    versions = history.after(connection, stream_id, after, limit)
+    records = ((found.version, found.computed_at, from_json(found.record)) for found in versions)
     return [StatusChange(v, at, *(record[f] for f in _PROMISE_FIELDS)) for v, at, record in records]
 
 

@@ -6,7 +6,7 @@ from guardcal.domain.access import Caller
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Pin, inherit
-from guardcal.storage import events, policies, records, states, streams
+from guardcal.storage import events, history, policies, states, streams
 from guardcal.storage.db.database import Database
 from guardcal.workflows.announce import Audience, announce
 
@@ -15,7 +15,7 @@ def threshold_of_version(database: Database, name: StreamName, version: int) -> 
     """The number to pin in order to roll back."""
     with database.read() as connection:
         stream_id = streams.require(connection, name)
-        found = records.past(connection, stream_id, before_version=version + 1)
+        found = history.past(connection, stream_id, before_version=version + 1)
         flag = inherit(*policies.of_stream(connection, stream_id).values()).flag
     if not found or found[0].version != version:
         raise NotFoundError(f"The history of {name} has no version {version}.")

@@ -9,7 +9,7 @@ from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend, gathered
 from guardcal.domain.monitors.registry import MONITORS
-from guardcal.storage import attack_suites, records, states
+from guardcal.storage import attack_suites, history, states
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.db.shards import await_commits
@@ -158,7 +158,7 @@ def _commit(
         if not states.commit(connection, seen, state, record, offers, borrower):
             return None
         if not earlier or published.record.version != earlier.record.version:
-            records.add_history(connection, seen.id, published, record)
+            history.add(connection, seen.id, published, record)
         if not earlier or published.findings != earlier.findings:
             announce(connection, audience, seen.id, seen.stream.name, published.findings, now)
     return Current(seen.stream.name, seen.id, seen.revision + 1, record)

@@ -18,6 +18,7 @@ from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.storage import attack_suites, records, streams
+from guardcal.storage.history import past
 from guardcal.text.statement import statement
 from guardcal.workflows import intervene
 
@@ -66,7 +67,7 @@ def _stored_entry(service: Service, name: StreamName) -> CachedThreshold:
 
 def served_at(service: Service, stream: StreamName, at: datetime) -> Threshold:
     with service.database.read() as connection:
-        found = records.past(connection, streams.require(connection, stream), at=at)
+        found = past(connection, streams.require(connection, stream), at=at)
     if not found:
         raise NotFoundError(f"The history of {stream} begins after {at.isoformat()}.")
     return found[0]
@@ -92,7 +93,7 @@ def history(
     """Newest first."""
     with service.database.read() as connection:
         stream_id = streams.require(connection, name)
-        return records.past(
+        return past(
             connection, stream_id, limit=limit, before_version=before_version, during=during
         )
 

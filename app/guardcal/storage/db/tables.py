@@ -103,6 +103,8 @@ stream_state = sa.Table(
     sa.Column("loan", sa.Text),
     # The newest in `history`, which on a cluster is on another machine.
     sa.Column("version", sa.BigInteger, nullable=False, server_default="0"),
+    # A copy of the record's, so that the scores which earn a threshold are taken in at once.
+    sa.Column("scores_needed", sa.BigInteger),
 )
 
 # The large tables have no foreign key: checking one slows ingest, and a cascade would make
@@ -153,6 +155,8 @@ history = sa.Table(
     _required("computed_at", Instant),
     _required("seq", sa.BigInteger),
     _required("record", sa.Text),
+    # This version and the ones that follow it, compressed: see `storage.history`.
+    sa.Column("pack", sa.LargeBinary),
     sa.Index(None, "stream_id", "computed_at", "version"),
 )
 

@@ -10,11 +10,11 @@ from guardcal.domain.analysis.plotted_scores import PlottedScores
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
-from guardcal.storage import records
+from guardcal.storage import history
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among
-from guardcal.storage.db.tables import history, scores
+from guardcal.storage.db.tables import scores
 from guardcal.storage.scores.read import IS_BENIGN
 
 _c = scores.c
@@ -51,15 +51,10 @@ def spread_thresholds(
 ) -> list[tuple[int, Threshold]]:
     """Up to `count` of the thresholds served since a score arrived, each with its last seq."""
     first = connection.execute(_NEXT, {"stream": stream_id, "seq": first_seq}).first()
-    earlier = records.past(connection, stream_id, at=first.received_at) if first else []
-    oldest = sa.select(sa.func.min(history.c.version)).where(history.c.stream_id == stream_id)
-    first_version = earlier[0].version if earlier else connection.scalar(oldest) or 1
-    query = sa.select(history.c.seq, history.c.record).where(
-        history.c.stream_id == stream_id,
-        among(connection, history.c.version, _spread(first_version, last_version, count)),
-    )
-    rows = connection.execute(query.order_by(history.c.version))
-    return [(seq, RECORD.validate_json(record)) for seq, record in rows]
+    earlier = history.past(connection, stream_id, at=first.received_at) if first else []
+    start = earlier[0].version if earlier else history.oldest_version(connection, stream_id) or 1
+    versions = history.sample(connection, stream_id, _spread(start, last_version, count))
+    return [(found.seq, RECORD.validate_json(found.record)) for found in versions]
 
 
 def first_seq_after(connection: Connection, stream_id: int, time: datetime, last: int) -> int:

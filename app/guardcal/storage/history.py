@@ -1,0 +1,147 @@
+"""The `history` table: every version of a stream's threshold, as it was served.
+
+A new version is a row. A busy stream's versions differ in a few digits, so each full run of them
+is then compressed into the `pack` of its first row, and the other rows go.
+"""
+
+import lzma
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import dropwhile, islice, takewhile
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from guardcal.domain.analysis.totals import ALL_TIME, TimeRange
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.state import Published
+from guardcal.storage.codecs import RECORD
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import among
+from guardcal.storage.db.tables import history
+
+PACK_SIZE = 256
+"""Versions. They take about a sixteenth of their size, and two milliseconds to unpack."""
+LONGEST_PACK = timedelta(days=1)
+"""Pruning deletes whole rows, so this is how far past its age a packed version may be kept."""
+MOST_PACKS_SAMPLED = 64
+
+# The default dictionary is far larger than a pack, and needs 90 MB to compress with.
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 2**18}]
+_c = history.c
+_ROWS = sa.select(_c.version, _c.computed_at, _c.seq, _c.record, _c.pack.is_not(None))
+
+
+class StoredVersion(NamedTuple):
+    version: int
+    computed_at: datetime
+    seq: int
+    """The last score that it reflects."""
+    record: str
+
+
+class _Stamp(msgspec.Struct):
+    version: int
+    computed_at: datetime
+
+
+_STAMP = msgspec.json.Decoder(_Stamp)
+
+
+def add(connection: Connection, stream_id: int, published: Published, record: str) -> None:
+    version = published.record.version
+    new = StoredVersion(version, published.record.computed_at, published.bounds.through, record)
+    connection.execute(history.insert(), {"stream_id": stream_id, **new._asdict()})
+    if version == _first_of_run(version) > 1:
+        _pack(connection, stream_id, version - PACK_SIZE)
+
+
+def past(
+    connection: Connection,
+    stream_id: int,
+    *,
+    limit: int = 1,
+    before_version: int | None = None,
+    at: datetime | None = None,
+    during: TimeRange = ALL_TIME,
+) -> list[Threshold]:
+    """Newest first. With `at`, the first is the one that was being served then."""
+    query, since, until = _ROWS, during.since, during.until
+    if before_version is not None:
+        query = query.where(_c.version < before_version)
+    if until:
+        query = query.where(_c.computed_at < until)
+    if at:
+        query = query.where(_c.computed_at <= at).order_by(_c.computed_at.desc())
+
+    def too_new(found: StoredVersion) -> bool:
+        return bool(
+            (before_version is not None and found.version >= before_version)
+            or (until and found.computed_at >= until)
+            or (at and found.computed_at > at)
+        )
+
+    runs = _runs(connection, stream_id, query.order_by(_c.version.desc()).limit(limit))
+    older = dropwhile(too_new, (found for run in runs for found in reversed(run)))
+    wanted = takewhile(lambda found: not since or found.computed_at >= since, older)
+    return [RECORD.validate_json(found.record) for found in islice(wanted, limit)]
+
+
+def after(connection: Connection, stream_id: int, version: int, limit: int) -> list[StoredVersion]:
+    """Oldest first."""
+    query = _ROWS.where(_c.version >= _first_of_run(version + 1)).order_by(_c.version)
+    runs = _runs(connection, stream_id, query.limit(limit + PACK_SIZE))
+    return list(islice((found for run in runs for found in run if found.version > version), limit))
+
+
+def oldest_version(connection: Connection, stream_id: int) -> int | None:
+    return connection.scalar(sa.select(sa.func.min(_c.version)).where(_c.stream_id == stream_id))
+
+
+def sample(connection: Connection, stream_id: int, versions: Sequence[int]) -> list[StoredVersion]:
+    """These versions, in order. Of those in very many packs, only each pack's first is given."""
+    wanted, firsts = set(versions), {_first_of_run(version) for version in versions}
+    query = _ROWS.where(among(connection, _c.version, list(wanted | firsts))).order_by(_c.version)
+    if len(firsts) <= MOST_PACKS_SAMPLED:
+        runs = _runs(connection, stream_id, query)
+        return [found for run in runs for found in run if found.version in wanted]
+    rows = connection.execute(query.where(_c.stream_id == stream_id))
+    return [
+        StoredVersion(*row)
+        for *row, packed in rows
+        if row[0] in wanted or (packed and row[0] > min(wanted))
+    ]
+
+
+def _first_of_run(version: int) -> int:
+    return version - (version - 1) % PACK_SIZE
+
+
+def _pack(connection: Connection, stream_id: int, first: int) -> None:
+    run = (_c.stream_id == stream_id) & _c.version.between(first, first + PACK_SIZE - 1)
+    rows = connection.execute(_ROWS.where(run).order_by(_c.version)).all()
+    if len(rows) < PACK_SIZE or rows[-1].computed_at - rows[0].computed_at > LONGEST_PACK:
+        return
+    lines = "\n".join(f"{row.seq} {row.record}" for row in rows)
+    pack = lzma.compress(lines.encode(), filters=_FILTERS)
+    connection.execute(history.update().where(run, _c.version == first).values(pack=pack))
+    connection.execute(history.delete().where(run, _c.version > first))
+
+
+def _runs(
+    connection: Connection, stream_id: int, query: sa.Select[int, datetime, int, str, bool]
+) -> Iterator[list[StoredVersion]]:
+    """The versions in each row, oldest first. A pack is fetched only when it is reached."""
+    own = _c.stream_id == stream_id
+    for *row, packed in connection.execute(query.where(own)).all():
+        if not packed:
+            yield [StoredVersion(*row)]
+        elif pack := connection.scalar(sa.select(_c.pack).where(own, _c.version == row[0])):
+            yield [_unpacked(line) for line in lzma.decompress(pack).decode().split("\n")]
+
+
+def _unpacked(line: str) -> StoredVersion:
+    seq, _, record = line.partition(" ")
+    stamp = _STAMP.decode(record)
+    return StoredVersion(stamp.version, stamp.computed_at, int(seq), record)

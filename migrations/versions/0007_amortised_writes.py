@@ -1,0 +1,12 @@
+"""Let a row of history hold many versions, and say when a stream's next scores cannot wait."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    op.add_column("history", sa.Column("pack", sa.LargeBinary))
+    op.add_column("stream_state", sa.Column("scores_needed", sa.BigInteger))
