@@ -6,6 +6,7 @@ from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import (
     AsJson,
     DetectorOrAll,
+    NoteOption,
     SourceOrPattern,
     call,
     connect,
@@ -19,28 +20,33 @@ from guardcal.text.numbers import counted
 
 
 def accept(
-    source: SourceOrPattern, detector: DetectorOrAll = None, as_json: AsJson = False
+    source: SourceOrPattern,
+    detector: DetectorOrAll = None,
+    note: NoteOption = None,
+    as_json: AsJson = False,
 ) -> None:
     """Make the changed traffic the new baseline, which ends its alerts and any hold."""
     if WILDCARD in source:
-        return _accept_matching(source, detector, as_json)
+        return _accept_matching(source, detector, note, as_json)
     detector = DEFAULT_DETECTOR if detector is None else detector
     before = call("GET", stream_path(source, "/threshold"), detector=detector)
-    record = call("POST", stream_path(source, "/baseline"), detector=detector)
+    record = call("POST", stream_path(source, "/baseline"), detector=detector, note=note)
     if not as_json and not is_pending(record):
         ended = _ended(before, record)
         say(f"Accepted, which resolves {ended}." if ended else "There was no drift to accept.")
     return show_threshold(record, as_json)
 
 
-def _accept_matching(pattern: str, detector: str | None, as_json: bool) -> None:
+def _accept_matching(pattern: str, detector: str | None, note: str | None, as_json: bool) -> None:
     streams, records = matching_streams(pattern, detector), []
     with connect() as client:
         for stream in streams:
             if stream["drift"] != "drifting" and "censored_feed" not in stream["alerts"]:
                 continue
             path = stream_path(stream["source"], "/baseline")
-            records.append(record := send(client, "POST", path, detector=stream["detector"]))
+            records.append(
+                record := send(client, "POST", path, detector=stream["detector"], note=note)
+            )
             if not as_json:
                 ended = _ended(stream, record) or "no alert"
                 done = PENDING if is_pending(record) else f"accepted, which resolves {ended}"

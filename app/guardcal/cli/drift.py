@@ -6,6 +6,7 @@ from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
 from guardcal.cli.replies import number_text, rate_text, time_text
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
+from guardcal.text.labels import DISTORTIONS
 from guardcal.text.numbers import number
 
 
@@ -16,18 +17,23 @@ def drift(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson
         return print_json(report)
     since = f" since about {time_text(report['changed_at'])}" if report["changed_at"] else ""
     say(f"{StreamName(source, detector)}: {report['status']}{since}")
-    judged = report["status"] != "warming_up"
+    quiet = "too soon to say" if report["status"] == "warming_up" else "no"
+    if fault := report.get("paused_by"):
+        say(f"Paused, and the current figures mislead: {DISTORTIONS[fault]}.")
+        quiet = "paused"
     rows = (
         (
             name,
             _quantile(report[name]["baseline"]),
             _quantile(report[name]["current"]),
             report[name]["ratio"] and f"{report[name]['ratio']:.3g}",
-            report[name]["direction"] or ("no" if judged else "too soon to say"),
+            report[name]["direction"] or quiet,
         )
         for name in ("median", "p99")
     )
     print_table(("", "Baseline (95% interval)", "Current (95% interval)", "Ratio", "Drift"), rows)
+    for name, spike in report.get("spikes", {}).items():
+        say(f"The {name} spiked to {number(spike['value'])}, and is back.")
     if usual := report.get("usual_range"):
         median, p99 = (" to ".join(map(number, usual[name].values())) for name in ("median", "p99"))
         still = ", still being learnt" if usual["learning"] else ""

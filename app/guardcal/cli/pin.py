@@ -9,6 +9,7 @@ from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import (
     AsJson,
     DetectorOrAll,
+    NoteOption,
     SourceOrPattern,
     call,
     connect,
@@ -34,34 +35,38 @@ def pin(
     threshold: Annotated[float | None, typer.Option(help="The number to serve.")] = None,
     version: Annotated[int | None, typer.Option(help="Roll back to this version.")] = None,
     expires_at: Annotated[str | None, typer.Option(help="ISO 8601, with an offset.")] = None,
-    note: Annotated[str | None, typer.Option(help="Why, for whoever comes next.")] = None,
+    note: NoteOption = None,
     clear: Annotated[bool, typer.Option("--clear", help="End the pin.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Serve a threshold of your choosing, or go back to the calibrated one."""
     if [threshold is not None, version is not None, clear].count(True) != 1:
         raise InvalidInputError("Give one of --threshold, --version and --clear.")
-    if clear and (expires_at or note):
-        raise InvalidInputError("--expires-at and --note go with a new pin, not with --clear.")
+    if clear and expires_at:
+        raise InvalidInputError("--expires-at goes with a new pin, not with --clear.")
     if threshold is not None and not math.isfinite(threshold):
         raise InvalidInputError("--threshold must be a finite number.")
     if WILDCARD in source:
         if not clear:
             raise InvalidInputError("A pattern goes only with --clear: a pin is for one stream.")
-        return _clear_matching(source, detector, as_json)
+        return _clear_matching(source, detector, note, as_json)
     body = {"threshold": threshold, "version": version, "expires_at": expires_at, "note": note}
     method, path = "DELETE" if clear else "PUT", stream_path(source, "/pin")
-    record = call(method, path, body=None if clear else body, detector=detector)
+    record = call(
+        method, path, body=None if clear else body, detector=detector, note=note if clear else None
+    )
     return show_threshold(record, as_json)
 
 
-def _clear_matching(pattern: str, detector: str | None, as_json: bool) -> None:
+def _clear_matching(pattern: str, detector: str | None, note: str | None, as_json: bool) -> None:
     streams, records = matching_streams(pattern, detector), []
     with connect() as client:
         for stream in streams:
             if stream["status"] == "pinned":
                 path = stream_path(stream["source"], "/pin")
-                records.append(record := send(client, "DELETE", path, detector=stream["detector"]))
+                records.append(
+                    record := send(client, "DELETE", path, detector=stream["detector"], note=note)
+                )
                 if not as_json:
                     done = PENDING if is_pending(record) else "pin cleared"
                     say(f"{name_of(record)}: {done}. {serving_text(record)}")

@@ -25,6 +25,7 @@ DetectorOrAll = Annotated[
 ]
 OnlySource = Annotated[str | None, typer.Option(help="Only this source, or a pattern: 'free:*'.")]
 OnlyDetector = Annotated[str | None, typer.Option(help="Only this detector.")]
+NoteOption = Annotated[str | None, typer.Option(help="Why, for whoever comes next.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

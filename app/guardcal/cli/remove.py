@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from guardcal.cli.output import say
-from guardcal.cli.remote import OnlyDetector, call, require_streams
+from guardcal.cli.remote import NoteOption, OnlyDetector, call, require_streams
 from guardcal.domain.errors import InvalidInputError
 from guardcal.text.numbers import counted
 
@@ -19,6 +19,7 @@ def remove(
     until: Annotated[str | None, typer.Option(help="Before this ISO 8601 time.")] = None,
     all_sources: Annotated[bool, typer.Option("--all-sources", help="In every source.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    note: NoteOption = None,
 ) -> None:
     """Remove scores for good, and undo what they did to the threshold."""
     if (source is None) != all_sources:
@@ -26,7 +27,7 @@ def remove(
     if not id and group is None and since is None and until is None:
         raise InvalidInputError("Say which scores, with --id, --group, --since or --until.")
     body = {"source": source, "detector": detector, "ids": id or None, "group": group}
-    body |= {"since": since, "until": until}
+    body |= {"since": since, "until": until} | ({"note": note} if note else {})
     removed = call("POST", "/v1/scores/remove", body={**body, "dry_run": dry_run})["removed"]
     if not removed:
         require_streams(source, detector)

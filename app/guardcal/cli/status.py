@@ -86,7 +86,7 @@ def _show_table(streams: list[dict[str, Any]]) -> None:
             status_text(s),
             number_text(s["threshold"]),
             f"{s['n']:,}",
-            rate_text(s["measured_fpr"], counts=False),
+            "unreliable" if s.get("distorted_by") else rate_text(s["measured_fpr"], counts=False),
             ", ".join(_notes(s)) or None,
         )
         for s in streams

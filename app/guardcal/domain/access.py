@@ -74,6 +74,8 @@ class Caller:
 ADMIN = Caller("admin")
 ANONYMOUS = Caller("anonymous")
 """Everyone, when the service runs without keys."""
+THE_SERVICE = Caller("guardcal")
+"""The actor of an event that no one asked for at the time, such as a pin's expiry."""
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,19 @@ def listing(
     return [_alert(row, base_url) for row in rows]
 
 
+def of_stream(
+    connection: Connection,
+    stream_id: int,
+    name: StreamName,
+    base_url: str,
+    limit: int | None = None,
+) -> list[Alert]:
+    """Open ones first, then newest first. Those of a deleted stream of this name are left out."""
+    query = sa.select(alerts).where(_c.source == name.source, _c.stream_id == stream_id)
+    rows = connection.execute(query.order_by(_OPEN.desc(), _c.id.desc()).limit(limit))
+    return [_alert(row, base_url) for row in rows]
+
+
 def _alert(row: sa.Row[Any], base_url: str) -> Alert:
     facts, actions = _DETAILS.validate_json(row.details) if row.details else ({}, ())
     return Alert(

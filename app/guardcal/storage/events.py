@@ -21,6 +21,7 @@ EventKind = Literal[
     "attacks",
     "pin",
     "unpin",
+    "pin_expired",
     "accept",
     "removal",
     "review",
@@ -29,6 +30,15 @@ EventKind = Literal[
     "key_revoked",
 ]
 _KEY_KINDS = ("key_created", "key_revoked")
+
+_c, _later = events.c, events.alias().c
+# Events outlive a deleted stream, whose name another may take.
+_NOT_OF_A_DELETED_STREAM = ~sa.exists().where(
+    _later.source == _c.source,
+    _later.detector == _c.detector,
+    _later.kind == "deletion",
+    _later.id >= _c.id,
+)
 
 
 @dataclass(frozen=True)
@@ -69,25 +79,44 @@ def listing(
     """A page of events, newest first."""
     query = sa.select(events).where(selected(connection, events, selection))
     if not with_keys:
-        query = query.where(events.c.kind.not_in(_KEY_KINDS))
+        query = query.where(_c.kind.not_in(_KEY_KINDS))
     if before is not None:
-        query = query.where(events.c.id < before)
-    return _read(connection, query.order_by(events.c.id.desc()).limit(limit))
+        query = query.where(_c.id < before)
+    return _read(connection, query.order_by(_c.id.desc()).limit(limit))
 
 
 def affecting(
     connection: Connection, name: StreamName, since: datetime, until: datetime
 ) -> list[Event]:
     """Changes to a stream and to what it inherits, oldest first. The latter have no source."""
-    c = events.c
     query = sa.select(events).where(
-        (c.source == name.source) | c.source.is_(None),
-        (c.detector == name.detector) | c.detector.is_(None),
-        c.kind.not_in(_KEY_KINDS),
-        c.at >= since,
-        c.at < until,
+        (_c.source == name.source) | _c.source.is_(None),
+        (_c.detector == name.detector) | _c.detector.is_(None),
+        _c.kind.not_in(_KEY_KINDS),
+        _c.at >= since,
+        _c.at < until,
+        _NOT_OF_A_DELETED_STREAM,
     )
-    return _read(connection, query.order_by(c.id))
+    return _read(connection, query.order_by(_c.id))
+
+
+def latest(
+    connection: Connection,
+    selection: Selection,
+    *,
+    limit: int,
+    kind: EventKind | None = None,
+    since: datetime | None = None,
+) -> list[Event]:
+    """Changes to streams that still exist, newest first."""
+    query = sa.select(events).where(
+        selected(connection, events, selection), _c.source.is_not(None), _NOT_OF_A_DELETED_STREAM
+    )
+    if kind is not None:
+        query = query.where(_c.kind == kind)
+    if since is not None:
+        query = query.where(_c.at >= since)
+    return _read(connection, query.order_by(_c.id.desc()).limit(limit))
 
 
 def _read(connection: Connection, query: sa.Select[Any]) -> list[Event]:

@@ -225,6 +225,22 @@ def set_loan(
     _touch(connection, which, now, loan=loans.encode_loan(loan))
 
 
+def lock(connection: Connection, stream_id: int) -> None:
+    """Keep other people's changes and recalibration out until the transaction ends."""
+    row = sa.select(_c.stream_id).where(_c.stream_id == stream_id)
+    connection.execute(row.with_for_update(key_share=True))
+
+
+def pin_of(connection: Connection, stream_id: int) -> Pin | None:
+    text = connection.scalar(sa.select(_c.pin).where(_c.stream_id == stream_id))
+    return codecs.PIN.validate_json(text) if text else None
+
+
+def forget_pin(connection: Connection, stream_id: int) -> None:
+    """For a pin that has expired. That changes nothing served, so no recalibration follows."""
+    connection.execute(stream_state.update().where(_c.stream_id == stream_id).values(pin=None))
+
+
 def set_pin(connection: Connection, stream_id: int, pin: Pin | None, now: datetime) -> None:
     text = pin and codecs.PIN.dump_json(pin).decode()
     _touch(connection, _c.stream_id == stream_id, now, pin=text)

@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from guardcal.stats.quantiles import Quantile
+from guardcal.stats.rates import Rate
 from guardcal.text.numbers import counted, number
+from guardcal.text.rates import rate_phrase
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
@@ -30,11 +32,19 @@ CAVEATS = {
     "recalibration_failing": "The threshold is not being kept up to date. The log says why.",
     "late_scores": "Over a fifth of recent scores came as backfill. Check the guardrails' clocks.",
     "unreachable": "At this rate the window will never certify. Raise the budget or its limits.",
+    "pin_over_budget": "The pin flags more of the recent benign scores than the budget allows.",
+    "pin_flags_nothing": "No stored attack passes the pin or, with none stored, no recent score.",
+}
+DISTORTIONS = {
+    "censored_feed": "flagged scores were missing from the feed",
+    "constant_scores": "the detector repeated one value",
 }
 
 
 def cautions(record: Mapping[str, Any]) -> Iterator[str]:
     """The lines that must follow a threshold record's statement, wherever that is printed."""
+    if (flagged := (record.get("pin") or {}).get("would_flag")) and flagged["total"]:
+        yield f"The pin would flag {rate_phrase(Rate(**flagged), 'recent benign scores')}."
     for code in record["warnings"]:
         yield f"Warning: {code}. {CAVEATS.get(code, '')}".rstrip()
     if record["alerts"]:

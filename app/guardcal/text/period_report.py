@@ -38,7 +38,7 @@ _WHY = {
 }
 _DEEDS = {
     "unpin": "Cleared the pin.",
-    "accept": "Accepted the current traffic as normal.",
+    "pin_expired": "The pin reached its end.",
     "rules": "Changed the rules that this stream inherits its policy from.",
     "attacks": "Changed the detector's attack suite.",
 }
@@ -192,7 +192,12 @@ def why_not_backed(period: Json) -> str:
 
 
 def deed(event: Json) -> str:
-    """What the event's actor did."""
+    """What the event's actor did, and their note."""
+    note = event["detail"].get("note")
+    return f"{_deed(event)} Note: {note}" if note else _deed(event)
+
+
+def _deed(event: Json) -> str:
     kind, detail = event["kind"], event["detail"]
     if kind == "policy":
         whose = (
@@ -208,8 +213,10 @@ def deed(event: Json) -> str:
         return f"Set {fields or 'nothing'} for {whose}."
     if kind == "pin":
         ends = f" until {when(detail['expires_at'])}" if detail["expires_at"] else ""
-        note = f" Note: {detail['note']}" if detail["note"] else ""
-        return f"Pinned the threshold at {number(detail['threshold'])}{ends}.{note}"
+        return f"Pinned the threshold at {number(detail['threshold'])}{ends}."
+    if kind == "accept":
+        ended = ", ".join(kind.replace("_", " ") for kind in detail.get("resolved", ()))
+        return f"Accepted the traffic as normal{ended and f', which resolved: {ended}'}."
     if kind == "removal":
         return f"Removed {counted(detail['removed'], 'score')}, which no figure here includes."
     if kind == "review":

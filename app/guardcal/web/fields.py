@@ -7,7 +7,7 @@ from fastapi import Query
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from guardcal.domain.analysis import questions
-from guardcal.domain.names import DetectorName, SourceGlob
+from guardcal.domain.names import NO_NUL_PATTERN, DetectorName, SourceGlob
 
 MAX_ID = 2**62
 STRICT_KEYS = ConfigDict(extra="forbid")
@@ -45,7 +45,9 @@ StrictFinite = Annotated[
 ]
 Budget = Annotated[questions.Share, Field(allow_inf_nan=False)]
 Confidence = Annotated[questions.Confidence, Field(allow_inf_nan=False)]
+Note = Annotated[str, Field(max_length=500, pattern=NO_NUL_PATTERN)]
 
+NoteQuery = Annotated[Note | None, Query(description="Why, for whoever reads the history.")]
 ConfidenceQuery = Annotated[Confidence, Query(description="Of the intervals and bounds.")]
 DailyRequests = Annotated[
     questions.Count | None,

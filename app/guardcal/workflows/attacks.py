@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+import numpy as np
+
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.errors import NotFoundError
 from guardcal.storage import attack_suites, events, policies, states, streams
@@ -16,11 +18,14 @@ def change_suite(
     with database.write() as connection:
         # Streams are created under this lock too, so none can miss the change.
         policies.lock(connection)
+        stream_ids = list(streams.names(connection, Selection(detector=detector)))
         if suite is not None:
+            old = attack_suites.find(connection, detector)
+            if old and old.ids == suite.ids and np.array_equal(old.scores, suite.scores):
+                return len(stream_ids)
             attack_suites.save(connection, detector, suite)
         elif not attack_suites.delete(connection, detector):
             raise NotFoundError(f"Detector {detector!r} has no attack suite.")
-        stream_ids = list(streams.names(connection, Selection(detector=detector)))
         states.invalidate(connection, stream_ids, now)
         detail = {"count": len(suite.scores) if suite else 0}
         events.add(connection, "attacks", caller, now, detail, detector=detector)

@@ -98,8 +98,9 @@ def change_stream_policy(
         states.set_overrides(connection, stream_id, own, by_tenant & own.keys(), now)
         if not same_evidence(earlier, policy):
             states.invalidate(connection, [stream_id], now)
-        detail = {"changes": changes, "overrides": own}
-        events.add(connection, "policy", caller, now, detail, **vars(name))
+        if own != heir.own:
+            detail = {"changes": changes, "overrides": own}
+            events.add(connection, "policy", caller, now, detail, **vars(name))
     return stream_id, after
 
 
@@ -119,8 +120,8 @@ def change_shared_policy(
     with database.write() as connection:
         policies.lock(connection)
         old = policies.inheritance(connection)
-        own = old.service if detector is None else old.detectors.get(detector, {})
-        own = {} if changes is None else {**own, **changes}
+        was = old.service if detector is None else old.detectors.get(detector, {})
+        own = {} if changes is None else {**was, **changes}
         policies.save(connection, detector, own)
         new = policies.inheritance(connection)
         check_certifiable(inherit(new.service), "the service")
@@ -129,8 +130,9 @@ def change_shared_policy(
         new.check_future_streams()
         changed, _ = _effects(policies.heirs_of(connection, detector), old, new, now)
         _mark(connection, changed, now)
-        detail = {"changes": changes, "overrides": own}
-        events.add(connection, "policy", caller, now, detail, detector=detector)
+        if own != was:
+            detail = {"changes": changes, "overrides": own}
+            events.add(connection, "policy", caller, now, detail, detector=detector)
         return policies.shared(connection, detector)
 
 
@@ -148,8 +150,9 @@ def replace_rules(
         applied, changed = _plan(connection, wanted, now, dry_run=False)
         rules.save(connection, wanted)
         _mark(connection, changed, now)
-        detail = {"rules": wanted, "changed": applied.changed, "streams": len(changed)}
-        events.add(connection, "rules", caller, now, detail | {"stream_ids": list(changed)})
+        if applied.changed:
+            detail = {"rules": wanted, "changed": True, "streams": len(changed)}
+            events.add(connection, "rules", caller, now, detail | {"stream_ids": list(changed)})
     return applied
 
 

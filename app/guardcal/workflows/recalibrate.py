@@ -19,6 +19,7 @@ from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 from guardcal.text.statement import statement
 from guardcal.workflows.announce import Audience, announce
+from guardcal.workflows.intervene import end_expired_pin
 from guardcal.workflows.lend import LoanBook
 
 log = logging.getLogger(__name__)
@@ -157,6 +158,8 @@ def _commit(
     with database.write(generation) as connection:
         if not states.commit(connection, seen, state, record, offers, borrower):
             return None
+        if seen.stream.pin:
+            end_expired_pin(connection, seen.id, seen.stream.name, now)
         if not earlier or published.record.version != earlier.record.version:
             history.add(connection, seen.id, published, record)
         if not earlier or published.findings != earlier.findings:

@@ -23,13 +23,18 @@ def find(
 
 
 def remove(
-    database: Database, selection: Selection, criteria: Criteria, caller: Caller, now: datetime
+    database: Database,
+    selection: Selection,
+    criteria: Criteria,
+    caller: Caller,
+    now: datetime,
+    note: str | None = None,
 ) -> dict[int, int]:
     """How many scores went from each stream. The slow search comes before any lock is taken."""
     matches = find(database, selection, criteria)
     # An erased person's group or ids must not live on in the event.
     by = [field for field, value in vars(criteria).items() if value is not None]
-    detail = {"by": by, "since": criteria.since, "until": criteria.until}
+    detail = {"by": by, "since": criteria.since, "until": criteria.until, "note": note}
     with database.write() as connection:
         names = {id: n for id, n in streams.names(connection, selection).items() if id in matches}
         for id in names:

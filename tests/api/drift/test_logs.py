@@ -62,7 +62,7 @@ def test_events_say_who_changed_what(keyed_server, source):
     newer, older = pages(keyed_server, "events", source=source, limit=4)
     events = {event["kind"]: event for event in reversed(newer + older)}
     assert len(newer + older) == len(events)
-    assert list(events) == ["policy", "pin", "unpin", "accept", "removal", "deletion"]
+    assert list(events) == ["policy", "pin", "unpin", "removal", "deletion"]
     assert {(e["actor"], e["detector"]) for e in events.values()} == {("on-call", "default")}
     assert events["policy"]["detail"]["changes"] == {"budget": 0.05}
     assert events["pin"]["detail"] == {"threshold": 0.5, "note": "launch", "expires_at": None}

@@ -112,7 +112,7 @@ def test_remove_says_how_many_and_from_where(guardcal, server, source):
     [
         ("pin S", "Give one of --threshold, --version and --clear"),
         ("pin S --threshold nan", "--threshold must be a finite number"),
-        ("pin S --clear --note why", "not with --clear"),
+        ("pin S --clear --expires-at 2999-01-01T00:00Z", "not with --clear"),
         ("pin S --threshold 1 --expires-at 2999-01-01T00:00", "needs a UTC offset"),
         ("pin S --version 99", "has no version 99"),
         ("policy S --budget 2%", "--budget takes a plain number.*not '2%'"),

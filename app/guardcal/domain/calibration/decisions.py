@@ -17,6 +17,9 @@ MAX_RESTARTS = 16
 MAX_GAPS = 64
 MAX_MUTED = 100
 
+ACCEPTABLE = (*KINDS.values(), censoring.KIND, stuck.KIND)
+"""The alerts that a person resolves by accepting the traffic."""
+
 LEVEL_KEPT = timedelta(days=30)
 """How long a level stays accepted once a person has accepted a lower one in its place."""
 
@@ -209,7 +212,7 @@ def _accepted(decisions: Decisions, entry: Entry) -> Decisions:
         known = decisions.ceilings(found.at)
         loosest = max(known, key=lambda fallback: max(fallback.risks.values()))
         earlier = (ceiling, found.at + LEVEL_KEPT) if loosest is ceiling else earlier
-    for kind in (*KINDS.values(), censoring.KIND, stuck.KIND):
+    for kind in ACCEPTABLE:
         decisions = _turn(decisions, kind, found)
     return replace(
         _restart(decisions, Restart("accepted", start, start)),

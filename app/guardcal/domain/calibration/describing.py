@@ -8,6 +8,7 @@ import numpy as np
 
 from guardcal.domain.calibration.certification import worth
 from guardcal.domain.calibration.choice import HOLDS, Choice, choose
+from guardcal.domain.calibration.pinning import about_pin, would_flag
 from guardcal.domain.calibration.record import (
     BestAvailable,
     Caveat,
@@ -37,7 +38,8 @@ def describe(
     threshold = None if choice.risk is None else mirror(choice.risk, policy.flag)
     status, reason, pinned = choice.status, choice.reason, None
     if (pin := stream.pin) and pin.holds_at(now):
-        pinned = Pinned(pin.note, pin.expires_at, threshold)
+        flagged = would_flag(mirror(pin.threshold, policy.flag), state.decisions, evidence)
+        pinned = Pinned(pin.note, pin.expires_at, threshold, flagged)
         status, reason, threshold = "pinned", None, pin.threshold
     risk = None if threshold is None else mirror(threshold, policy.flag)
     reachable, ready_at = _readiness(policy, choice)
@@ -47,6 +49,7 @@ def describe(
         "min_recall_unchecked": policy.min_recall is not None and not len(evidence.attacks),
         "late_scores": late is not None and now < late,
         "unreachable": not reachable,
+        **about_pin(pinned, policy, risk, evidence),
     }
     return Threshold(
         source=stream.name.source,

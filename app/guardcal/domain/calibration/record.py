@@ -25,6 +25,8 @@ Caveat = Literal[
     "late_scores",
     "unreachable",
     "change_pending",
+    "pin_over_budget",
+    "pin_flags_nothing",
 ]
 
 
@@ -38,9 +40,12 @@ class BestAvailable:
 
 @dataclass(frozen=True)
 class Pinned:
+    """`would_flag` holds the current traffic, up to 2,000 benign scores, against the pin."""
+
     note: str | None
     expires_at: datetime | None
     calibrated_threshold: float | None
+    would_flag: Rate | None = None
 
 
 @dataclass(frozen=True)

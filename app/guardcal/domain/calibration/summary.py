@@ -1,14 +1,16 @@
 """How the current traffic compares with the baseline, in the detector's own scale."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
 import numpy as np
 
 from guardcal.domain.calibration.decisions import Decisions
+from guardcal.domain.calibration.distortions import Distortion, among_flags
 from guardcal.domain.calibration.period import started_at
+from guardcal.domain.calibration.spikes import SHARES, is_back
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors.drift import Drift
 from guardcal.domain.policy import Flag
@@ -22,35 +24,48 @@ DriftStatus = Literal["warming_up", "stable", "drifting"]
 
 @dataclass(frozen=True)
 class Movement:
+    """`back`: its drift alert is still open, but the level has returned to the baseline's."""
+
     baseline: Quantile
     current: Quantile
     difference: float | None
     ratio: float | None
     drifting: bool
     direction: Direction | None
+    back: bool = False
 
 
 @dataclass(frozen=True)
 class Summary:
+    """If `distorted_by` names anything, only `sound_fpr`, on the scores since, can be trusted."""
+
     status: DriftStatus
     median: Movement
     p99: Movement
     changed_at: datetime | None
     measured_fpr: Rate
+    distorted_by: tuple[Distortion, ...] = ()
+    sound_fpr: Rate | None = None
 
 
 def summarise(drift: Drift, decisions: Decisions, evidence: Evidence, flag: Flag) -> Summary:
-    recent = evidence.recent.without_groups(decisions.muted)
-    current, baseline = recent.risk[recent.seq > decisions.changed_after], drift.quantiles
+    current, baseline = evidence.current(decisions), drift.quantiles
     moved = dict(decisions.shifts.keys())
+    distorted_by, sound = among_flags(decisions, evidence)
+
+    def movement(name: Literal["median", "p99"], before: Quantile) -> Movement:
+        now, direction = quantile_interval(current, SHARES[name]), moved.get(name)
+        back = direction is not None and is_back(decisions, (name, direction), before, now)
+        return replace(_movement(before, now, direction, flag), back=back)
+
     return Summary(
         status="drifting" if moved else "stable" if drift.watching else "warming_up",
-        median=_movement(
-            baseline.median, quantile_interval(current, 0.5), moved.get("median"), flag
-        ),
-        p99=_movement(baseline.p99, quantile_interval(current, 0.99), moved.get("p99"), flag),
+        median=movement("median", baseline.median),
+        p99=movement("p99", baseline.p99),
         changed_at=min((started_at(decisions, move) for move in decisions.shifts), default=None),
         measured_fpr=measured_rate(evidence.flags),
+        distorted_by=tuple(distorted_by),
+        sound_fpr=measured_rate(sound) if distorted_by else None,
     )
 
 
@@ -63,18 +78,24 @@ def as_scores(quantile: Quantile, flag: Flag) -> Quantile:
     return quantile if flag == "above" else quantile.mirrored()
 
 
+def ratio_of(one: Quantile, other: Quantile) -> float | None:
+    """None unless both are positive."""
+    if one.value is None or other.value is None or min(one.value, other.value) <= 0:
+        return None
+    return _finite(one.value / other.value)
+
+
 def _movement(
     baseline: Quantile, current: Quantile, moved: Direction | None, flag: Flag
 ) -> Movement:
     baseline, current = as_scores(baseline, flag), as_scores(current, flag)
-    difference = ratio = None
+    difference = None
     if baseline.value is not None and current.value is not None:
         difference = _finite(current.value - baseline.value)
-        if baseline.value > 0 and current.value > 0:
-            ratio = _finite(current.value / baseline.value)
     direction: Direction | None = None
     if moved:
         direction = "up" if (moved == "up") == (flag == "above") else "down"
+    ratio = ratio_of(current, baseline)
     return Movement(baseline, current, difference, ratio, moved is not None, direction)
 
 

@@ -121,6 +121,11 @@ class Evidence:
         spare = self.bounds.size - len(self.live)
         return self.late.newest(spare).then(self.live) if spare and len(self.late) else self.live
 
+    def current(self, decisions: Decisions) -> Floats:
+        """The risks that stand for today's traffic: the recent ones since the latest change."""
+        recent = self.recent.without_groups(decisions.muted)
+        return recent.risk[recent.seq > decisions.changed_after]
+
     @property
     def nbytes(self) -> int:
         parts = (self.live, self.late, self.own_attacks, self.suite, self.recent, self.flags)

@@ -15,12 +15,18 @@ from guardcal.workflows.review import review
 
 
 def remove_matching(
-    service: Service, selection: Selection, criteria: Criteria, caller: Caller, *, dry_run: bool
+    service: Service,
+    selection: Selection,
+    criteria: Criteria,
+    caller: Caller,
+    *,
+    dry_run: bool,
+    note: str | None = None,
 ) -> int:
     """How many scores were removed or, in a dry run, would be."""
     if dry_run:
         return sum(count for count, _, _ in find(service.database, selection, criteria).values())
-    removed = remove(service.database, selection, criteria, caller, clock.now())
+    removed = remove(service.database, selection, criteria, caller, clock.now(), note)
     recalibrate_if_possible(service, removed)
     return sum(removed.values())
 

@@ -15,15 +15,19 @@ from guardcal.runtime.service import Service
 from guardcal.workflows import intervene
 
 
-def set_pin(service: Service, name: StreamName, pin: Pin | None, caller: Caller) -> Threshold:
-    """None removes the pin."""
+def set_pin(
+    service: Service, name: StreamName, pin: Pin | None, caller: Caller, note: str | None = None
+) -> Threshold:
+    """None removes the pin, and `note` says why."""
     before = served_now(service, name)
-    stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now())
+    stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now(), note)
     return recalibrated_or_pending(service, stream_id, before)
 
 
-def accept_traffic(service: Service, name: StreamName, caller: Caller) -> Threshold:
+def accept_traffic(
+    service: Service, name: StreamName, caller: Caller, note: str | None = None
+) -> Threshold:
     # First take in the scores already posted, since they are among those being accepted.
     before = recalibrated(service, id_of(service, name))
-    stream_id = intervene.accept(service.database, name, caller, clock.now())
+    stream_id = intervene.accept(service.database, name, caller, clock.now(), note)
     return recalibrated_or_pending(service, stream_id, before)

@@ -1,17 +1,27 @@
 """How a stream's traffic compares with its baseline."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from guardcal.domain.calibration.certification import carried_over
+from guardcal.domain.calibration.decisions import OPEN_ENDED
+from guardcal.domain.calibration.distortions import Distortion, cause_of
 from guardcal.domain.calibration.learning import baseline_of, usual_range
+from guardcal.domain.calibration.spikes import SHARES, span_of_spike
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.summary import DriftStatus, Movement
+from guardcal.domain.calibration.summary import DriftStatus, Movement, as_scores, ratio_of
+from guardcal.domain.calibration.watching import visible
+from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import mirror
+from guardcal.domain.scores import Scores
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
+from guardcal.stats.quantiles import quantile_interval
 from guardcal.stats.rates import Rate
+from guardcal.storage.db.database import Connection
+from guardcal.storage.published import Serving
 
 
 @dataclass(frozen=True)
@@ -31,10 +41,20 @@ class UsualLevels:
 
 
 @dataclass(frozen=True)
+class Spike:
+    """How far a quantile went before it came back. `ratio` is to the baseline."""
+
+    value: float
+    ratio: float | None
+
+
+@dataclass(frozen=True)
 class DriftReport:
     """`baseline_threshold_fpr` is what a threshold certified on the baseline flags now.
 
     `usual_range` is null until the stream has been seen at the same hours on two days.
+    `paused_by` is a fault in the feed. While it lasts nothing is judged, and `current` misleads.
+    `spikes` has an entry for each of `median` and `p99` that is `back`.
     """
 
     status: DriftStatus
@@ -43,15 +63,44 @@ class DriftReport:
     changed_at: datetime | None
     baseline_threshold_fpr: Rate
     usual_range: UsualLevels | None
+    paused_by: Distortion | None
+    spikes: dict[str, Spike]
 
 
 def drift_report(service: Service, stream: StreamName) -> DriftReport:
     found = serving(service, stream)
     with service.database.read() as connection:
-        baseline, current = found.baseline(connection), found.current(connection)
-    summary, fpr = found.published.summary, carried_over(baseline, current, found.state.policy)
-    usual = _usual_levels(found.state)
-    return DriftReport(summary.status, summary.median, summary.p99, summary.changed_at, fpr, usual)
+        return report_on(connection, found, found.baseline(connection), found.current(connection))
+
+
+def report_on(
+    connection: Connection, found: Serving, baseline: Scores, current: Scores
+) -> DriftReport:
+    state, summary = found.state, found.published.summary
+    open_gaps = (gap for gap in state.decisions.gaps if gap.through == OPEN_ENDED)
+    return DriftReport(
+        status=summary.status,
+        median=summary.median,
+        p99=summary.p99,
+        changed_at=summary.changed_at,
+        baseline_threshold_fpr=carried_over(baseline, current, state.policy),
+        usual_range=_usual_levels(state),
+        paused_by=next(map(cause_of, open_gaps), None),
+        spikes=dict(_spikes(connection, found)),
+    )
+
+
+def _spikes(connection: Connection, found: Serving) -> Iterator[tuple[str, Spike]]:
+    state = found.state
+    for move in state.decisions.shifts:
+        movement: Movement = getattr(found.published.summary, move[0])
+        if not movement.back:
+            continue
+        first, last = span_of_spike(state.decisions, move)
+        scores = visible(found.reader(connection).first_live(first - 1, last, RECENT_SIZE), state)
+        reached = as_scores(quantile_interval(scores.risk, SHARES[move[0]]), state.policy.flag)
+        if reached.value is not None:
+            yield move[0], Spike(reached.value, ratio_of(reached, movement.baseline))
 
 
 def _usual_levels(state: State) -> UsualLevels | None:

@@ -8,6 +8,7 @@ from guardcal.domain.analysis import intervals, review, statuses
 from guardcal.domain.analysis.intervals import Sample
 from guardcal.domain.analysis.review import ReviewedRates
 from guardcal.domain.analysis.totals import ALL_TIME, Hours, TimeRange, sum_of
+from guardcal.domain.calibration.distortions import Distortion
 from guardcal.domain.calibration.summary import as_scores
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAX_WINDOW_SIZE, mirror
@@ -32,6 +33,7 @@ class Interval(ReviewedRates):
 
     `reported_fpr` holds each score against the `applied_threshold` that was posted with it.
     `groups_flagged` is the share of groups that the served thresholds flagged at least once.
+    With no dates, `distorted_by` names any fault in the feed that makes the rates untrustworthy.
     """
 
     reported_fpr: Rate
@@ -43,6 +45,7 @@ class Interval(ReviewedRates):
     strata: dict[str, ReviewedRates] | None
     worst: str | None
     per_day: PerDay | None
+    distorted_by: tuple[Distortion, ...] | None
 
 
 def interval(
@@ -96,6 +99,7 @@ def interval(
         strata=strata,
         worst=intervals.worst(strata or {}),
         per_day=None if daily_requests is None else per_day(daily, daily_requests),
+        distorted_by=found.published.summary.distorted_by if during == ALL_TIME else None,
     )
 
 

@@ -1,6 +1,5 @@
 """The report: for each stream, what was promised, what was measured, and who changed what."""
 
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -91,14 +90,12 @@ def _report(
         changes = totals.changes(connection, stream_id)
         end = period_report.end_of_imports(created_at, hours, changes)
         imported = _imported(connection, stream_id, hours, since, min(end, until))
-        own = Selection(source=name.source, detector=name.detector)
-        raised = alerts.listing(connection, own, settings.audience.base_url, limit=sys.maxsize)
-        # Whatever is older than the stream belongs to a deleted one of the same name.
+        raised = alerts.of_stream(connection, stream_id, name, settings.audience.base_url)
         changed = events.affecting(connection, name, max(since, created_at), until)
     raised = [
         alert
-        for alert in reversed(raised)
-        if alert.started_at >= created_at and period_report.lasted_into(alert, since, until)
+        for alert in sorted(raised, key=lambda alert: alert.id)
+        if period_report.lasted_into(alert, since, until)
     ]
     past = StreamPast(since, until, hours, changes, raised if since < until else [], imported)
     return StreamReport(

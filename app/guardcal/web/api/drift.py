@@ -7,6 +7,7 @@ from guardcal.runtime.commands import thresholds
 from guardcal.runtime.queries.drift import DriftReport, drift_report
 from guardcal.web.api.changes import MAY_BE_PENDING, changed
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
+from guardcal.web.fields import NoteQuery
 from guardcal.web.turns import slow_read
 
 router = APIRouter(tags=["Drift"])
@@ -21,7 +22,11 @@ def get_drift(stream: ReadStream, service: TheService) -> DriftReport:
 
 @router.post(f"{STREAM}/baseline", responses=MAY_BE_PENDING)
 def accept_traffic(
-    stream: AdminStream, caller: AnyCaller, service: TheService, reply: Response
+    stream: AdminStream,
+    caller: AnyCaller,
+    service: TheService,
+    reply: Response,
+    note: NoteQuery = None,
 ) -> Threshold:
     """Make what followed the latest alarm the new baseline. With none open, nothing changes."""
-    return changed(thresholds.accept_traffic(service, stream, caller), reply)
+    return changed(thresholds.accept_traffic(service, stream, caller, note), reply)

@@ -7,14 +7,13 @@ from pydantic import BaseModel, Field, model_validator
 
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.names import NO_NUL_PATTERN
 from guardcal.domain.policy import Pin
 from guardcal.runtime import clock
 from guardcal.runtime.commands.thresholds import set_pin
 from guardcal.runtime.queries.thresholds import threshold_of_version
 from guardcal.web.api.changes import MAY_BE_PENDING, changed
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, TheService
-from guardcal.web.fields import MAX_ID, STRICT_KEYS, Instant, StrictFinite
+from guardcal.web.fields import MAX_ID, STRICT_KEYS, Instant, Note, NoteQuery, StrictFinite
 
 router = APIRouter(tags=["Thresholds"])
 
@@ -29,7 +28,7 @@ class PinBody(BaseModel):
     threshold: StrictFinite | None = None
     version: Annotated[int, Field(strict=True, ge=1, le=MAX_ID)] | None = None
     expires_at: Instant | None = None
-    note: Annotated[str, Field(max_length=500, pattern=NO_NUL_PATTERN)] | None = None
+    note: Note | None = None
 
     @model_validator(mode="after")
     def _one_number(self) -> Self:
@@ -54,7 +53,11 @@ def pin(
 
 @router.delete(f"{STREAM}/pin", responses=MAY_BE_PENDING)
 def unpin(
-    stream: AdminStream, caller: AnyCaller, service: TheService, reply: Response
+    stream: AdminStream,
+    caller: AnyCaller,
+    service: TheService,
+    reply: Response,
+    note: NoteQuery = None,
 ) -> Threshold:
     """Go back to the calibrated threshold."""
-    return changed(set_pin(service, stream, None, caller), reply)
+    return changed(set_pin(service, stream, None, caller, note), reply)

@@ -11,7 +11,7 @@ from guardcal.domain.names import DetectorName, SourceName, Text
 from guardcal.runtime.commands.scores import remove_matching
 from guardcal.storage.scores.rows import Criteria
 from guardcal.web.dependencies import Admin, TheService
-from guardcal.web.fields import STRICT_KEYS, Instant
+from guardcal.web.fields import STRICT_KEYS, Instant, Note
 
 router = APIRouter(tags=["Scores"])
 
@@ -32,6 +32,7 @@ class Removal(BaseModel):
     since: Instant | None = None
     until: Instant | None = None
     dry_run: StrictBool = False
+    note: Note | None = Field(None, description="Why, for whoever reads the history.")
 
     @model_validator(mode="after")
     def _selective(self) -> Self:
@@ -54,5 +55,7 @@ def remove_scores(body: Removal, caller: Admin, service: TheService) -> Removed:
     caller.require("admin", body.source)
     selection = Selection(caller.sources, body.source, body.detector)
     criteria = Criteria(body.ids, body.group, body.since, body.until)
-    removed = remove_matching(service, selection, criteria, caller, dry_run=body.dry_run)
+    removed = remove_matching(
+        service, selection, criteria, caller, dry_run=body.dry_run, note=body.note
+    )
     return Removed(removed, body.dry_run)

@@ -6,6 +6,7 @@ from datetime import datetime
 from fastapi import APIRouter
 
 from guardcal.domain.alerts import AlertKind
+from guardcal.domain.calibration.distortions import Distortion
 from guardcal.domain.calibration.record import Caveat, Reason, Status
 from guardcal.domain.calibration.summary import DriftStatus
 from guardcal.domain.policy import Mode
@@ -21,6 +22,8 @@ router = APIRouter(tags=["Streams"])
 
 @dataclass(frozen=True)
 class StreamSummary:
+    """`measured_fpr` cannot be trusted while `distorted_by` names a fault among its scores."""
+
     source: str
     detector: str
     status: Status
@@ -35,6 +38,7 @@ class StreamSummary:
     last_score_at: datetime | None
     mode: Mode
     budget: float | None
+    distorted_by: tuple[Distortion, ...]
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ def _summary(stream: Overview) -> StreamSummary:
         last_score_at=stream.last_score_at,
         mode=record.mode if record else "enforce",
         budget=record.budget if record else None,
+        distorted_by=summary.distorted_by if summary else (),
     )
 
 
