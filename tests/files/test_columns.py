@@ -23,11 +23,11 @@ def test_columns_are_found_by_name_and_others_kept_as_tags(read):
 @pytest.mark.parametrize(
     ("content", "flags"),
     [
-        ("hate_score,spam_score\n0.1,0.5\n", {"score_column": "Spam Score"}),
-        ("score,score\n0.1,0.5\n", {"score_column": "2"}),
-        ("ms,toxicity\n12,0.5\n", {"score_column": "toxicity"}),
-        ("a,0.5\n", {"score_column": "2"}),
-        ('[{"scores": {"hate": 0.1, "spam": 0.5}}]', {"score_column": "scores.spam"}),
+        ("hate_score,spam_score\n0.1,0.5\n", {"score_column": ["Spam Score"]}),
+        ("score,score\n0.1,0.5\n", {"score_column": ["2"]}),
+        ("ms,toxicity\n12,0.5\n", {"score_column": ["toxicity"]}),
+        ("a,0.5\n", {"score_column": ["2"]}),
+        ('[{"scores": {"hate": 0.1, "spam": 0.5}}]', {"score_column": ["scores.spam"]}),
     ],
 )
 def test_an_unclear_score_column_waits_for_the_flag(read, refusal, content, flags):

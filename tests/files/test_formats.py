@@ -116,7 +116,7 @@ def test_a_bare_column_needs_no_flags(read, content):
         ('{"good": [{"score": 1}], "bad": [{"score": 2}]}', '"good", "bad" could each hold'),
         ('{"id": ["a"], "score": [1, 2]}', "differ in length"),
         ("[" * 100_000, "nested too deeply"),
-        (b"PK\x03\x04\x14\x00\xff\xfe", "save a workbook as CSV"),
+        (b"PK\x03\x04\x14\x00\xff\xfe", "cannot be read as a workbook"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

@@ -10,7 +10,7 @@ from guardcal.cli.output import say
 from guardcal.cli.remote import Detector, Source, call, stream_path
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import DEFAULT_DETECTOR
-from guardcal.files.options import DEFAULT_ENCODING, Encoding
+from guardcal.files.options import DEFAULT_ENCODING, Encoding, Layout, Worksheet
 from guardcal.text.numbers import counted, percent
 
 app = typer.Typer(help="Have people label a blind sample of traffic.", no_args_is_help=True)
@@ -66,12 +66,13 @@ def submit(
     ],
     detector: Detector = DEFAULT_DETECTOR,
     encoding: Encoding = DEFAULT_ENCODING,
+    sheet: Worksheet = None,
 ) -> None:
     """Send the labels, and print the reviewed rate. An attack is taken out of the window."""
     from guardcal.files.columns import listed
     from guardcal.files.reviews import read_labels
 
-    labels = read_labels(file, encoding)
+    labels = read_labels(file, Layout(encoding=encoding, sheet=sheet))
     for note in labels.notes:
         say(note, stderr=True)
     body = {"reviews": [{"id": id, "label": label} for id, label in labels.by_id.items()]}

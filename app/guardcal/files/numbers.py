@@ -10,7 +10,7 @@ import numpy as np
 
 from guardcal.files.options import DecimalMark
 from guardcal.files.sheet import CellError, Sheet
-from guardcal.stats.arrays import Floats
+from guardcal.stats.arrays import Bools, Floats
 
 
 def _notation(mark: str, grouping: str) -> re.Pattern[str]:
@@ -24,6 +24,8 @@ _TO_PYTHON = {
     DecimalMark.COMMA: str.maketrans(",", ".", ". '"),
 }
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+# How Python, pandas, R, SQL and spreadsheets write that there is no value.
+_NO_SCORE = frozenset({"", "nan", "none", "null", "na", "n/a", "#n/a", "<na>", "\\n"})
 
 
 def _tidy(cell: str) -> str:
@@ -41,6 +43,10 @@ def _marks(text: str) -> list[DecimalMark]:
 def looks_numeric(cell: str) -> bool:
     text = _tidy(cell)
     return bool(_marks(text) or _NOT_FINITE.fullmatch(text))
+
+
+def has_score(cells: Sequence[str]) -> Bools:
+    return np.array([cell.strip().casefold() not in _NO_SCORE for cell in cells], np.bool_)
 
 
 class ScoreColumnParser:
@@ -66,6 +72,11 @@ class ScoreColumnParser:
             raise CellError(f"does not have the decimal {mark} that the file is read with.")
         if text.endswith("%"):
             raise CellError("is a percentage, which hides the scale. Save scores as plain numbers.")
+        if text.casefold() in _NO_SCORE:
+            raise CellError(
+                "is not a finite number. Leave out rows with no score by --skip-empty, or choose "
+                "rows with --where COLUMN=VALUE."
+            )
         raise CellError("is not a finite number. Correct the row, or delete it.")
 
 

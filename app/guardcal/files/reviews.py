@@ -10,8 +10,9 @@ from pathlib import Path
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.scores import Label
 from guardcal.files.columns import listed, named, plain
+from guardcal.files.opening import open_sheets
+from guardcal.files.options import Layout
 from guardcal.files.sheet import CellError, Sheet
-from guardcal.files.text import open_sheets
 from guardcal.text.spreadsheets import escape_cell, unescape_cell
 
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,/:eE+ -]*")
@@ -49,9 +50,9 @@ def _id_in(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _fragile(cell) else unescape_cell(cell.strip())
 
 
-def read_labels(path: Path, encoding: str) -> Labels:
+def read_labels(path: Path, layout: Layout) -> Labels:
     labels = Labels()
-    with open_sheets(path, encoding, lambda name: plain(name) == "label", labels.notes) as sheets:
+    with open_sheets(path, layout, lambda name: plain(name) == "label", labels.notes) as sheets:
         for sheet in sheets:
             _collect(sheet, labels)
         if not labels.by_id:

@@ -1,7 +1,7 @@
 """The shapes in which JSON holds a table."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from guardcal.domain.errors import InvalidInputError
@@ -9,6 +9,8 @@ from guardcal.files.columns import listed
 
 IsKey = Callable[[str], bool]
 _SHARED = ("source", "detector", "label")
+_ITEMS_SEARCHED = 200
+"""For a score, since the first items of a list may have none."""
 
 
 def rows_in(value: Any, is_key: IsKey, *, alone: bool) -> Iterable[dict[str, str]]:
@@ -17,9 +19,11 @@ def rows_in(value: Any, is_key: IsKey, *, alone: bool) -> Iterable[dict[str, str
         return map(_flat, value if isinstance(value, list) else [value])
     # Among many objects, one with a score is a record, whatever it holds besides.
     # An object by itself may have a `mean_score` beside the list that matters.
-    if not alone and any(isinstance(field, str) and is_key(key) for key, field in value.items()):
+    if not alone and any(isinstance(v, str | None) and is_key(key) for key, v in value.items()):
         return [_flat(value)]
     items = _table(value, is_key)
+    if items is None and alone and not any(map(is_key, _flat(value))):
+        items = _one_of(dict(_deeper_tables(value, is_key)))
     if items is None:
         return [_flat(value)]
     # What stands beside the list, such as a request body's label, holds for every item.
@@ -30,7 +34,18 @@ def rows_in(value: Any, is_key: IsKey, *, alone: bool) -> Iterable[dict[str, str
 
 
 def _table(fields: dict[str, Any], is_key: IsKey) -> list[Any] | None:
-    tables = {key: table for key in fields if (table := _under(key, fields, is_key)) is not None}
+    return _one_of({key: t for key in fields if (t := _under(key, fields, is_key)) is not None})
+
+
+def _deeper_tables(fields: dict[str, Any], is_key: IsKey) -> Iterator[tuple[str, list[Any]]]:
+    for key, field in fields.items():
+        if isinstance(field, dict):
+            if (table := _table(field, is_key)) is not None:
+                yield key, table
+            yield from ((f"{key}.{path}", t) for path, t in _deeper_tables(field, is_key))
+
+
+def _one_of(tables: dict[str, list[Any]]) -> list[Any] | None:
     if len(tables) > 1 and any(table != next(iter(tables.values())) for table in tables.values()):
         raise InvalidInputError(
             f"the lists {listed(tables)} could each hold the scores. Pass one, such as with jq."
@@ -47,7 +62,9 @@ def _under(key: str, fields: dict[str, Any], is_key: IsKey) -> list[Any] | None:
     if not isinstance(field, list):
         return None
     if any(isinstance(item, dict) for item in field):
-        return field if key == "scores" or any(map(is_key, _flat(field[0]))) else None
+        items = (item for item in field[:_ITEMS_SEARCHED] if isinstance(item, dict))
+        paths = (path for item in items for path, _ in leaves(item))
+        return field if (key == "scores" and is_key("score")) or any(map(is_key, paths)) else None
     if not is_key(key):
         return None
     lists = {name: cells for name, cells in fields.items() if isinstance(cells, list)}
@@ -67,6 +84,15 @@ def _flat(item: Any, prefix: str = "") -> dict[str, str]:
         else:
             row[prefix + key] = as_cell(value)
     return row
+
+
+def leaves(value: dict[str, Any] | list[Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each single value with its path, in which a list's items count from 0: `results.0.score`."""
+    for key, field in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(field, dict | list):
+            yield from leaves(field, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", as_cell(field)
 
 
 def as_cell(value: Any) -> str:

@@ -1,10 +1,12 @@
 """What every format is reduced to: named columns of text, a few thousand rows at a time."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypeVar
 
 from guardcal.domain.errors import InvalidInputError
+from guardcal.stats.arrays import Bools
 
 SHEET_ROWS = 20_000
 _EXPORT_COLUMNS = frozenset({"score", "id", "group", "flagged", "late", "seq"})
@@ -16,8 +18,8 @@ class CellError(ValueError):
     """Why a cell cannot be read: the end of a sentence that begins with the cell."""
 
 
-def quoted(text: str) -> str:
-    short = text if len(text) <= 60 else f"{text[:57]}..."
+def quoted(text: str, longest: int = 60) -> str:
+    short = text if len(text) <= longest else f"{text[: longest - 3]}..."
     return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
 
 
@@ -32,9 +34,16 @@ class Sheet:
     columns: Sequence[Sequence[str]]
     lines: Sequence[int]
     unit: str = "line"
-    """What `lines` counts: in a JSON document, items."""
+    """What `lines` counts: in a JSON document, items; in Parquet and workbooks, rows."""
     delimiter: str | None = None
-    """None for JSON."""
+    """None for JSON and Parquet."""
+
+    def only(self, rows: Bools) -> "Sheet":
+        if rows.all():
+            return self
+        keep = rows.tolist()
+        columns = [list(compress(cells, keep)) for cells in self.columns]
+        return replace(self, columns=columns, lines=list(compress(self.lines, keep)))
 
     def refusal(self, row: int, column: int, reason: object) -> InvalidInputError:
         cell = self.columns[column][row]

@@ -21,9 +21,9 @@ from guardcal.cli.output import console, print_json, say
 from guardcal.domain.analysis.backtest import Backtest, ScoreLog, measure
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import check_certifiable, inherit
+from guardcal.files.opening import naming
 from guardcal.files.options import Layout
 from guardcal.files.scores import ScoreTable, read_parts
-from guardcal.files.text import naming
 from guardcal.files.times import TimeReader
 from guardcal.text.backtest import BacktestTerms, duration, fleet_headline, headline, verdict
 from guardcal.workflows.backtest import replay

@@ -25,9 +25,9 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
+from guardcal.files.opening import naming
 from guardcal.files.options import Layout
 from guardcal.files.scores import ScoreTable, read_parts
-from guardcal.files.text import naming
 from guardcal.runtime import clock
 from guardcal.text.numbers import counted
 
