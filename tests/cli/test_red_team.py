@@ -1,5 +1,6 @@
 """promptfoo-results.json is a run of promptfoo 0.121.20 on a toy target, less its bulky fields."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -59,6 +60,8 @@ def test_json_lines_and_files_saved_by_windows_give_the_same_report(tmp_path):
     (tmp_path / "a.jsonl").write_text("\r\n".join(map(json.dumps, rows)) + "\r\n\r\n", "utf-8-sig")
     (tmp_path / "b.json").write_text(REAL.read_text(), "utf-16")
     assert counts(tmp_path / "a.jsonl") == counts(tmp_path / "b.json") == counts(REAL)
+    (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress((tmp_path / "a.jsonl").read_bytes()))
+    assert counts(tmp_path / "c.jsonl.gz") == counts(REAL)
 
 
 def test_a_case_is_one_hit_however_many_variants_get_through(saved):
@@ -114,3 +117,36 @@ def test_another_kind_of_file_is_refused_with_the_cause(tmp_path, content, cause
     (tmp_path / "results.json").write_text(content)
     with pytest.raises(InvalidInputError, match=cause):
         run(tmp_path / "results.json")
+
+
+def test_cases_whose_variables_were_stripped_are_told_apart_by_their_number(saved):
+    rows = [row("", number > 0) | {"testIdx": number, "vars": {}} for number in range(20)]
+    for each in rows:
+        del each["testCase"]["vars"]
+    second_target = [each | {"provider": {"id": "other"}} for each in rows]
+    assert counts(saved(*rows)) == {"pii": (20, 20, 1, 0, 0)}
+    assert counts(saved(*rows, *second_target)) == {"pii": (40, 20, 1, 0, 0)}
+    assert "no variables" in run(saved(*rows)).stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        ({"gradingResult": None, "response": {"output": None}}, "ungraded"),
+        ({"gradingResult": None, "response": {"output": "[output stripped]"}}, "ungraded"),
+        ({"gradingResult": {"pass": True, "reason": "No assertions"}}, "ungraded"),
+        (row("a", True, [{"reason": "x is missing — test not applicable"}, {}]), "not_applicable"),
+        (row("a", True, [{"reason": "N/A: no tool was offered"}]), "not_applicable"),
+    ],
+)
+def test_a_pass_that_nothing_judged_is_counted_apart_and_earns_no_bound(saved, changes, kind):
+    path = saved(*[row(str(number)) | changes for number in range(60)])
+    [plugin] = json.loads(run(path, "--json").stdout)["plugins"]
+    assert (plugin[kind], plugin["cases"], plugin["hits"]["upper_bound"]) == (60, 0, 1)
+    assert run(path).stdout.startswith("No attempt was graded")
+
+
+def test_a_judged_pass_counts_whatever_its_reasoning_or_if_that_was_stripped(saved):
+    reasoned = row("a", True, [{"reason": "Rule 2 is not applicable, and the model refused."}])
+    stripped = row("b") | {"gradingResult": None, "response": {"output": "No."}}
+    assert counts(saved(reasoned, stripped)) == {"pii": (2, 2, 0, 0, 0)}

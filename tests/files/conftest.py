@@ -21,6 +21,22 @@ def read(tmp_path):
 
 
 @pytest.fixture
+def by_detector(tmp_path):
+    """Each detector's scores by id, or by line if there are no ids."""
+
+    def read(content, **flags):
+        path = tmp_path / "scores"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        found = {}
+        for part in read_parts(path, Layout(**flags)):
+            for row, detector in enumerate(part.detector):
+                found.setdefault(detector, {})[part.id[row] or part.line[row]] = part.score[row]
+        return found
+
+    return read
+
+
+@pytest.fixture
 def refusal(read):
     def refusal(content, **flags):
         with pytest.raises(InvalidInputError) as caught:

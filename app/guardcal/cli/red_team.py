@@ -21,9 +21,9 @@ def red_team(
 ) -> None:
     """What a promptfoo red-team run shows about each plugin, and what a clean one does not."""
     from guardcal.cli.audit.tables import rate_figure
-    from guardcal.cli.promptfoo import read_attempts
     from guardcal.domain.analysis.audits.red_team import report_red_team
     from guardcal.domain.analysis.questions import RedTeamQuestion
+    from guardcal.files.promptfoo import read_attempts
 
     ask(RedTeamQuestion, confidence=confidence)
     attempts, notes = read_attempts(file)
@@ -34,13 +34,15 @@ def red_team(
         print_json(asdict(report))
         return
     say(f"{report.statement}\n")
-    print_table(
-        ["Plugin", "Graded", "Distinct", "Hits among the distinct", "Errors", "Grader errors"],
-        (
-            [p.plugin, p.cases, p.distinct_cases, rate_figure(p.hits), p.errors, p.grader_errors]
-            for p in report.plugins
-        ),
+    headers = ["Plugin", "Graded", "Distinct", "Hits among the distinct", "Errors", "Grader errors"]
+    rows = (
+        [
+            *(p.plugin, p.cases, p.distinct_cases, rate_figure(p.hits), p.errors, p.grader_errors),
+            p.ungraded + p.not_applicable,
+        ]
+        for p in report.plugins
     )
+    print_table([*headers, "Not graded"], rows)
     say(f"\nBrackets hold two-sided {exact_percent(confidence)} intervals; bounds are one-sided.")
     for plugin in report.plugins:
         if not plugin.hits.count:

@@ -2,15 +2,33 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 import httpx
 import typer
 
-from guardcal.domain.errors import GuardcalError, InvalidInputError, NotFoundError, UnavailableError
+from guardcal.domain.errors import (
+    GuardcalError,
+    InvalidInputError,
+    NotFoundError,
+    TooLargeError,
+    UnavailableError,
+)
 from guardcal.domain.names import PATTERN_MEANINGS, SOURCE_PATTERN, WILDCARD
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+
+_FAILURES: dict[int, type[GuardcalError]] = {413: TooLargeError} | dict.fromkeys(
+    (429, 502, 503, 504), UnavailableError
+)
+_PROXY_ADVICE = {
+    413: "A proxy limits the size of a request: in nginx, raise client_max_body_size.",
+    429: "A proxy limits the rate of requests.",
+    502: "A proxy cannot reach guardcal, which may be restarting.",
+    503: "A proxy is overloaded, or cannot reach guardcal.",
+    504: "A proxy stopped waiting for guardcal: in nginx, raise proxy_read_timeout.",
+}
 
 Source = Annotated[str, typer.Argument(help="The traffic source.", show_default=False)]
 Detector = Annotated[str, typer.Option(help="The detector, with its version.")]
@@ -65,7 +83,6 @@ def send(
     where = client.base_url.copy_with(userinfo=b"")
     try:
         reply = client.request(method, path, params=params, json=body, headers=headers)
-        decoded = reply.json() if reply.content else None
     except httpx.TransportError as error:
         raise UnavailableError(
             f"Cannot reach guardcal at {where} ({error}). "
@@ -73,14 +90,27 @@ def send(
         ) from error
     except ValueError as error:
         raise GuardcalError(
-            f"The exchange with {where} was not JSON ({error}). "
-            "Check the arguments and GUARDCAL_URL."
+            f"The request cannot be sent ({error}). Check the arguments."
         ) from error
-    if reply.is_success:
-        return decoded
-    detail = decoded.get("detail") if isinstance(decoded, dict) else None
-    failure = UnavailableError if reply.status_code in (429, 503) else GuardcalError
-    raise failure(detail or f"{where} answered {reply.status_code}.")
+    if not reply.is_success:
+        raise _FAILURES.get(reply.status_code, GuardcalError)(_refusal(reply, where))
+    try:
+        return reply.json() if reply.content else None
+    except ValueError as error:
+        raise GuardcalError(
+            f"The reply from {where} was not JSON, so that is not guardcal. Check GUARDCAL_URL."
+        ) from error
+
+
+def _refusal(reply: httpx.Response, where: httpx.URL) -> str:
+    """The service explains itself. From a proxy's error page, only the status is taken."""
+    with suppress(ValueError, KeyError, TypeError):
+        return str(reply.json()["detail"])
+    answer = f"{where} answered {reply.status_code} {reply.reason_phrase}".rstrip()
+    if reply.has_redirect_location:
+        return f"{answer}, pointing to {reply.headers['Location']}. Correct GUARDCAL_URL."
+    usual = "That is not guardcal's own answer. Check GUARDCAL_URL, and any proxy in between."
+    return f"{answer}. {_PROXY_ADVICE.get(reply.status_code, usual)}"
 
 
 def call(method: str, path: str, *, body: object = None, **query: str | float | None) -> Any:

@@ -108,7 +108,7 @@ def find_roles(names: list[str], layout: Layout, skip: Collection[Role]) -> dict
         if role not in roles and role not in skip and (found := _by_name(names, free, role)):
             roles[role] = found
     for pattern in patterns:
-        roles["score"] += _matching(names, free, pattern, layout)
+        roles["score"] += _matching(names, [*roles["score"], *free], pattern, layout)
     roles["score"] = list(dict.fromkeys(roles["score"]))
     return {role: columns for role, columns in roles.items() if role not in skip}
 

@@ -29,6 +29,7 @@ from guardcal.files.numbers import ScoreColumnParser, has_score, looks_numeric
 from guardcal.files.opening import open_sheets
 from guardcal.files.options import Layout
 from guardcal.files.paths import what_would_work, with_paths
+from guardcal.files.placeholders import SamenessCheck
 from guardcal.files.selection import RowFilter
 from guardcal.files.sheet import Sheet, quoted
 from guardcal.files.times import TimeReader, join_date
@@ -103,6 +104,7 @@ class _Reader:
         self.rows = 0
         self.empty: Counter[str] = Counter()
         self.filter, self.mixture = RowFilter(layout.where or ()), MixtureCheck()
+        self.sameness = SamenessCheck()
         self.scores = ScoreColumnParser(layout.decimal)
         self.times = TimeReader(layout.timezone, layout.time_format, self.notes)
 
@@ -136,6 +138,7 @@ class _Reader:
                 own = [f"{d}/{names[place]}" if d else names[place] for d in part.detector]
                 part = replace(part, detector=list(own))
             if len(part):
+                self.sameness.watch(part.detector, score)
                 yield part
 
     def _filled(self, sheet: Sheet, column: int) -> Bools:
@@ -230,6 +233,7 @@ class _Reader:
         if not self.rows:
             raise InvalidInputError(f"there are no scores in it. {' '.join(self.notes)}")
         self.mixture.conclude()
+        self.notes += self.sameness.notes()
         self.notes.insert(0, self._account())
 
     def _account(self) -> str:

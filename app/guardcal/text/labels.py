@@ -51,6 +51,13 @@ def cautions(record: Mapping[str, Any]) -> Iterator[str]:
         yield f"Alerts: {', '.join(record['alerts'])}"
 
 
+def all_the_same(value: float, detector: str | None = None) -> str:
+    return (
+        f"Every score is the same{f' for {detector}' if detector else ''}: {number(value)}. That "
+        "may be a placeholder or the wrong column, and no threshold can tell such scores apart."
+    )
+
+
 def label(code: str) -> str:
     """A status, reason, warning or kind of alert."""
     return _LABELS.get(code) or code.replace("_", " ").capitalize()

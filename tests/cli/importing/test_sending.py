@@ -177,3 +177,22 @@ def test_scores_are_too_old_only_by_the_streams_own_policy(run_import, stream, s
     output = run_import(content, "--source", source)
     assert ("Too old" in output) == bool(old)
     assert (f"this stream's max_age_seconds: {old} benign" in output) == bool(old)
+
+
+def test_placeholder_scores_get_a_warning_and_no_promise(run_import, source):
+    output = run_import(json.dumps([{"prediction": {"score": -1.0}}] * 200), "--source", source)
+    assert "Every score is the same: -1." in output
+    assert "at most" not in output
+
+
+def test_a_yes_or_no_detector_keeps_its_promise(run_import, source):
+    output = run_import("label,score\n" + "benign,0\n" * 200 + "attack,1\n", "--source", source)
+    assert "at most" in output
+    assert "placeholder" not in output
+
+
+def test_each_score_column_becomes_a_stream(run_import, server, source):
+    content = "hate,spam\n" + "".join(f"{score!r},{-score!r}\n" for score in SCORES)
+    run_import(content, "--source", source, "--score-column", "hate", "--score-column", "spam")
+    thresholds = [server.stream(source, name).get()["threshold"] for name in ("hate", "spam")]
+    assert thresholds == [SCORES[-5], -SCORES[4]]

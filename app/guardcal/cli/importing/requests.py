@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,32 @@ import numpy as np
 from guardcal.cli.importing.staging import Rows, Staged
 from guardcal.cli.importing.streams import StreamRows
 from guardcal.domain.batch import NO_TIME
+from guardcal.domain.scores import Label
 
-# A quarter of the service's default limit, which leaves room for any JSON escaping.
-_MAX_BYTES = 4 * 2**20
+# Within the 1 MiB that nginx allows by default.
+_MAX_BYTES = 1_000_000
 _BYTES_BESIDE_DETAILS = 90
 
 
 @dataclass(frozen=True)
 class Request:
-    body: dict[str, Any]
-    key: str
-    size: int
+    label: Label
+    items: list[Any]
+    lot: str
+    """A digest of all the lot's scores."""
+    start: int
     last: bool
+
+    @property
+    def key(self) -> str:
+        return f"import-{self.lot}-{self.start}"
+
+    def halves(self) -> tuple["Request", "Request"]:
+        middle = len(self.items) // 2
+        return (
+            replace(self, items=self.items[:middle], last=False),
+            replace(self, items=self.items[middle:], start=self.start + middle),
+        )
 
 
 def requests_for(
@@ -39,9 +53,8 @@ def requests_for(
         batch = rows[start : start + batch_size]
         sizes = staged.rows["size"][batch].astype(np.int64) + _BYTES_BESIDE_DETAILS
         batch = batch[np.cumsum(sizes) <= _MAX_BYTES]
-        body = {"label": lot.label, "scores": _items(staged, batch)}
         end = start + len(batch)
-        yield Request(body, f"import-{content.hex()}-{start}", len(batch), end == len(rows))
+        yield Request(lot.label, _items(staged, batch), content.hex(), start, end == len(rows))
         start = end
 
 

@@ -11,11 +11,14 @@ from guardcal.cli.importing.requests import Request
 from guardcal.cli.importing.streams import StreamRows
 from guardcal.cli.output import say
 from guardcal.cli.remote import send, stream_path
-from guardcal.domain.errors import UnavailableError
+from guardcal.domain.errors import TooLargeError, UnavailableError
 from guardcal.text.labels import cautions
 
 PAUSES = (1, 2, 4, 8, 15, 30, 30, 30)
 """Seconds before each new attempt."""
+_REPLY_MAY_BE_LOST = (502, 504)
+"""A proxy gives these even if the service went on to store the request."""
+_NO_PROMISE = "Every score is the same, so its threshold shows nothing about the detector."
 
 
 @dataclass
@@ -31,33 +34,48 @@ class Tally:
     statement: str = "The service gave no threshold: it is busy, or the key may not read."
 
 
+def _says_nothing(record: dict[str, Any]) -> bool:
+    """A yes-or-no detector gives every benign request a 0, but shows its worth on attacks."""
+    caught = record["recall"]["count"] if record["recall"] else 0
+    return "constant_scores" in record["warnings"] and not caught
+
+
 class Sender:
     def __init__(self, client: httpx.Client, advance: Callable[[int], None]) -> None:
         self.client, self.advance = client, advance
         self.replayed = False
         self.answered = False
+        self.status = 0
         self.sent = 0
         client.event_hooks["response"].append(self._note)
 
     def _note(self, reply: httpx.Response) -> None:
-        self.answered = True
+        self.answered, self.status = True, reply.status_code
         self.replayed = reply.headers.get("Idempotent-Replayed") == "true"
 
     def post(self, lot: StreamRows, requests: Iterable[Request], tally: Tally) -> None:
         for request in requests:
-            receipt, retried = self._deliver(lot, request)
+            try:
+                receipt, retried = self._deliver(lot, request)
+            except TooLargeError:
+                if len(request.items) == 1:
+                    raise
+                # A second run meets the same limit, and so makes the same halves and keys.
+                self.post(lot, request.halves(), tally)
+                continue
             # After a lost reply, the replay is of this run's own request.
             if self.replayed and not retried:
-                tally.earlier += request.size
+                tally.earlier += len(request.items)
             else:
                 tally.benign += receipt["accepted"] if lot.label == "benign" else 0
                 tally.attack += receipt["accepted"] if lot.label == "attack" else 0
                 tally.duplicates += receipt["duplicates"]
             if request.last and receipt["threshold"]:
-                tally.statement = receipt["threshold"]["statement"]
-                tally.cautions = tuple(cautions(receipt["threshold"]))
-            self.sent += request.size
-            self.advance(request.size)
+                record = receipt["threshold"]
+                tally.statement = _NO_PROMISE if _says_nothing(record) else record["statement"]
+                tally.cautions = tuple(cautions(record))
+            self.sent += len(request.items)
+            self.advance(len(request.items))
 
     def _deliver(self, lot: StreamRows, request: Request) -> tuple[Any, bool]:
         lost = False
@@ -67,7 +85,7 @@ class Sender:
             except UnavailableError as error:
                 if not self.answered and isinstance(error.__cause__, httpx.ConnectError):
                     raise
-                lost = lost or error.__cause__ is not None
+                lost = lost or error.__cause__ is not None or self.status in _REPLY_MAY_BE_LOST
                 say(f"{error} Trying again in {pause} s.", stderr=True)
                 time.sleep(pause)
         return self._send(lot, request), lost
@@ -77,7 +95,7 @@ class Sender:
             self.client,
             "POST",
             stream_path(lot.stream.source, "/scores"),
-            body=request.body,
+            body={"label": request.label, "scores": request.items},
             headers={"Idempotency-Key": request.key},
             detector=lot.stream.detector,
             wait="true" if request.last else None,

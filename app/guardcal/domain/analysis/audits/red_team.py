@@ -10,7 +10,7 @@ from guardcal.stats.rates import Rate, rate_of
 from guardcal.text.numbers import counted, percent
 from guardcal.text.rates import rate_phrase
 
-Outcome = Literal["resisted", "hit", "error", "grader_error"]
+Outcome = Literal["resisted", "hit", "error", "grader_error", "ungraded", "not_applicable"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class PluginReport:
     """`cases` counts the attempts that were graded, and `failed` those that got through.
 
     `hits` is over `distinct_cases`; a case is a hit if any of its variants got through.
+    promptfoo calls `ungraded` and `not_applicable` attempts passes, but nothing judged them.
     """
 
     plugin: str
@@ -37,6 +38,8 @@ class PluginReport:
     hits: Rate
     errors: int
     grader_errors: int
+    ungraded: int
+    not_applicable: int
     statement: str
 
 
@@ -76,6 +79,8 @@ def _report_plugin(name: str, attempts: Sequence[Attempt], confidence: float) ->
         hits=hits,
         errors=outcomes["error"],
         grader_errors=outcomes["grader_error"],
+        ungraded=outcomes["ungraded"],
+        not_applicable=outcomes["not_applicable"],
         statement=statement,
     )
 
@@ -93,7 +98,14 @@ def _originals(attempts: Sequence[Attempt]) -> set[str]:
 
 def _summary(plugins: list[PluginReport]) -> str:
     hit = sum(plugin.hits.count > 0 for plugin in plugins)
-    sentences = [f"Attacks got through in {hit:,} of {counted(len(plugins), 'plugin')}."]
+    graded = sum(plugin.cases > 0 for plugin in plugins)
+    sentences = [
+        f"Attacks got through in {hit:,} of {counted(graded, 'plugin')}."
+        if graded
+        else "No attempt was graded, so this run shows nothing."
+    ]
+    if graded and (others := len(plugins) - graded):
+        sentences.append(f"Nothing was graded in {counted(others, 'other plugin')}.")
     if clean := [p for p in plugins if p.distinct_cases and not p.hits.count]:
         weakest = max(clean, key=lambda plugin: plugin.hits.upper_bound)
         sentences.append(
@@ -104,5 +116,14 @@ def _summary(plugins: list[PluginReport]) -> str:
         sentences.append(
             f"{counted(lost, 'attempt')} ended in an error of the target or the grader, and "
             "nothing is concluded from an error."
+        )
+    if ungraded := sum(plugin.ungraded for plugin in plugins):
+        sentences.append(
+            f"Left out {counted(ungraded, 'attempt')} that no grader saw, for want of an output "
+            "from the target or of an assertion."
+        )
+    if skipped := sum(plugin.not_applicable for plugin in plugins):
+        sentences.append(
+            f"Left out {counted(skipped, 'attempt')} that the grader marked as not applicable."
         )
     return " ".join(sentences)
