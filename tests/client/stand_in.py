@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -24,7 +24,17 @@ class Request:
 
     @property
     def items(self):
-        return json.loads(self.body)["scores"]
+        body = json.loads(self.body)
+        return body.get("scores") or body["requests"]
+
+    def parts(self):
+        """A post to many streams as posts to their own routes, each with its key."""
+        for batch in json.loads(self.body)["batches"]:
+            key, path = batch.pop("idempotency_key"), f"/v1/sources/{batch.pop('source')}"
+            path += f"/panels/{batch.pop('panel')}/scores" if "panel" in batch else "/scores"
+            query = {"detector": batch.pop("detector")} if "detector" in batch else {}
+            body = json.dumps(batch, separators=(",", ":")).encode()
+            yield key, replace(self, path=path, query=query, body=body)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -47,16 +57,19 @@ class Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def behave(self):
+        path, query = self.seen.path, self.seen.query
         if self.command == "POST":
-            return self.answer(200, self.store())
-        query = self.seen.query
-        if self.seen.path.endswith("/threshold"):
-            record = self.server.records.get((self.seen.path.split("/")[-2], query["detector"]))
+            answer = self.store()
+            return self.answer(answer.get("status", 200), answer)
+        records = self.server.panels if "/panel" in path else self.server.records
+        if path.endswith("/threshold"):
+            parts = path.partition("/sources/")[2].split("/")
+            record = records.get((parts[0], query.get("detector", parts[-2])))
             return self.conditional(record) if record else self.answer(404)
         found = [
             record
-            for record in self.server.records.values()
-            if all(record[f] == query.get(f, record[f]) for f in ("source", "detector"))
+            for record in records.values()
+            if all(record[field] == query[field] for field in query.keys() - {"limit"})
         ]
         limit = int(query["limit"])
         page = {"thresholds": found[:limit], "next_cursor": "more" if found[limit:] else None}
@@ -69,8 +82,16 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(200, page, ETag=etag)
 
     def store(self):
-        self.server.batches.setdefault(self.headers["Idempotency-Key"], self.seen)
-        return {"accepted": len(self.seen.items), "duplicates": 0}
+        if self.seen.path.endswith("/v1/scores"):
+            return {"batches": [self.store_one(*part) for part in self.seen.parts()]}
+        return self.store_one(self.headers["Idempotency-Key"], self.seen)
+
+    def store_one(self, key, post):
+        if problem := self.server.refuse(post):
+            return problem
+        if self.server.batches.setdefault(key, post).body != post.body:
+            return {"status": 422, "detail": "This key was already used with a different body."}
+        return {"accepted": len(post.items), "duplicates": 0}
 
     def answer(self, status, body=b"", **headers):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -97,7 +118,10 @@ class StandIn(ThreadingHTTPServer):
         self.server_bind()
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.records, self.batches, self.requests = {}, {}, []
+        self.panels = {}
         self.fault = None
+        self.refuse = lambda post: None
+        """May give a problem for one stream's batch, on either route."""
         self.clock_ahead = 0
         self.max_body = sys.maxsize
         self.released = threading.Event()
@@ -125,6 +149,18 @@ class StandIn(ThreadingHTTPServer):
             "detector": detector,
             "threshold": threshold,
             "flag": "above",
+            "status": "certified",
+            "version": 1,
+            **fields,
+        }
+
+    def serve_panel(self, thresholds, source="chat", panel="input", **fields):
+        self.panels[source, panel] = {
+            "source": source,
+            "detector": f"panel:{panel}",
+            "panel": panel,
+            "thresholds": thresholds,
+            "flags": dict.fromkeys(thresholds or (), "above"),
             "status": "certified",
             "version": 1,
             **fields,

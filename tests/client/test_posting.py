@@ -142,13 +142,13 @@ def test_a_full_queue_drops_the_oldest_whatever_their_value_and_counts_them(down
 def test_a_stream_that_is_refused_keeps_its_scores_and_delays_no_other(
     stand_in, connect, hurried, status
 ):
-    stand_in.fault = lambda h: h.answer(status) if "/theirs/" in h.path else h.behave()
+    stand_in.refuse = lambda post: "/theirs/" in post.path and {"status": status}
     client = connect(stand_in.url)
     feed(client, [1], source="theirs")
     feed(client, [2])
     eventually(stand_in.scores, seconds=60)
     assert not client.flush(0.1)
-    stand_in.fault = None
+    stand_in.refuse = lambda post: None
     assert client.flush()
     assert (stand_in.scores("theirs"), stand_in.scores()) == ([1], [2])
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import guardcal.client
-from guardcal.client import Client, Decision, Guard, Stats
+from guardcal.client import Client, Decision, Guard, Panel, PanelDecision, Stats
 
 
 def signature(function):
@@ -22,8 +22,15 @@ def public(thing):
 def test_the_public_surface_is_exactly_this(stand_in, connect):
     client = connect(stand_in.url)
     assert public(guardcal.client) == guardcal.client.__all__
-    assert guardcal.client.__all__ == ["Client", "Decision", "Guard", "Stats"]
-    assert public(client) == ["close", "flush", "guard", "stats"]
+    assert guardcal.client.__all__ == [
+        "Client",
+        "Decision",
+        "Guard",
+        "Panel",
+        "PanelDecision",
+        "Stats",
+    ]
+    assert public(client) == ["close", "flush", "guard", "panel", "stats"]
     assert public(client.guard("chat", fallback=None)) == ["check"]
     assert signature(Client) == (
         "(url=None, *, api_key=None, cache_dir=None, refresh_seconds=5, timeout=5, "
@@ -36,7 +43,15 @@ def test_the_public_surface_is_exactly_this(stand_in, connect):
     assert signature(Guard.check) == "(score, *, id=None, group=None, tags=None)"
     assert [field.name for field in dataclasses.fields(Stats)] == ["queued", "sent", "dropped"]
     assert " ".join(field.name for field in dataclasses.fields(Decision)) == (
-        "flagged threshold status version age_seconds enforced"
+        "flagged threshold status version age_seconds enforced level"
+    )
+    assert public(client.panel("chat", "input", fallback=None)) == ["check"]
+    assert signature(Client.panel) == (
+        "(source, name, *, fallback, flag=None, sample_rate=1, enforced=True)"
+    )
+    assert signature(Panel.check) == "(scores, *, id=None, group=None, tags=None)"
+    assert " ".join(field.name for field in dataclasses.fields(PanelDecision)) == (
+        "flagged by thresholds status version age_seconds enforced"
     )
 
 

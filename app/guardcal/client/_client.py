@@ -3,18 +3,31 @@
 import atexit
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self, SupportsFloat
 
-from guardcal.client._guard import Guard
-from guardcal.client._http import parse_address
-from guardcal.client._log import logger
-from guardcal.client._queue import Stats
-from guardcal.client._served import MALFORMED, Heard, cache_path, load
-from guardcal.client._values import Name, finite, positive, stream_name
-from guardcal.client._worker import Options, Worker
+from ._guard import Guard
+from ._http import parse_address
+from ._log import logger
+from ._panel import Panel
+from ._queue import Stats
+from ._served import MALFORMED, Heard, cache_path, load
+from ._values import (
+    Name,
+    direction,
+    finite,
+    optional,
+    panel_members,
+    panel_name,
+    positive,
+    stream_name,
+)
+from ._worker import Options, Worker
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+
+Flag = Literal["above", "below"]
 
 _open_clients: set["Client"] = set()
 
@@ -68,7 +81,7 @@ class Client:
         *,
         detector: str = "default",
         fallback: SupportsFloat | None,
-        flag: Literal["above", "below"] | None = None,
+        flag: Flag | None = None,
         sample_rate: float = 1,
         enforced: bool = True,
     ) -> Guard:
@@ -80,20 +93,44 @@ class Client:
         `enforced` is what decisions say until the service has given the stream's mode.
         """
         name = stream_name(source, detector)
-        threshold = None if fallback is None else finite(fallback, "fallback")
-        if flag not in (None, "above", "below"):
-            raise ValueError(f"flag must be 'above' or 'below'; got {flag!r}")
-        rate = finite(sample_rate, "sample_rate")
-        if not 0 <= rate <= 1:
-            raise ValueError(f"sample_rate must be from 0 to 1; got {sample_rate}")
-        if type(enforced) is not bool:
-            raise ValueError(f"enforced must be True or False; got {enforced!r}")
-        if name not in self._names:
-            if self._options.cache_dir:
-                self._load(self._options.cache_dir, name)
-            self._names[name] = None
-            self._worker.wake()
-        return Guard(self, name, threshold, flag, rate, enforced)
+        threshold = optional(fallback, "fallback")
+        side = None if flag is None else direction(flag)
+        guard = Guard(self, name, threshold, side, _share(sample_rate), _switch(enforced))
+        self._follow(name)
+        return guard
+
+    def panel(
+        self,
+        source: str,
+        name: str,
+        *,
+        fallback: Mapping[str, SupportsFloat | None] | None,
+        flag: Flag | Mapping[str, Flag] | None = None,
+        sample_rate: float = 1,
+        enforced: bool = True,
+    ) -> Panel:
+        """A guard for detectors that share one budget, as the service's panel `name` lists them.
+
+        `fallback` names the members, each with its threshold while the service has given none.
+        None flags nothing, and takes the members from the first check.
+        `flag` is one side for all members, or a side for some. The rest is as in `guard`.
+        """
+        followed, thresholds = panel_name(source, name), {}
+        if fallback is not None:
+            if not isinstance(fallback, Mapping):
+                raise ValueError(f"fallback must map each member to a threshold; got {fallback!r}")
+            for member in panel_members(fallback, "fallback"):
+                thresholds[member] = optional(fallback[member], "fallback")
+        sides: str | dict[str, str] | None
+        if isinstance(flag, Mapping):
+            sides = {member: direction(side) for member, side in flag.items()}
+            if thresholds and (unknown := sides.keys() - thresholds.keys()):
+                raise ValueError(f"flag must name only members in fallback; got {unknown}")
+        else:
+            sides = None if flag is None else direction(flag)
+        panel = Panel(self, followed, thresholds, sides, _share(sample_rate), _switch(enforced))
+        self._follow(followed)
+        return panel
 
     def flush(self, timeout: float | None = None) -> bool:
         """Post what is queued, then fetch thresholds that cover it. Blocks for at most `timeout`.
@@ -107,6 +144,7 @@ class Client:
         """Flush and stop. Guards still answer afterwards, with the thresholds that they have."""
         if self not in _open_clients:
             return
+        self._worker.closing = True
         try:
             self.flush(timeout)
         finally:
@@ -122,6 +160,13 @@ class Client:
         self._worker = Worker(self._options, self._heard, self._names)
         self._worker.start()
 
+    def _follow(self, name: Name) -> None:
+        if name not in self._names:
+            if self._options.cache_dir:
+                self._load(self._options.cache_dir, name)
+            self._names[name] = None
+            self._worker.wake()
+
     def _load(self, directory: Path, name: Name) -> None:
         try:
             self._heard.setdefault(name, load(directory, name))
@@ -135,6 +180,19 @@ class Client:
                 error,
                 name,
             )
+
+
+def _share(sample_rate: float) -> float:
+    rate = finite(sample_rate, "sample_rate")
+    if not 0 <= rate <= 1:
+        raise ValueError(f"sample_rate must be from 0 to 1; got {sample_rate}")
+    return rate
+
+
+def _switch(enforced: bool) -> bool:
+    if type(enforced) is not bool:
+        raise ValueError(f"enforced must be True or False; got {enforced!r}")
+    return enforced
 
 
 def _restart_in_child() -> None:

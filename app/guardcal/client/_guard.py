@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, SupportsFloat
 
-from guardcal.client._served import Heard
-from guardcal.client._values import Name, finite, storable, storable_tags
-from guardcal.client._worker import Worker
+from ._served import Heard, Served
+from ._values import Name, finite
+from ._worker import Worker
 
 
-class _Owner(Protocol):
+class Owner(Protocol):
     """What a guard uses of its client. A fork replaces the worker, so a guard never keeps it."""
 
     _worker: Worker
@@ -32,6 +32,8 @@ class Decision:
     """How long ago the service last confirmed the threshold. None on the fallback."""
     enforced: bool = True
     """Whether the stream's mode is `enforce`. In a rollout, act on `flagged and enforced`."""
+    level: str | None = None
+    """Of the policy's `levels` that the score is beyond, the one with the smallest budget."""
 
     def __bool__(self) -> bool:
         raise TypeError("A Decision is neither true nor false; test decision.flagged.")
@@ -42,7 +44,7 @@ class Guard:
 
     def __init__(
         self,
-        client: _Owner,
+        client: Owner,
         name: Name,
         fallback: float | None,
         flag: str | None,
@@ -75,29 +77,32 @@ class Guard:
         value, now = finite(score, "score"), time.monotonic()
         decision, worker = self._decide(value, now), self._client._worker
         if self._sample_rate == 1 or worker.rng.random() < self._sample_rate:
-            log = worker.log
-            labels = storable_tags(tags, log) if tags else None
-            request = None if id is None else storable(id, log)
-            user = None if group is None else storable(group, log)
-            worker.submit(self._name, (value, now, request, user, labels, decision.threshold))
+            worker.submit(self._name, value, now, id, group, tags, decision.threshold)
         return decision
 
     def _decide(self, score: float, now: float) -> Decision:
-        flag, enforced = self._flag or "above", self._enforced
-        if heard := self._client._heard.get(self._name):
-            (threshold, served_flag, status, version, mode), at = heard
+        flag, enforced, level = self._flag or "above", self._enforced, None
+        heard = self._client._heard.get(self._name)
+        if heard and isinstance(served := heard.served, Served):
+            threshold, served_flag, status, version, mode, levels = served
             if mode is not None:
                 enforced = mode == "enforce"
             if served_flag != flag:
                 self._report_direction(served_flag)
                 flag = self._flag or served_flag
-            if threshold is not None and served_flag == flag:
-                flagged = score > threshold if flag == "above" else score < threshold
-                age = now - at if now > at else 0.0
-                return Decision(flagged, threshold, status, version, age, enforced)
+            if served_flag == flag:
+                # A level with a larger budget has a threshold before the stream does.
+                for _, name, beyond in levels:
+                    if score > beyond if flag == "above" else score < beyond:
+                        level = name
+                        break
+                if threshold is not None:
+                    flagged = score > threshold if flag == "above" else score < threshold
+                    age = now - heard.at if now > heard.at else 0.0
+                    return Decision(flagged, threshold, status, version, age, enforced, level)
         cut = self._fallback
         flagged = cut is not None and (score > cut if flag == "above" else score < cut)
-        return Decision(flagged, cut, "fallback", None, None, enforced)
+        return Decision(flagged, cut, "fallback", None, None, enforced, level)
 
     def _report_direction(self, served_flag: str) -> None:
         advice = (

@@ -32,6 +32,7 @@ class Reply(NamedTuple):
     status: int
     etag: str | None
     document: Any
+    retry_after: float
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Connection:
     ) -> Reply:
         self.open()
         deadline = time.monotonic() + self._timeout
-        target = f"{self._address.prefix}{path}?{urlencode(query)}"
+        target = f"{self._address.prefix}{path}?{urlencode(query)}".removesuffix("?")
         with self._translating_errors():
             # A server may refuse a body, and hang up, before all of it has been sent.
             with suppress(BrokenPipeError, ConnectionResetError):
@@ -105,14 +106,14 @@ class Connection:
                 document = _decode(_read(response, deadline))
         if date := _parse_date(response.getheader("Date", "")):
             self.clock_offset = date - time.monotonic()
+        retry_after = self._retry_after(response.getheader("Retry-After", ""))
         if response.status not in (200, 304):
             self.close()
-            raise RequestError(
-                self._explain(response.status, document),
-                response.status,
-                self._retry_after(response.getheader("Retry-After", "")),
-            )
-        return Reply(response.status, response.getheader("ETag"), document)
+            raise self.refusal(response.status, document, retry_after)
+        return Reply(response.status, response.getheader("ETag"), document, retry_after)
+
+    def refusal(self, status: int, problem: Any, retry_after: float) -> RequestError:
+        return RequestError(self._explain(status, problem), status, retry_after)
 
     def not_understood(self) -> RequestError:
         return RequestError(
@@ -139,6 +140,8 @@ class Connection:
             return f"{answer} Check the API key (GUARDCAL_API_KEY), its scopes and its sources."
         if status < 400:
             return f"{answer} Redirects are not followed; check the URL (GUARDCAL_URL)."
+        if status == 404 and "panel" in said.lower():
+            return f"{answer} Check the URL (GUARDCAL_URL), and that the service has this panel."
         if status in (404, 405):
             return f"{answer} Check the URL (GUARDCAL_URL); it ends before /v1."
         return answer

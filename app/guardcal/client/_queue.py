@@ -4,10 +4,14 @@ import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from guardcal.client._values import Name
+from ._values import Name
 
-Entry = tuple[float, float, str | None, str | None, dict[str, str] | None, float | None]
-"""Score, monotonic time, id, group, tags, and the threshold that the score was compared with.
+Scored = float | dict[str, float]
+"""A stream's score, or those of a panel's members."""
+
+Entry = tuple[Scored, float, str | None, str | None, dict[str, str] | None, object]
+"""Score, monotonic time, id, group, tags, and what all of a batch must share: the threshold that
+the score was compared with, or a panel's members.
 
 A plain tuple, since every check makes one.
 """
@@ -15,7 +19,10 @@ A plain tuple, since every check makes one.
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
-    """What became of this process's sampled scores. Each is in exactly one of the counts."""
+    """What became of this process's sampled scores. Each is in exactly one of the counts.
+
+    A panel's request counts as one.
+    """
 
     queued: int
     sent: int

@@ -1,13 +1,14 @@
 """Keep the thresholds in memory up to date, in as few requests as pays."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from guardcal.client._http import Connection, Reply, RequestError
-from guardcal.client._log import Log
-from guardcal.client._served import MALFORMED, Heard, Served, parse_served, save
-from guardcal.client._values import Name
+from ._http import Connection, Reply, RequestError
+from ._log import Log
+from ._served import MALFORMED, Heard, Served, ServedPanel, parse_served, save
+from ._values import Name
 
 RECORDS_PER_REQUEST = 20
 """How many unwanted records are worth downloading to save one request."""
@@ -18,14 +19,18 @@ RESAVE_SECONDS = 60
 """How often an unchanged threshold is saved again, so that its age is right after a restart."""
 
 
+LISTINGS = {"detector": "/v1/thresholds", "panel": "/v1/panel-thresholds"}
+
+
 class Query(NamedTuple):
+    kind: str
     source: str | None
-    detector: str | None
+    scorer: str | None
     limit: int
 
 
 class Page(NamedTuple):
-    records: dict[Name, Served]
+    records: dict[Name, Served | ServedPanel]
     complete: bool
     etag: str | None
 
@@ -39,25 +44,32 @@ class Refresher:
         self._cache_dir = cache_dir
         self._log = log
         self._pages: dict[Query | Name, Page] = {}
-        self._shared: Query | None = None
+        self._shared: dict[str, Query] = {}
         self._saved: dict[Name, Heard] = {}
 
-    def refresh(self, names: list[Name]) -> None:
-        """A stream that the service does not list keeps its threshold, which goes on ageing."""
-        shared = self._fetch_together(names) if len(names) > 1 else None
-        for name in names:
-            page = shared or self._fetch_alone(name)
-            if served := page.records.get(name):
-                heard = self._heard[name] = Heard(served, time.monotonic())
-                if self._cache_dir:
-                    self._save(self._cache_dir, name, heard)
+    def refresh(self, names: list[Name]) -> Iterator[None]:
+        """Yields after each name, since requests and cache files for many can take long.
+
+        A stream that the service does not list keeps its threshold, which goes on ageing.
+        """
+        # Streams come first, so that a service with no panels still refreshes them.
+        for kind in LISTINGS:
+            alike = [name for name in names if name.kind == kind]
+            shared = self._fetch_together(alike) if len(alike) > 1 else None
+            for name in alike:
+                page = shared or self._fetch_alone(name)
+                if served := page.records.get(name):
+                    heard = self._heard[name] = Heard(served, time.monotonic())
+                    if self._cache_dir:
+                        self._save(self._cache_dir, name, heard)
+                yield
 
     def _fetch_together(self, names: list[Name]) -> Page | None:
         """None where the list is mostly other people's streams."""
         query = _covering(names)
-        if self._shared and self._shared != query:
-            self._pages.pop(self._shared, None)
-        self._shared = query
+        if (earlier := self._shared.get(query.kind, query)) != query:
+            self._pages.pop(earlier, None)
+        self._shared[query.kind] = query
         known = self._pages.get(query)
         page = known if known and not known.complete else self._fetch(query)
         return page if page.complete else None
@@ -104,23 +116,28 @@ class Refresher:
 def _covering(names: list[Name]) -> Query:
     """The narrowest query that lists all of these, cut off where asking for each is cheaper."""
     sources = {name.source for name in names}
-    detectors = {name.detector for name in names}
+    scorers = {name.scorer for name in names}
     return Query(
+        names[0].kind,
         sources.pop() if len(sources) == 1 else None,
-        detectors.pop() if len(detectors) == 1 else None,
+        scorers.pop() if len(scorers) == 1 else None,
         min(RECORDS_PER_REQUEST * len(names), MAX_PAGE),
     )
 
 
-def _target(wanted: Query | Name) -> tuple[str, dict[str, object]]:
+def _target(wanted: Query | Name) -> tuple[str, dict[str, str]]:
     if isinstance(wanted, Name):
-        return f"/v1/sources/{wanted.source}/threshold", {"detector": wanted.detector}
-    return "/v1/thresholds", {field: value for field, value in wanted._asdict().items() if value}
+        return wanted.route("threshold")
+    query = {"source": wanted.source, wanted.kind: wanted.scorer, "limit": str(wanted.limit)}
+    return LISTINGS[wanted.kind], {field: value for field, value in query.items() if value}
 
 
 def _parse(wanted: Query | Name, reply: Reply) -> Page:
-    document = reply.document
+    document, kind = reply.document, wanted.kind
     if isinstance(wanted, Name):
-        return Page({wanted: parse_served(document)}, True, reply.etag)
-    records = {Name(r["source"], r["detector"]): parse_served(r) for r in document["thresholds"]}
+        return Page({wanted: parse_served(document, kind)}, True, reply.etag)
+    records = {
+        Name(record["source"], record[kind], kind): parse_served(record, kind)
+        for record in document["thresholds"]
+    }
     return Page(records, not document["next_cursor"], reply.etag)

@@ -5,19 +5,20 @@ import queue
 import random
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from guardcal.client._http import Address, Connection, RequestError
-from guardcal.client._log import Log
-from guardcal.client._outbox import BATCH_SIZE, Outbox
-from guardcal.client._queue import Entry, ScoreQueue
-from guardcal.client._refresh import Refresher
-from guardcal.client._served import Heard
-from guardcal.client._values import Name
+from ._courier import MAX_AWAITED
+from ._http import Address, Connection, RequestError
+from ._log import Log
+from ._outbox import BATCH_SIZE, Outbox, Outcome
+from ._queue import Scored, ScoreQueue
+from ._refresh import Refresher
+from ._served import Heard
+from ._values import Name, storable, storable_tags
 
 POST_SECONDS = 1.0
 FIRST_RETRY_SECONDS = 0.25
@@ -25,6 +26,16 @@ MAX_RETRY_SECONDS = 15.0
 
 _STREAM_REFUSALS = (403, 409)
 """The key may not write to this source, or there are too many streams. Others may be fine."""
+
+_PANEL_REFUSALS = (*_STREAM_REFUSALS, 404, 422)
+"""The service may also lack the panel, or have other members for it."""
+
+
+Chore = Callable[[], object]
+
+
+def _nothing() -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -60,15 +71,16 @@ class Worker:
         self.log = Log()
         self.queue = ScoreQueue(options.max_queue)
         self.rng = random.Random()  # Our own, so that a seeded program draws what it would have.
-        self.stopped = False
+        self.closing = self.stopped = False
         self._options = options
         self._names = names
         self._pid = os.getpid()
         self._connection = Connection(options.address, options.api_key, options.timeout)
         self._refresher = Refresher(self._connection, heard, options.cache_dir, self.log)
-        self._outboxes: dict[Name, Outbox] = {}
+        self._outbox = Outbox(self.queue, self._connection, self.log)
         self._posting = Backoff(self.rng)
         self._refused: dict[Name, Backoff] = {}
+        self._post_at = time.monotonic() + POST_SECONDS
         self._refresh_at = self._no_refresh_until = 0.0
         self._names_asked = self._overflows = 0
         self._mailbox: queue.SimpleQueue[Future[bool] | None] = queue.SimpleQueue()
@@ -76,8 +88,23 @@ class Worker:
     def start(self) -> None:
         threading.Thread(target=self._run, name="guardcal-client", daemon=True).start()
 
-    def submit(self, name: Name, entry: Entry) -> None:
-        if self.queue.add(name, entry) == BATCH_SIZE and time.monotonic() >= self._posting.until:
+    def submit(
+        self,
+        name: Name,
+        score: Scored,
+        now: float,
+        id_: object,
+        group: object,
+        tags: Mapping[str, object] | None,
+        shared: object,
+    ) -> None:
+        """Queue an `Entry`, from values as the guardrail gave them."""
+        labels = storable_tags(tags, self.log) if tags else None
+        request = None if id_ is None else storable(id_, self.log)
+        user = None if group is None else storable(group, self.log)
+        waiting = self.queue.add(name, (score, now, request, user, labels, shared))
+        if waiting == BATCH_SIZE and now >= self._posting.until:
+            self._post_at = 0.0
             self.wake()
         if self.stopped:
             self.log.problem("closed", "The client is closed, so scores are no longer posted.")
@@ -92,6 +119,7 @@ class Worker:
         while not self.stopped:
             sent = self.queue.stats().sent
             outcome: Future[bool] = Future()
+            self._post_at = 0.0  # Should the thread be in a long round, it posts meanwhile.
             self._mailbox.put(outcome)
             try:
                 done = outcome.result(max(0, deadline - time.monotonic()))
@@ -110,8 +138,7 @@ class Worker:
 
     def _has_unfinished(self) -> bool:
         """Scores are worth retrying for. A refresh alone is not: it would hold up a start."""
-        outboxes = list(self._outboxes.values())
-        return self.queue.stats().queued > 0 or any(box.recalibration_due for box in outboxes)
+        return self.queue.stats().queued > 0 or bool(self._outbox.unawaited())
 
     def stop(self) -> None:
         self.stopped = True
@@ -134,25 +161,36 @@ class Worker:
             flush = None
             with suppress(queue.Empty):
                 flush = self._mailbox.get(timeout=self._pause())
+                while flush is None:  # Each new guard wakes us, and one round serves them all.
+                    flush = self._mailbox.get_nowait()
 
     def _pause(self) -> float:
-        until_refresh = self._refresh_at - time.monotonic()
-        return until_refresh if 0 < until_refresh < POST_SECONDS else POST_SECONDS
+        now = time.monotonic()
+        until_post, until_refresh = max(0, self._post_at - now), self._refresh_at - now
+        return until_refresh if 0 < until_refresh < until_post else until_post
 
     def _round(self, *, flushing: bool) -> RequestError | None:
+        """Posting and refreshing can each take long, so each lets the other in when it is due."""
         try:
             self._report_overflow()
-            post_error = self._post(flushing=flushing)
-            refresh_error = self._refresh(flushing=flushing)
-            return post_error or refresh_error
+            if flushing:
+                post_error = self._post(flushing=True)
+                wait_error = self._await() if self._posting.until <= time.monotonic() else None
+                refresh_error = self._refresh(flushing=True, meanwhile=self._post)
+                return post_error or wait_error or refresh_error
+            self._post(meanwhile=self._refresh)
+            return self._refresh(meanwhile=self._post)
         except Exception as error:  # If this thread died, the thresholds would freeze unnoticed.
             self.log.problem(type(error).__name__, f"Unexpected {error!r}; the client carries on.")
+            self._post_at = time.monotonic() + POST_SECONDS
             return RequestError(repr(error))
         finally:
             # An idle connection would be closed by the other end, or inherited by a fork.
             self._connection.close()
 
-    def _refresh(self, *, flushing: bool = False) -> RequestError | None:
+    def _refresh(
+        self, *, flushing: bool = False, meanwhile: Chore = _nothing
+    ) -> RequestError | None:
         now, names = time.monotonic(), list(self._names)
         if now < self._no_refresh_until:
             return RequestError("Asked to wait.", retry_after=self._no_refresh_until - now)
@@ -161,7 +199,10 @@ class Worker:
             return None
         self._names_asked = len(names)
         try:
-            self._refresher.refresh(due)
+            for _ in self._refresher.refresh(due):
+                if not self._running():
+                    return None
+                meanwhile()
         except RequestError as error:
             self._no_refresh_until = time.monotonic() + error.retry_after
             self._report("refresh", error)
@@ -173,48 +214,62 @@ class Worker:
         self.log.recovered("refresh", "Thresholds are being refreshed again.")
         return None
 
-    def _post(self, *, flushing: bool) -> RequestError | None:
+    def _post(self, *, flushing: bool = False, meanwhile: Chore = _nothing) -> RequestError | None:
+        """Post what is waiting now and no more, so that a round ends under any load."""
+        now = time.monotonic()
         if flushing:
             for backoff in (self._posting, *self._refused.values()):
                 backoff.reset()
-        if (pause := self._posting.until - time.monotonic()) > 0:
-            return RequestError("Asked to wait.", retry_after=pause)
+        elif now < self._post_at:
+            return None
+        self._post_at = now + POST_SECONDS
+        if now < self._posting.until:
+            return RequestError("Asked to wait.", retry_after=self._posting.until - now)
+        held = {name for name, backoff in self._refused.items() if now < backoff.until}
+        owed = [item for item in self._outbox.owed().items() if item[0] not in held]
         # In a random order, so that a stream that always fails cannot keep the rest waiting.
-        backlog = list(self.queue.backlog().items())
-        self.rng.shuffle(backlog)
+        self.rng.shuffle(owed)
+        error = self._follow(self._outbox.post(dict(owed), wait=flushing), meanwhile)
+        return error or (RequestError("Asked to wait.") if held else None)
+
+    def _await(self) -> RequestError | None:
+        if self.closing and len(self._outbox.unawaited()) > MAX_AWAITED:
+            return None  # It would hold up the exit for seconds, and the scores are safe.
+        return self._follow(self._outbox.await_recalibration(), meanwhile=self._post)
+
+    def _follow(self, requests: Iterator[list[Outcome]], meanwhile: Chore) -> RequestError | None:
         refusal = None
-        for name, waiting in backlog:
-            if name in self._refused and time.monotonic() < self._refused[name].until:
-                refusal = RequestError("Asked to wait.")
-                continue
-            try:
-                self._drain(name, waiting, flushing=flushing)
-            except RequestError as error:
-                if error.status not in _STREAM_REFUSALS:
-                    self._posting.failed(error)
-                    self._report("post", error)
-                    return error
+        try:
+            for outcomes in requests:
+                refusal = self._note(outcomes) or refusal
+                if not self._running():
+                    break
+                meanwhile()
+        except RequestError as error:
+            self._posting.failed(error)
+            self._report("post", error)
+            return error
+        return refusal
+
+    def _note(self, outcomes: list[Outcome]) -> RequestError | None:
+        """Gives a refusal that holds back one stream, and raises one that holds back all."""
+        refusal = failure = None
+        for name, error in outcomes:
+            if error is None:
+                self._posting.reset()
+                self._refused.pop(name, None)
+                self.log.recovered(name, f"Scores for {name} are being posted again.")
+            elif error.status in (_PANEL_REFUSALS if name.is_panel else _STREAM_REFUSALS):
                 self._refused.setdefault(name, Backoff(self.rng)).failed(error)
                 self.log.problem(name, f"{error} Scores for {name} stay queued.")
                 refusal = error
-        return refusal
-
-    def _drain(self, name: Name, waiting: int, *, flushing: bool) -> None:
-        """Post what was waiting when the round began, so that a round ends under any load."""
-        if name not in self._outboxes:
-            self._outboxes[name] = Outbox(name, self.queue, self._connection, self.log)
-        outbox = self._outboxes[name]
-        owed = waiting + outbox.unconfirmed
-        while owed > 0 and self._running():
-            owed = outbox.post(owed, wait=flushing)
-            self._posting.reset()
-            self._refused.pop(name, None)
+            else:
+                failure = error
+        if failure:
+            raise failure
+        if outcomes:
             self.log.recovered("post", "Scores are being posted again.")
-            self.log.recovered(name, f"Scores for {name} are being posted again.")
-            if not flushing and time.monotonic() >= self._refresh_at:
-                self._refresh()
-        if flushing and self._running():
-            outbox.await_recalibration()
+        return refusal
 
     def _report(self, task: str, error: RequestError) -> None:
         if self.stopped:

@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch, Outcome, Stored
 from guardcal.domain.calibration.lending import tenant_of
-from guardcal.domain.errors import GuardcalError, TooLargeError, UnavailableError
+from guardcal.domain.errors import GuardcalError, NotFoundError, TooLargeError, UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
@@ -47,7 +49,12 @@ class PostedBatches:
 
 
 @router.post("/v1/scores", response_model=PostedBatches, openapi_extra=_BATCHES_BODY)
-async def post_batches(request: Request, caller: AnyCaller, service: TheService) -> Response:
+async def post_batches(
+    request: Request,
+    caller: AnyCaller,
+    service: TheService,
+    wait: Annotated[bool, Query(description="Recalibrate these streams first.")] = False,
+) -> Response:
     """Store scores for many streams. Each batch gets a receipt or a problem, in the order sent."""
     caller.require("write")
     parsed = _parsed(await request.body(), caller, service)
@@ -58,6 +65,13 @@ async def post_batches(request: Request, caller: AnyCaller, service: TheService)
         raise UnavailableError(str(outcomes[0]))
     receipts = [outcome.receipt for outcome in outcomes if isinstance(outcome, Stored)]
     request.app.state.meters.count_scores(*receipts)
+    if wait:
+        for stream_id in {outcome.stream_id for outcome in outcomes if isinstance(outcome, Stored)}:
+            if await request.is_disconnected():
+                break
+            # The scores are stored, so an error here would only invite sending them twice.
+            with suppress(UnavailableError, NotFoundError):
+                await service.lanes.quick.run(caller, service.calibrator.catch_up, stream_id)
     reply = msgspec.json.encode({"batches": [_answer(outcome) for outcome in outcomes]})
     return Response(reply, media_type="application/json")
 
