@@ -9,11 +9,19 @@ on loopback against a throwaway Postgres with durable commits, and guardcal has 
 import argparse
 from itertools import chain
 
-from benchmarks.speed import growth, throughput, windows
+from benchmarks.speed import footprint, growth, shapes, throughput, windows
 from benchmarks.traffic import print_table
 from tests.support.postgres import Postgres
 
-PARTS = {"throughput": throughput.measure, "windows": windows.measure, "growth": growth.measure}
+PARTS = {
+    "throughput": throughput.measure,
+    "detailed": shapes.measure_detailed,
+    "fleet": shapes.measure_fleet,
+    "wal": footprint.measure_wal,
+    "history": footprint.measure_history,
+    "windows": windows.measure,
+    "growth": growth.measure,
+}
 
 
 def main():

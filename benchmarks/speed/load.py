@@ -16,6 +16,7 @@ from tests.support.server import eventually
 from tests.support.simulate import benign
 
 BATCH = 1_000
+BODIES = 101
 SOURCES = 8
 WRITERS = 32
 
@@ -56,8 +57,9 @@ def post_all(url, key, requests):
         for path, body in requests:
             connection.request("POST", path, body, headers)
             reply = connection.getresponse()
-            assert reply.status == 200, reply.read()
-            reply.read()
+            answer = reply.read()
+            assert reply.status == 200, answer
+            assert b'"status"' not in answer, f"a batch was refused: {answer[:1_000]}"
             sent += 1
         connection.close()
         return sent

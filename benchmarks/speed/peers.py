@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 import psycopg
 
 from tests.support.needs import ROOT, free_port
@@ -88,3 +89,18 @@ def raw_copy(database_url, size):
         elapsed = time.perf_counter() - started
         cursor.execute("DROP TABLE twin")
     return len(rows) / elapsed
+
+
+def bytes_per_score(database_url):
+    query = "SELECT pg_total_relation_size('scores') / count(*)::float FROM scores"
+    with psycopg.connect(database_url) as connection:
+        return connection.execute(query).fetchone()[0]
+
+
+def cpu_seconds(pid):
+    """Of a process and its children, running or ended."""
+    parent, total = psutil.Process(pid), 0.0
+    for process in (parent, *parent.children()):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total

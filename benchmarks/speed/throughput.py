@@ -10,23 +10,16 @@ from contextlib import ExitStack
 from statistics import median
 
 import httpx
-import psycopg
 
 from benchmarks.speed import load, peers
 from benchmarks.speed.report import alone, compared
 from tests.support.server import Server
 
 READ = "/v1/sources/s0/threshold"
-BODIES = 101
 
 
 def plain(number):
-    return f"/v1/sources/s{number % load.SOURCES}/scores", load.plain_body(number % BODIES)
-
-
-def detailed(number):
-    body = load.detailed_body(number % BODIES).replace(b"@", uuid.uuid4().hex.encode())
-    return f"/v1/sources/s{number % load.SOURCES}/scores", body
+    return f"/v1/sources/s{number % load.SOURCES}/scores", load.plain_body(number % load.BODIES)
 
 
 def mlflow_batches(url):
@@ -36,7 +29,7 @@ def mlflow_batches(url):
     runs = [reply.raise_for_status().json()["run"]["info"]["run_id"] for reply in replies]
 
     def request(number):
-        scores = enumerate(load.batch_of_scores(number % BODIES), number * load.BATCH)
+        scores = enumerate(load.batch_of_scores(number % load.BODIES), number * load.BATCH)
         metrics = [{"key": "score", "value": s, "timestamp": i, "step": i} for i, s in scores]
         body = {"run_id": runs[number % len(runs)], "metrics": metrics}
         return "/api/2.0/mlflow/runs/log-batch", json.dumps(body).encode()
@@ -47,11 +40,10 @@ def mlflow_batches(url):
 class Bench:
     def __init__(self, stack, postgres, seconds):
         self.seconds = seconds
-        self.plain, self.detailed = (
-            stack.enter_context(Server(postgres.new_database(), admin_key=uuid.uuid4().hex))
-            for _ in range(2)
+        self.plain = stack.enter_context(
+            Server(postgres.new_database(), admin_key=uuid.uuid4().hex)
         )
-        self.keys = {server.url: server.new_key()["key"] for server in (self.plain, self.detailed)}
+        self.keys = {self.plain.url: self.plain.new_key()["key"]}
         self.bare = stack.enter_context(peers.uvicorn("bare"))
         self.usual = stack.enter_context(peers.uvicorn("usual", postgres.new_database()))
         self.mlflow = shutil.which("mlflow") and stack.enter_context(
@@ -63,8 +55,6 @@ class Bench:
         yield "batches", self.ingest(ours, plain, database)
         yield "copy", peers.raw_copy(database, load.BATCH)
         yield "usual batches", self.ingest(usual, plain)
-        yield "detailed", self.ingest(self.detailed.url, detailed, self.detailed.database_url)
-        yield "detailed copy", peers.raw_copy(self.detailed.database_url, load.BATCH)
         if self.mlflow:
             yield "mlflow", self.ingest(self.mlflow, mlflow_batches(self.mlflow))
         yield "reads", self.wrk(ours, READ)[0]
@@ -93,22 +83,16 @@ class Bench:
         return p99
 
 
-def bytes_per_score(server):
-    query = "SELECT pg_total_relation_size('scores') / count(*)::float FROM scores"
-    with psycopg.connect(server.database_url) as connection:
-        return connection.execute(query).fetchone()[0]
-
-
 def measure(postgres, options):
-    for number in range(BODIES):
-        plain(number), detailed(number)
+    for number in range(load.BODIES):
+        plain(number)
     found = defaultdict(list)
     with ExitStack() as stack:
         bench = Bench(stack, postgres, options.seconds)
         for _ in range(options.rounds):
             for name, value in bench.round():
                 found[name].append(value)
-        on_disk = [bytes_per_score(server) for server in (bench.plain, bench.detailed)]
+        on_disk = peers.bytes_per_score(bench.plain.database_url)
 
     def row(name, ours, theirs, unit, **target):
         if not found[theirs]:
@@ -121,6 +105,4 @@ def measure(postgres, options):
     yield row("Single scores / usual design", "singles", "usual singles", "a second", at_least=2)
     yield row("Ingest / MLflow log-batch", "batches", "mlflow", "scores/s", at_least=20)
     yield row("Read p99 during ingest / usual design", "p99", "usual p99", "ms", at_most=0.1)
-    yield row("Ingest with id, group and tag / raw COPY", "detailed", "detailed copy", "scores/s")
-    yield alone("On disk, a bare score", on_disk[0], "bytes")
-    yield alone("On disk, with id, group and tag", on_disk[1], "bytes")
+    yield alone("On disk, a bare score", on_disk, "bytes")

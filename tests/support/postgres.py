@@ -68,11 +68,14 @@ class Postgres:
     def stop(self, mode="fast"):
         self._run("pg_ctl", "stop", "--wait", "-m", mode)
 
+    @property
+    def pid(self):
+        return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+
     @contextmanager
     def frozen(self):
         """Connections stay open, and nothing answers on them."""
-        pid = (self.folder / "data" / "postmaster.pid").read_text().split()[0]
-        parent = psutil.Process(int(pid))
+        parent = psutil.Process(self.pid)
         parent.suspend()
         everyone = [*parent.children(), parent]
         try:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from guardcal.domain.errors import GuardcalError
@@ -22,12 +22,12 @@ FLAGGED_NOTHING = math.inf
 """Stands for an `applied_threshold` of null, whichever side the stream flags."""
 
 
-class Details(NamedTuple):
-    """What a score may carry besides its number."""
+class Details(msgspec.Struct, frozen=True, gc=False):
+    """What a score may carry besides its number. The parser builds these directly."""
 
-    id: str | None
-    group: str | None
-    tags: dict[str, str] | None
+    id: str | None = None
+    group: str | None = None
+    tags: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)

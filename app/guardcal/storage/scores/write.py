@@ -84,8 +84,8 @@ def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
 
 
 def _texts(rows: Rows) -> Iterator[tuple[str | None, str | None, str | None]]:
-    for id, group, tags in rows.details or repeat(_NO_DETAILS, len(rows.seq)):
-        yield id, group, to_json(tags).decode() if tags else None
+    for each in rows.details or repeat(_NO_DETAILS, len(rows.seq)):
+        yield each.id, each.group, to_json(each.tags).decode() if each.tags else None
 
 
 def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:

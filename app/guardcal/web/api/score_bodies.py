@@ -1,10 +1,17 @@
-"""From the body of a post to a batch of scores."""
+"""From the body of a post to a batch of scores.
+
+msgspec reads a body, several times as fast as pydantic. The pydantic models give the schema, and
+say what is wrong with a body that msgspec refuses. A test holds the two to the same rules.
+"""
 
 import hashlib
 import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Annotated, Any, NotRequired
 
+import msgspec
 import numpy as np
 from pydantic import (
     BaseModel,
@@ -23,6 +30,7 @@ from guardcal.domain.names import StreamName, Text
 from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
 from guardcal.runtime.settings import Settings
+from guardcal.stats.arrays import Ints
 from guardcal.web.fields import parse_time
 from guardcal.web.problems import explain
 
@@ -74,41 +82,100 @@ class ScoresBody(BaseModel):
     )
 
 
+class _Sent(Details, kw_only=True, forbid_unknown_fields=True):
+    """A `ScoreItem`, for msgspec."""
+
+    score: float
+    observed_at: str | None = None
+    label: Label | None = None
+
+
+class _Posted(msgspec.Struct, forbid_unknown_fields=True):
+    """A `ScoresBody`, for msgspec."""
+
+    scores: list[Any]
+    label: Label = "benign"
+    applied_threshold: float | msgspec.UnsetType | None = msgspec.UNSET
+
+
+@cache
+def _decoder(longest: int, max_tags: int) -> msgspec.json.Decoder[_Posted]:
+    """With the limits that depend on settings."""
+    text: Any = Annotated[str, msgspec.Meta(min_length=1, max_length=longest)]
+    tags: Any = Annotated[dict[text, text], msgspec.Meta(max_length=max_tags)]
+    limited = [("id", text | None, None), ("group", text | None, None), ("tags", tags | None, None)]
+    item: Any = msgspec.defstruct("Item", limited, bases=(_Sent,), kw_only=True)
+    scores: Any = Annotated[list[float | item], msgspec.Meta(min_length=1)]
+    body: Any = msgspec.defstruct("Body", [("scores", scores)], bases=(_Posted,))
+    return msgspec.json.Decoder(body)
+
+
 def parse_batch(
     body: bytes, stream: StreamName, idempotency_key: str | None, settings: Settings, now: datetime
 ) -> Batch:
     key = _unquoted(idempotency_key)
-    posted = _validated(body)
-    count = len(posted.scores)
+    posted = _decoded(body, settings)
+    values, count = posted.scores, len(posted.scores)
+    _check_count(count, settings)
+    observed, attack = np.full(count, NO_TIME), np.full(count, posted.label == "attack")
+    items: list[_Sent] | None = None
+    if body.count(b"{") > 1:
+        items = [_Sent(score=value) if type(value) is float else value for value in values]
+        values = [item.score for item in items]
+        times = [item.observed_at for item in items]
+        if times.count(None) < count:
+            observed = _observed(times, settings, now)
+        if any(item.label for item in items):
+            attack = np.array([(item.label or posted.label) == "attack" for item in items])
+    # Adding zero turns -0.0 into 0.0, as SQLite would.
+    score = np.array(values, np.float64) + 0.0
+    digest = hashlib.sha256(body).digest()
+    return Batch(stream, score, observed, attack, items, digest, key, _applied(posted))
+
+
+def _decoded(body: bytes, settings: Settings) -> _Posted:
+    try:
+        posted = _decoder(settings.max_text_length, settings.max_tags).decode(body)
+    except (ValueError, RecursionError) as error:
+        _check_slowly(body, settings)
+        raise InvalidInputError(f"body: {error}.") from None
+    # JSON has no other way to write a NUL, and a pattern on every text would double the time.
+    if b"\\u0000" in body:
+        _check_slowly(body, settings)
+    return posted
+
+
+def _check_slowly(body: bytes, settings: Settings) -> None:
+    scores = _validated(body).scores
+    _check_count(len(scores), settings)
+    for position, item in enumerate(scores):
+        if isinstance(item, dict):
+            _details(item, position, settings)
+
+
+def _check_count(count: int, settings: Settings) -> None:
     if count > settings.max_scores_per_request:
         raise TooLargeError(
             f"scores: has {count:,} items; the limit is {settings.max_scores_per_request:,} "
             "a request."
         )
-    values: list[Any] = posted.scores
-    observed, attack = np.full(count, NO_TIME), np.full(count, posted.label == "attack")
-    details = None
-    if body.count(b"{") > 1:
-        details = [Details(None, None, None)] * count
-        latest = to_micros(now + timedelta(seconds=settings.max_clock_skew_seconds))
-        for position, item in enumerate(values):
-            if isinstance(item, dict):
-                values[position] = item["score"]
-                details[position] = _details(item, position, settings)
-                if time := item.get("observed_at"):
-                    observed[position] = _micros(time, position, latest, settings)
-                if label := item.get("label"):
-                    attack[position] = label == "attack"
-    # Adding zero turns -0.0 into 0.0, as SQLite would.
-    score = np.array(values, np.float64) + 0.0
-    digest = hashlib.sha256(body).digest()
-    return Batch(stream, score, observed, attack, details, digest, key, _applied(posted))
 
 
-def _applied(posted: ScoresBody) -> float | None:
-    if posted.applied_threshold is not None:
-        return posted.applied_threshold + 0.0
-    return FLAGGED_NOTHING if "applied_threshold" in posted.model_fields_set else None
+def _applied(posted: _Posted) -> float | None:
+    if posted.applied_threshold is msgspec.UNSET:
+        return None
+    return FLAGGED_NOTHING if posted.applied_threshold is None else posted.applied_threshold + 0.0
+
+
+def _observed(times: Sequence[str | None], settings: Settings, now: datetime) -> Ints:
+    latest, micros = to_micros(now + timedelta(seconds=settings.max_clock_skew_seconds)), []
+    for position, text in enumerate(times):
+        try:
+            time = None if text is None else parse_time(text)
+        except ValueError as error:
+            raise InvalidInputError(f"scores[{position}].observed_at: {error}.") from None
+        micros.append(_micros(time, position, latest, settings) if time else NO_TIME)
+    return np.array(micros, np.int64)
 
 
 def _validated(body: bytes) -> ScoresBody:
@@ -128,7 +195,7 @@ def _validated(body: bytes) -> ScoresBody:
     )
 
 
-def _details(item: dict[str, Any], position: int, settings: Settings) -> Details:
+def _details(item: Mapping[str, Any], position: int, settings: Settings) -> Details:
     details = Details(item.get("id"), item.get("group"), item.get("tags"))
     longest = settings.max_text_length
     fault = None

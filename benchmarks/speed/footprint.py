@@ -1,0 +1,91 @@
+"""What a stream writes besides its scores: WAL for a trickle, and history when it is busy."""
+
+import time
+import uuid
+from contextlib import closing
+from datetime import timedelta
+
+import numpy as np
+import psycopg
+
+from benchmarks.speed import load
+from benchmarks.speed.report import alone, compared
+from guardcal.storage import history
+from guardcal.storage.codecs import RECORD
+from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
+from tests.support.server import Server
+from tests.support.simulate import Simulated, benign
+
+CHECKPOINT_SECONDS = 300
+"""Postgres's default. After a checkpoint, the first change to a page logs all of it."""
+SPEED_UP = 5
+
+PUBLISH_EVERY = timedelta(seconds=5)
+VERSIONS_IN_90_DAYS = timedelta(days=90) // PUBLISH_EVERY
+PACKS = 8
+
+
+def measure_wal(postgres, _):
+    """From one checkpoint to the next, with the posts and the service's pacing sped up alike."""
+    rng = np.random.default_rng(0)
+    position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
+
+    def item(number):
+        details = {"id": f"request-{number:08}", "group": f"user-{rng.integers(2_000)}"}
+        return {"score": benign(rng, 1)[0], **details, "tags": {"lang": "en"}}
+
+    with (
+        Server(postgres.new_database(), publish_seconds=5 / SPEED_UP) as server,
+        psycopg.connect(server.database_url, autocommit=True) as connection,
+    ):
+        stream = server.stream("trickle")
+        stream.post(map(item, range(12_000)))
+        connection.execute("VACUUM ANALYZE")
+        connection.execute("CHECKPOINT")
+        (before,), started = connection.execute(position).fetchone(), time.monotonic()
+        for second in range(CHECKPOINT_SECONDS):
+            time.sleep(max(started + second / SPEED_UP - time.monotonic(), 0))
+            body, key = {"scores": [item(12_000 + second)]}, {"Idempotency-Key": uuid.uuid4().hex}
+            stream.request("POST", "/scores", json=body, headers=key).raise_for_status()
+        load.calibrated(server.database_url)
+        written = float(connection.execute(position).fetchone()[0] - before)
+    yield alone("WAL for one score a second", written / CHECKPOINT_SECONDS, "bytes", at_most=1_500)
+
+
+def busy_versions(count):
+    """Of a stream with groups and attacks that gets 200 scores a second."""
+    rng, stream, version = np.random.default_rng(0), Simulated(), None
+    stream.post(benign(rng, 200, 4), attack=True)
+    stream.post(benign(rng, 10_000))
+    while count:
+        stream.now += PUBLISH_EVERY * rng.uniform(0.8, 0.9)
+        record = stream.post(benign(rng, 1_000), groups=rng.integers(1, 3_000, 1_000))
+        if record.version != version:
+            version, count = record.version, count - 1
+            yield stream.published, RECORD.dump_json(record).decode()
+
+
+def measure_history(postgres, _):
+    """The growth of the table, its indexes and its TOAST, against a row for each version."""
+    versions = list(busy_versions(PACKS * history.PACK_SIZE))
+    url, sizes = postgres.new_database(), []
+    with closing(Database(url)) as database, psycopg.connect(url, autocommit=True) as connection:
+        migrate(database)
+        connection.execute("CREATE TABLE twin (LIKE history INCLUDING ALL)")
+        # Room that packing frees is reused, so the first stream's is not counted.
+        for stream_id in range(1, 6):
+            for published, record in versions:
+                version, at = published.record.version, published.record.computed_at
+                with database.write() as writing:
+                    history.add(writing, stream_id, published, record)
+                row = [stream_id, version, at, published.bounds.through, record]
+                connection.execute("INSERT INTO twin VALUES (%s, %s, %s, %s, %s)", row)
+                if version % history.PACK_SIZE == 1:
+                    connection.execute("VACUUM history")  # Autovacuum has 21 minutes for this.
+            both = "SELECT pg_total_relation_size('history'), pg_total_relation_size('twin')"
+            sizes.append(connection.execute(both).fetchone())
+    growth = np.subtract(sizes[-1], sizes[0]) / (len(sizes) - 1) / len(versions)
+    packed, plain = growth * VERSIONS_IN_90_DAYS / 1e6
+    yield alone("A busy stream's history in 90 days", packed, "MB", at_most=110)
+    yield compared("That history / a row for each version", [packed], [plain], "MB", at_most=0.1)
