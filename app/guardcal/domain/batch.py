@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import msgspec
@@ -10,8 +10,10 @@ import numpy as np
 
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import MemberScores
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.scores import UNMEASURED, Flags
+from guardcal.domain.stamps import Cutoffs, beyond, level_stamps, members_flagging
 from guardcal.domain.times import from_micros, to_micros
 from guardcal.stats.arrays import Bools, Floats, Ints
 
@@ -45,6 +47,8 @@ class Batch:
     idempotency_key: str | None = None
     applied: float | None = None
     """What the guardrail compared these scores with, or FLAGGED_NOTHING. None if it did not say."""
+    members: MemberScores | None = None
+    """Set for a panel's requests, whose `score` is worked out as they are stored."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,9 @@ class Head:
     """When a benign score that was not backfill last arrived."""
     threshold: float | None
     flag: Flag
+    cutoffs: Cutoffs | None = None
+    members: tuple[str, ...] = ()
+    """Their names, if it is a panel's stream."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,8 @@ class Rows:
     flagged: Flags
     details: Sequence[Details] | None
     applied: float | None = None
+    levels: Ints | None = None
+    members: Floats | None = None
 
 
 def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, Rows]:
@@ -110,7 +119,10 @@ def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, R
     score, attack = batch.score[chosen], batch.attack[chosen]
     newest = NO_TIME + LATE_AFTER_MICROS if head.newest_at is None else to_micros(head.newest_at)
     late = (time < newest - LATE_AFTER_MICROS) & ~attack
-    first = head.last_seq + 1
+    first, cutoffs = head.last_seq + 1, head.cutoffs
+    members = None if batch.members is None else batch.members.values[chosen]
+    if members is not None and cutoffs:
+        score = members_flagging(members, cutoffs)
     rows = Rows(
         stream_id=head.stream_id,
         received_at=now,
@@ -123,15 +135,15 @@ def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, R
         flagged=_stamp(score, head),
         details=batch.details and [batch.details[i] for i in chosen.tolist()],
         applied=batch.applied,
+        levels=level_stamps(score, cutoffs) if cutoffs and members is None else None,
+        members=members,
     )
     live = time[~(attack | late)]
-    moved = Head(
-        stream_id=head.stream_id,
+    moved = replace(
+        head,
         last_seq=head.last_seq + len(keep),
         newest_at=from_micros(max(newest, live[-1])) if len(live) else head.newest_at,
         last_score_at=now if len(live) else head.last_score_at,
-        threshold=head.threshold,
-        flag=head.flag,
     )
     return moved, rows
 
@@ -149,7 +161,8 @@ def _by_time(time: Ints, digest: bytes) -> Ints:
 
 
 def _stamp(score: Floats, head: Head) -> Flags:
+    if head.members and head.cutoffs:
+        return (score > 0).view(np.int8)
     if head.threshold is None:
         return np.full(len(score), UNMEASURED, np.int8)
-    beyond = score > head.threshold if head.flag == "above" else score < head.threshold
-    return beyond.view(np.int8)
+    return beyond(score, head.threshold, head.flag).view(np.int8)

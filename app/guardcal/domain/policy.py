@@ -11,6 +11,7 @@ from guardcal.stats.certificate import scores_required
 from guardcal.text.numbers import exact_percent
 
 MAX_WINDOW_SIZE = 1_000_000
+MAX_LEVELS = 4
 
 Flag = Literal["above", "below"]
 OnDrift = Literal["follow", "tighten"]

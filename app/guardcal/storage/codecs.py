@@ -15,6 +15,7 @@ from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import Pin, Policy
 from guardcal.domain.rhythm.memory import Rhythm
+from guardcal.domain.stamps import Cutoffs
 
 SUMS_FORMAT = 2
 """Raise this when a monitor's sums change their meaning. They are then summed again."""
@@ -22,6 +23,7 @@ SUMS_FORMAT = 2
 RECORD = TypeAdapter(Threshold)
 SUMMARY = TypeAdapter(Summary)
 PIN = TypeAdapter(Pin)
+CUTOFFS = TypeAdapter(Cutoffs)
 
 
 @dataclass(frozen=True)

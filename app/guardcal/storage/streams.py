@@ -1,9 +1,10 @@
 """The `streams` table, which ingest owns: names, and how far each stream has got."""
 
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
@@ -14,8 +15,9 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.storage import policies
-from guardcal.storage.codecs import RECORD, SUMMARY
+from guardcal.domain.panels import panel_of
+from guardcal.storage import panels, policies
+from guardcal.storage.codecs import CUTOFFS, RECORD, SUMMARY
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import Condition, selected
 from guardcal.storage.db.tables import deleted_streams, stream_state, streams
@@ -33,6 +35,8 @@ _LOCK = (
         streams.c.last_score_at,
         stream_state.c.threshold,
         stream_state.c.flag,
+        stream_state.c.cutoffs,
+        streams.c.members,
     )
     .join(stream_state)
     .where(sa.tuple_(*_NAME).in_(sa.bindparam("names", expanding=True)))
@@ -87,18 +91,28 @@ def ensure(
     now: datetime,
     max_streams: int,
     tenant: str | None = None,
+    *,
+    for_panel: bool = False,
 ) -> int:
     """The stream's id, after creating it if need be. See `lending.tenant_of`."""
     # One creator at a time keeps the limit exact, and no change of policy can miss a new stream.
     policies.lock(connection)
     if (existing := find(connection, name)) is not None:
         return existing
+    weights = panels.weights_of(connection, name.detector)
+    if for_panel and weights is None:
+        panel = panel_of(name.detector)
+        raise NotFoundError(
+            f"There is no panel {panel}. Define it under `panels:` in the fleet file, "
+            f"or with PUT /v1/panels/{panel}."
+        )
     if connection.execute(sa.select(sa.func.count(streams.c.id))).scalar_one() >= max_streams:
         raise ConflictError(
             f"Cannot create {name}: the service has its limit of {max_streams:,} streams. "
             "Delete one, or raise GUARDCAL_MAX_STREAMS."
         )
     new = streams.insert().values(**vars(name), created_at=now, created_by=tenant, last_seq=0)
+    new = new.values(members=weights and json.dumps(list(weights)))
     stream_id: int = connection.execute(new.returning(streams.c.id)).scalar_one()
     connection.execute(
         stream_state.insert().values(
@@ -120,7 +134,13 @@ def ensure(
 def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamName, Head]:
     """Lock those of the streams that exist. All writers lock in name order, to avoid deadlock."""
     rows = connection.execute(_LOCK, {"names": [(n.source, n.detector) for n in names]})
-    return {StreamName(source, detector): Head(*head) for source, detector, *head in rows}
+    return {StreamName(source, detector): _head(*head) for source, detector, *head in rows}
+
+
+def _head(*columns: Any) -> Head:
+    *plain, cutoffs, members = columns
+    parts = (cutoffs and CUTOFFS.validate_json(cutoffs), tuple(json.loads(members or "[]")))
+    return Head(*plain, *parts) if cutoffs or members else Head(*plain)
 
 
 def advance(connection: Connection, heads: Iterable[Head]) -> None:

@@ -8,8 +8,9 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Rows, Stored, append
-from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
+from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import mismatch
 from guardcal.stats.arrays import Ints
 from guardcal.storage import streams
 from guardcal.storage.db.database import Connection, Database
@@ -41,13 +42,19 @@ def ingest(
                 outcomes = iter(_store(connection, heads, known, clock()))
                 return [next(outcomes) if b.stream in heads else refused[b.stream] for b in batches]
         # Streams are created with no stream locked, which keeps the order of locks.
+        panels = {batch.stream for batch in batches if batch.members}
         with database.write() as connection:
             for name in sorted(missing):
                 try:
                     streams.ensure(
-                        connection, name, clock(), max_streams, (tenants or {}).get(name)
+                        connection,
+                        name,
+                        clock(),
+                        max_streams,
+                        (tenants or {}).get(name),
+                        for_panel=name in panels,
                     )
-                except ConflictError as error:
+                except (ConflictError, NotFoundError) as error:
                     refused[name] = error
 
 
@@ -63,6 +70,9 @@ def _store(
     for batch, key in zip(batches, keys, strict=True):
         if earlier := receipts.get(key):
             outcomes.append(_replay(batch, heads[batch.stream], *earlier))
+            continue
+        if fault := mismatch(batch.stream, heads[batch.stream].members, batch.members):
+            outcomes.append(fault)
             continue
         keep, late = _first_seen(batch, taken[batch.stream]), 0
         if len(keep):

@@ -70,6 +70,8 @@ streams = _numbered(
     sa.Column("last_score_at", Instant),
     # The source patterns of the key that created it, if that was a scoped key.
     sa.Column("created_by", sa.Text),
+    # For a panel's stream, a list of its members' names. They never change.
+    sa.Column("members", sa.Text),
     sa.UniqueConstraint("source", "detector"),
 )
 
@@ -105,6 +107,9 @@ stream_state = sa.Table(
     sa.Column("version", sa.BigInteger, nullable=False, server_default="0"),
     # A copy of the record's, so that the scores which earn a threshold are taken in at once.
     sa.Column("scores_needed", sa.BigInteger),
+    # Like `threshold` and `pin`, for the stream's levels or members.
+    sa.Column("cutoffs", sa.Text),
+    sa.Column("level_pins", sa.Text),
 )
 
 # The large tables have no foreign key: checking one slows ingest, and a cascade would make
@@ -127,6 +132,10 @@ scores = sa.Table(
     sa.Column("tags", sa.JSON(none_as_null=True)),
     # Null: the post had no `applied_threshold`. Infinity: it was null, so nothing was flagged.
     sa.Column("applied", sa.Double),
+    # Which levels it passed: see `domain.stamps`.
+    sa.Column("levels", sa.Integer),
+    # In a panel's stream: each member's score in name order, as little-endian doubles.
+    sa.Column("members", sa.LargeBinary),
     _partial("ix_scores_id", "stream_id", "id", where="id IS NOT NULL", unique=True),
     _partial("ix_scores_attack", "stream_id", "seq", where="label = 'attack'"),
     _partial("ix_scores_late", "stream_id", "seq", where="late"),
@@ -215,6 +224,8 @@ policies = sa.Table("policies", metadata, _key("detector", Name), _required("ove
 policy_rules = sa.Table(
     "policy_rules", metadata, _key("digest", sa.Text), _required("rules", sa.Text)
 )
+
+panels = sa.Table("panels", metadata, _key("detector", Name), _required("weights", sa.Text))
 
 attack_suites = sa.Table(
     "attack_suites",

@@ -55,7 +55,7 @@ def _blank_row(kinds: tuple[str | None, ...], more_fields: int) -> NDArray[np.vo
         values.append(np.dtype(kind).itemsize if kind else -1)
         if kind:
             layout.append((f"value{place}", kind))
-            values.append(0)
+            values.append(np.zeros((), kind)[()])
     return np.array([tuple(values)], layout)
 
 

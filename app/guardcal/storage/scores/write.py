@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from guardcal.domain.batch import Details, Receipt, Rows
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
+from guardcal.stats.arrays import Floats
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import each_of, is_sqlite
 from guardcal.storage.db.tables import receipts, scores
@@ -23,7 +24,7 @@ Receipts = dict[ReceiptKey, tuple[bytes, Receipt]]
 
 _COLUMNS = (
     "stream_id, seq, sent_seq, score, observed_at, received_at, label, late, flagged, applied, "
-    'id, "group", tags'
+    'levels, members, id, "group", tags'
 )
 _RECEIPTS = sa.select(receipts).where(
     sa.tuple_(receipts.c.stream_id, receipts.c.idempotency_key).in_(
@@ -74,7 +75,7 @@ def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> se
 def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
     driver: Any = connection.connection.driver_connection
     if is_sqlite(connection):
-        insert = f"INSERT INTO scores ({_COLUMNS}) VALUES ({', '.join('?' * 13)})"
+        insert = f"INSERT INTO scores ({_COLUMNS}) VALUES ({', '.join('?' * 15)})"
         driver.executemany(insert, (row for rows in batches for row in _tuples(rows)))
         return
     statement = f"COPY scores ({_COLUMNS}) FROM STDIN (FORMAT BINARY)"
@@ -100,8 +101,16 @@ def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:
         rows.late.tolist(),
         [None if flag == UNMEASURED else flag for flag in rows.flagged.tolist()],
         repeat(rows.applied),
+        repeat(None) if rows.levels is None else rows.levels.tolist(),
+        repeat(None) if rows.members is None else _as_bytes(rows.members)[1].tolist(),
     )
     return (head + tail for head, tail in zip(fixed, _texts(rows), strict=True))
+
+
+def _as_bytes(members: Floats) -> tuple[str, Any]:
+    """A NumPy type, and one value of it for each request."""
+    kind = f"V{8 * members.shape[1]}"
+    return kind, np.ascontiguousarray(members, "<f8").view(kind)[:, 0]
 
 
 def _packed(rows: Rows) -> bytes:
@@ -117,6 +126,8 @@ def _packed(rows: Rows) -> bytes:
         # One threshold stamps a whole batch, so all of its flags are null or none is.
         None if rows.flagged[0] == UNMEASURED else ("?", rows.flagged),
         None if rows.applied is None else (">f8", rows.applied),
+        None if rows.levels is None else (">i4", rows.levels),
+        None if rows.members is None else _as_bytes(rows.members),
     ]
     if rows.details is None:
         return pgcopy.rows(len(rows.seq), [*fixed, None, None, None])

@@ -1,0 +1,78 @@
+"""Panels: several detectors that score the same request, under one budget.
+
+A panel's requests from one source are a stream whose detector is `panel:NAME`. Each stored score
+carries its members' scores, and is itself the number of members that flagged it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Flag
+from guardcal.stats.arrays import Floats
+
+PREFIX = "panel:"
+MAX_MEMBERS = 32
+MAX_PANELS = 1_000
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`detectors` gives each member's weight. A `budget` of null is inherited."""
+
+    name: str
+    detectors: dict[str, float]
+    budget: float | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    """As one source uses it."""
+
+    detector: str
+    weight: float
+    flag: Flag
+
+
+@dataclass(frozen=True)
+class MemberScores:
+    """A row for each request and a column for each name, in name order. NaN for no score."""
+
+    names: tuple[str, ...]
+    values: Floats
+
+
+def detector_of(panel: str) -> str:
+    return PREFIX + panel
+
+
+def panel_of(detector: str) -> str:
+    return detector.removeprefix(PREFIX)
+
+
+def mismatch(
+    stream: StreamName, members: Sequence[str], sent: MemberScores | None
+) -> GuardcalError | None:
+    """Why these scores cannot join a stream with these members; a plain stream has none."""
+    panel = panel_of(stream.detector)
+    if sent is None:
+        route = f"/v1/sources/{stream.source}/panels/{panel}/scores"
+        return ConflictError(f"{panel} is a panel. Post to {route}.") if members else None
+    if not members:
+        return ConflictError(f"{stream} is a plain stream, so no panel can have its name.")
+    lacking = np.isnan(sent.values)
+    if sent.names == tuple(members) and not lacking.any():
+        return None
+    has = dict(zip(sent.names, ~lacking.T, strict=True))
+    if unknown := [name for name in sent.names if name not in members]:
+        row, fault = has[unknown[0]].argmax(), f"{unknown[0]!r} is not a member"
+    else:
+        absent = next(name for name in members if name not in has or not has[name].all())
+        row, fault = has[absent].argmin() if absent in has else 0, f"lacks {absent!r}"
+    return InvalidInputError(
+        f"requests[{row}].scores: {fault}. Each request needs a score from every member of "
+        f"{panel}, and no other: {', '.join(map(repr, members))}. Nothing was stored."
+    )

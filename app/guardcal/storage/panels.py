@@ -1,0 +1,41 @@
+"""The `panels` table: each panel's members and weights. Its budget is in `policies`."""
+
+import json
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from guardcal.storage.db.database import Connection
+from guardcal.storage.db.tables import panels, streams
+
+_c = panels.c
+
+Weights = dict[str, float]
+"""By member, in name order."""
+
+
+def weights_of(connection: Connection, detector: str) -> Weights | None:
+    text = connection.scalar(sa.select(_c.weights).where(_c.detector == detector))
+    return None if text is None else dict(json.loads(text))
+
+
+def all_weights(connection: Connection) -> dict[str, Weights]:
+    """By the panel's detector, in name order."""
+    rows = connection.execute(sa.select(panels).order_by(_c.detector))
+    return {detector: json.loads(text) for detector, text in rows}
+
+
+def save(connection: Connection, detector: str, weights: Mapping[str, float]) -> None:
+    delete(connection, detector)
+    text = json.dumps(weights, sort_keys=True)
+    connection.execute(panels.insert().values(detector=detector, weights=text))
+
+
+def delete(connection: Connection, detector: str) -> None:
+    connection.execute(panels.delete().where(_c.detector == detector))
+
+
+def sources_using(connection: Connection, detector: str) -> list[str]:
+    """Those that have a stream with this detector, panel or not."""
+    query = sa.select(streams.c.source).where(streams.c.detector == detector)
+    return list(connection.scalars(query.order_by(streams.c.source)))
