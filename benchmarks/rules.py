@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.traffic import print_table
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage import states, streams
 from guardcal.storage.db.database import Database
@@ -31,7 +32,9 @@ def create_streams(database):
     migrate(database)
     with database.write() as connection:
         for number in range(STREAMS):
-            streams.ensure(connection, StreamName(f"t{number:04}"), clock.now(), STREAMS)
+            streams.ensure(
+                connection, StreamName(f"t{number:04}"), clock.now(), StreamLimits(STREAMS)
+            )
 
 
 def settle(database):

@@ -17,6 +17,7 @@ import numpy as np
 import psutil
 
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage import streams
 from guardcal.storage.db.database import Database
@@ -216,7 +217,9 @@ def listing(pair):
     alone = {path: cpu(path) for path in ("/v1/thresholds", "/v1/sources")}
     with closing(Database(pair.server.database_url)) as database, database.write() as connection:
         for number in range(OTHERS_STREAMS):
-            streams.ensure(connection, StreamName(f"other:{number}"), clock.now(), 2**40)
+            streams.ensure(
+                connection, StreamName(f"other:{number}"), clock.now(), StreamLimits(2**40)
+            )
 
     def listed():
         time.sleep(2)

@@ -12,6 +12,7 @@ from benchmarks.speed.report import compared
 from guardcal.domain.access import ANONYMOUS
 from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.runtime.settings import load_settings
 from guardcal.storage.db.database import Database
@@ -34,14 +35,18 @@ class FullWindow:
         self.database, self.size, self.name = database, size, StreamName(f"window-{size}")
         self.settings, self.rng, self.warm = load_settings(), np.random.default_rng(size), None
         policy = {"window_size": size}
-        self.id, _ = change_stream_policy(database, self.name, policy, ANONYMOUS, clock.now(), 9)
+        self.id, _ = change_stream_policy(
+            database, self.name, policy, ANONYMOUS, clock.now(), StreamLimits(9)
+        )
         for _ in range(size // SMALL):
             self.post(SMALL)
             self.recalibrate()
 
     def post(self, n):
         columns = benign(self.rng, n), np.full(n, NO_TIME), np.zeros(n, bool)
-        ingest(self.database, [Batch(self.name, *columns, None, b"digest")], clock.now, 9)
+        ingest(
+            self.database, [Batch(self.name, *columns, None, b"digest")], clock.now, StreamLimits(9)
+        )
 
     def recalibrate(self):
         """Milliseconds, with reading the new scores and committing the threshold."""

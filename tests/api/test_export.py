@@ -3,6 +3,7 @@ import io
 import json
 
 import numpy as np
+import pytest
 
 from tests.support.oracle import oracle_threshold
 from tests.support.problems import refused
@@ -47,3 +48,19 @@ def test_users_text_cannot_become_a_spreadsheet_formula(stream):
     (row,) = table(stream)
     assert (row["score"], row["id"], row["group"]) == ("-1.5", "'=1+1", "'@a,\n=b")
     assert json.loads(row["tags"]) == {"=k": "+v"}
+
+
+@pytest.mark.parametrize("window", [False, True])
+def test_a_page_may_end_anywhere_in_the_parts_that_it_is_read_in(stream, window):
+    stream.post(range(1_000))
+    stream.post(range(1_000, 1_500))
+    every = stream.scores(window=window)
+    assert len(every) == 1_500
+    for limit in (499, 500, 501, 1_000, 1_500):
+        first = stream.get("/scores", window=window, limit=limit)
+        cursor = first["next_cursor"]
+        assert (cursor is None) == (limit == 1_500)
+        rest = stream.scores(window=window, cursor=cursor) if cursor else []
+        assert (first["scores"], rest) == (every[:limit], every[limit:])
+        assert len(table(stream, window=window, limit=limit)) == limit
+    assert stream.scores(window=window, flagged=True) == [s for s in every if s["flagged"]] != []

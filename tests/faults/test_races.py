@@ -10,6 +10,7 @@ from guardcal.domain.access import ADMIN
 from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import Writer
@@ -89,7 +90,7 @@ def batch(score, id=None):
 @contextmanager
 def one_commit(database):
     """All that is submitted in the block is written together, as the writer shuts down."""
-    writer = Writer(database, max_streams=1, max_pending=10)
+    writer = Writer(database, limits=StreamLimits(1), max_pending=10)
     yield writer
     writer.close()
     writer.run()

@@ -8,6 +8,7 @@ import pytest
 
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage import streams
 from guardcal.storage.db import database as database_module
@@ -90,7 +91,7 @@ def test_a_replica_frozen_in_a_transaction_gives_up_its_streams(postgres, monkey
     ):
         migrate(frozen)
         with frozen.write() as connection:
-            streams.ensure(connection, name, clock.now(), 10)
+            streams.ensure(connection, name, clock.now(), StreamLimits(10))
         stuck = ExitStack()
         streams.lock(connection := stuck.enter_context(frozen.write()), [name])
         if during in STALLING:

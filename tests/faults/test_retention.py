@@ -8,6 +8,7 @@ import pytest
 
 from guardcal.domain.access import ADMIN
 from guardcal.domain.batch import NO_TIME, Batch
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime.settings import Settings
 from guardcal.storage import retention
 from guardcal.workflows import intervene
@@ -58,7 +59,7 @@ def store_unseen(stream, scores, *, attack=False, key=None):
     """With no recalibration, so that they lie past the cursor."""
     n = len(scores)
     batch = Batch(stream.name, scores, np.full(n, NO_TIME), np.full(n, attack), None, b"1", key)
-    ingest(stream.database, [batch], lambda: stream.now, 10)
+    ingest(stream.database, [batch], lambda: stream.now, StreamLimits(10))
 
 
 def through(first, last):

@@ -9,6 +9,7 @@ import pytest
 from guardcal.domain.access import ADMIN
 from guardcal.domain.analysis.totals import ALL_TIME, TimeRange, start_of_hour, sum_of
 from guardcal.domain.batch import Batch, Details
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.domain.times import to_micros
 from guardcal.storage import totals
 from guardcal.storage.scores import rows, sums
@@ -36,7 +37,7 @@ def store(stream, n, seed):
     details = [Details(f"{seed}-{i}", f"g{i % 5}", None) for i in range(n)]
     scores, attack = traffic(n, shift=1, seed=seed), rng.random(n) < 0.1
     batch = Batch(stream.name, scores, times, attack, details, b"1", applied=0.003)
-    ingest(stream.database, [batch], lambda: stream.now, 10)
+    ingest(stream.database, [batch], lambda: stream.now, StreamLimits(10))
 
 
 def catch_up(stream):

@@ -9,6 +9,7 @@ from guardcal.domain.access import ADMIN, Selection
 from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import alerts, states
 from guardcal.storage.scores.rows import Criteria
 from guardcal.workflows import intervene
@@ -35,13 +36,13 @@ class Clocked:
             details = group and [Details(None, group, None)] * n
             columns = part, np.full(n, NO_TIME), np.full(n, attack)
             batch = Batch(self.name, *columns, details, digest, applied=applied)
-            ingest(self.database, [batch], lambda: self.now, 10_000)
+            ingest(self.database, [batch], lambda: self.now, StreamLimits(10_000))
             self.wait()
         return self.record
 
     def set_policy(self, **changes):
         self.id, _ = change_stream_policy(
-            self.database, self.name, changes, ADMIN, self.now, 10_000
+            self.database, self.name, changes, ADMIN, self.now, StreamLimits(10_000)
         )
         return self.wait()
 

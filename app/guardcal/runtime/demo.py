@@ -13,6 +13,7 @@ import numpy as np
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch, Details
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.domain.times import from_micros, to_micros
 from guardcal.runtime import clock
 from guardcal.runtime.settings import Settings
@@ -88,7 +89,7 @@ def _tell(
 ) -> None:
     name, start = StreamName(story.source), now - timedelta(hours=story.hours)
     stream_id, _ = change_stream_policy(
-        database, name, _POLICY, Caller("demo"), start, settings.max_streams
+        database, name, _POLICY, Caller("demo"), start, settings.stream_limits
     )
     try:
         _play(database, settings, story, stream_id, _requests(traffic, start, now))
@@ -123,7 +124,7 @@ def _play(
         censoring = story.censored_after and number * _PER_REQUEST >= story.censored_after
         if censoring and threshold is not None:
             request = [(time, q) for time, q in request if q.score <= threshold]
-        _post(database, _batch(story.source, request), at, settings.max_streams)
+        _post(database, _batch(story.source, request), at, settings.stream_limits)
         done = recalibrate(
             database, stream_id, warm, tuning=settings.tuning, audience=audience, now=at, force=True
         )
@@ -131,8 +132,8 @@ def _play(
             warm, threshold = done.warm, RECORD.validate_json(done.current.record).threshold
 
 
-def _post(database: Database, batch: Batch, at: datetime, max_streams: int) -> None:
-    (outcome,) = ingest(database, [batch], lambda: at, max_streams)
+def _post(database: Database, batch: Batch, at: datetime, limits: StreamLimits) -> None:
+    (outcome,) = ingest(database, [batch], lambda: at, limits)
     if isinstance(outcome, Exception):
         raise outcome
 

@@ -7,7 +7,7 @@ from guardcal.domain.errors import OverShareError, UnavailableError
 
 
 class Room:
-    """Counts one thing, such as bytes. For the event loop only, so it needs no lock.
+    """Counts one thing, such as bytes. It has no lock of its own.
 
     A key may hold `limit`, less three quarters of what the other keys hold. So one that holds all
     it may leaves the next a quarter as much, and together they stay under 4/3 of `limit`. The
@@ -24,7 +24,10 @@ class Room:
         claim.add(amount)
         return claim
 
-    def take(self, caller: Caller, amount: int, *, claimed: int) -> None:
+    def held_by(self, caller: Caller) -> int:
+        return self._held[caller]
+
+    def take(self, caller: Caller, amount: int, *, claimed: int = 0) -> None:
         """Add to a request's claim, of which it already has `claimed`."""
         own = self._held[caller]
         share = self._limit - SHARE * (self._total - own)
@@ -40,7 +43,7 @@ class Room:
 
     def give_back(self, caller: Caller, amount: int) -> None:
         self._total -= amount
-        if left := self._held.pop(caller) - amount:
+        if left := self._held.pop(caller, 0) - amount:
             self._held[caller] = left
 
 

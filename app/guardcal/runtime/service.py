@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 TEND_SECONDS = 2
 STOP_SECONDS = 5
-SWITCH_SECONDS = 0.0002
+SWITCH_SECONDS = 0.0001
 """How long a busy thread may keep the interpreter from another. A pin waits for it about a hundred
 times, so Python's 5 ms would let one slow read hold it up for half a second."""
 TOTALS_SECONDS = 60
@@ -50,7 +50,7 @@ class Service:
         self.keyring = Keyring(database, admin_key.get_secret_value()) if admin_key else None
         self.calibrator = Calibrator(database, self.thresholds, settings)
         self.writer = Writer(
-            database, max_streams=settings.max_streams, max_pending=settings.max_pending_scores
+            database, limits=settings.stream_limits, max_pending=settings.max_pending_scores
         )
         self._following = True
         self._stopping = threading.Event()

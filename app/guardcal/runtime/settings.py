@@ -14,6 +14,7 @@ from guardcal.domain.names import (
     DEFAULT_MAX_TAGS,
     DEFAULT_MAX_TEXT_LENGTH,
 )
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.workflows.announce import Audience
 from guardcal.workflows.channels.webhook import Webhook
 from guardcal.workflows.prune import Retention
@@ -48,6 +49,7 @@ class Settings(BaseSettings):
     max_text_length: Annotated[int, Field(gt=0, le=600)] = DEFAULT_MAX_TEXT_LENGTH
     max_clock_skew_seconds: Seconds = DEFAULT_MAX_CLOCK_SKEW_SECONDS
     max_streams: Count = 10_000
+    max_streams_per_key: Count | None = None
     max_pending_scores: Count = 500_000
     max_pending_bytes: Count = 64 * MIB
     max_slow_reads: Count = 128
@@ -76,6 +78,10 @@ class Settings(BaseSettings):
     def tuning(self) -> Tuning:
         publish_every, calm = _spans(self.publish_seconds, self.drift_resolve_seconds)
         return Tuning(publish_every, calm, self.keep_attacks)
+
+    @property
+    def stream_limits(self) -> StreamLimits:
+        return StreamLimits(self.max_streams, self.max_streams_per_key)
 
     @property
     def audience(self) -> Audience:

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from guardcal.domain.access import ANONYMOUS, Caller
 from guardcal.domain.batch import Batch, Stored
 from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
+from guardcal.runtime.rooms import Room
 from guardcal.storage.db.database import Database
 from guardcal.workflows.ingest import ingest
 
@@ -23,37 +26,33 @@ MAX_REQUESTS_PER_COMMIT = 500
 
 class Job(NamedTuple):
     batch: Batch
-    tenant: str | None
+    caller: Caller
     future: Future[Stored]
 
 
 class Writer:
-    def __init__(self, database: Database, *, max_streams: int, max_pending: int) -> None:
-        self._database, self._max_streams, self._max_pending = database, max_streams, max_pending
+    def __init__(self, database: Database, *, limits: StreamLimits, max_pending: int) -> None:
+        self._database, self._limits = database, limits
         self._queues: dict[StreamName, deque[Job]] = {}
         """The stream that has waited longest comes first."""
         self._writing: set[StreamName] = set()
         self._changed = threading.Condition()
         self._closed = False
-        self._pending = 0
+        self._pending = Room(max_pending, "Too many scores are waiting to be written")
         """Scores queued or being written."""
 
-    def submit(self, batch: Batch, tenant: str | None = None) -> Future[Stored]:
+    def submit(self, batch: Batch, caller: Caller = ANONYMOUS) -> Future[Stored]:
         """Queue a batch. The future is done once its scores are committed."""
-        return self.submit_all([batch], tenant)[0]
+        return self.submit_all([batch], caller)[0]
 
-    def submit_all(self, batches: Sequence[Batch], tenant: str | None) -> list[Future[Stored]]:
+    def submit_all(self, batches: Sequence[Batch], caller: Caller) -> list[Future[Stored]]:
         """Queue all of the batches or none. Queued together, they can share a transaction."""
-        jobs = [Job(batch, tenant, Future[Stored]()) for batch in batches]
+        jobs = [Job(batch, caller, Future[Stored]()) for batch in batches]
         scores = sum(len(batch.score) for batch in batches)
         with self._changed:
             if self._closed:
                 raise UnavailableError("The service is shutting down. Try again shortly.")
-            if self._pending and self._pending + scores > self._max_pending:
-                raise UnavailableError(
-                    "Too many scores are waiting to be written. Try again shortly."
-                )
-            self._pending += scores
+            self._pending.take(caller, scores)
             for job in jobs:
                 job.future.set_running_or_notify_cancel()
                 self._queues.setdefault(job.batch.stream, deque()).append(job)
@@ -68,7 +67,8 @@ class Writer:
         while jobs := self._take():
             self._write(jobs)
             with self._changed:
-                self._pending -= sum(len(job.batch.score) for job in jobs)
+                for job in jobs:
+                    self._pending.give_back(job.caller, len(job.batch.score))
                 self._writing -= {job.batch.stream for job in jobs}
                 self._changed.notify_all()
 
@@ -82,7 +82,7 @@ class Writer:
         scores = 0
         with self._changed:
             self._changed.wait_for(lambda: self._ready() or (self._closed and not self._queues))
-            for name in self._ready():
+            for name in sorted(self._ready(), key=self._senders_backlog):
                 queue = self._queues.pop(name)
                 self._writing.add(name)
                 while queue and not _is_full(jobs, scores):
@@ -97,12 +97,16 @@ class Writer:
     def _ready(self) -> list[StreamName]:
         return [name for name in self._queues if name not in self._writing]
 
+    def _senders_backlog(self, name: StreamName) -> int:
+        """The key with least waiting goes first, so a trickle does not queue behind a flood."""
+        return self._pending.held_by(self._queues[name][0].caller)
+
     def _write(self, jobs: Sequence[Job]) -> None:
         batches = [job.batch for job in jobs]
-        tenants = {job.batch.stream: job.tenant for job in reversed(jobs)}
+        callers = {job.batch.stream: job.caller for job in reversed(jobs)}
         outcomes: Sequence[Stored | Exception]
         try:
-            outcomes = ingest(self._database, batches, clock.now, self._max_streams, tenants)
+            outcomes = ingest(self._database, batches, clock.now, self._limits, callers)
         except UnavailableError as error:
             # Not retried here: the commit may have gone through before the connection broke.
             outcomes = [UnavailableError(str(error)) for _ in jobs]

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 
-from guardcal.domain.access import Selection
+from guardcal.domain.access import ANONYMOUS, Caller, Selection
 from guardcal.domain.batch import Head
+from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.errors import ConflictError, NotFoundError
+from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import panel_of
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import panels, policies
 from guardcal.storage.codecs import CUTOFFS, RECORD, SUMMARY
 from guardcal.storage.db.database import Connection
@@ -89,12 +91,12 @@ def ensure(
     connection: Connection,
     name: StreamName,
     now: datetime,
-    max_streams: int,
-    tenant: str | None = None,
+    limits: StreamLimits,
+    caller: Caller = ANONYMOUS,
     *,
     for_panel: bool = False,
 ) -> int:
-    """The stream's id, after creating it if need be. See `lending.tenant_of`."""
+    """The stream's id, after creating it if need be."""
     # One creator at a time keeps the limit exact, and no change of policy can miss a new stream.
     policies.lock(connection)
     if (existing := find(connection, name)) is not None:
@@ -106,11 +108,9 @@ def ensure(
             f"There is no panel {panel}. Define it under `panels:` in the fleet file, "
             f"or with PUT /v1/panels/{panel}."
         )
-    if connection.execute(sa.select(sa.func.count(streams.c.id))).scalar_one() >= max_streams:
-        raise ConflictError(
-            f"Cannot create {name}: the service has its limit of {max_streams:,} streams. "
-            "Delete one, or raise GUARDCAL_MAX_STREAMS."
-        )
+    tenant = tenant_of(caller)
+    counts = sa.select(sa.func.count(), sa.func.count().filter(streams.c.created_by == tenant))
+    limits.check(name, caller, *connection.execute(counts.select_from(streams)).one())
     new = streams.insert().values(**vars(name), created_at=now, created_by=tenant, last_seq=0)
     new = new.values(members=weights and json.dumps(list(weights)))
     stream_id: int = connection.execute(new.returning(streams.c.id)).scalar_one()

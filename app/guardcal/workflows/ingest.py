@@ -7,10 +7,12 @@ from datetime import datetime
 
 import numpy as np
 
+from guardcal.domain.access import ANONYMOUS, Caller
 from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Rows, Stored, append
 from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import mismatch
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.stats.arrays import Ints
 from guardcal.storage import streams
 from guardcal.storage.db.database import Connection, Database
@@ -23,12 +25,12 @@ def ingest(
     database: Database,
     batches: Sequence[Batch],
     clock: Callable[[], datetime],
-    max_streams: int,
-    tenants: Mapping[StreamName, str | None] | None = None,
+    limits: StreamLimits,
+    callers: Mapping[StreamName, Caller] | None = None,
 ) -> list[Outcome]:
     """An outcome for each batch. When this returns, the accepted scores are committed.
 
-    `tenants` says who would be creating each stream: see `lending.tenant_of`.
+    `callers` says who would be creating each stream.
     """
     names = {batch.stream for batch in batches}
     refused: dict[StreamName, GuardcalError] = {}
@@ -50,8 +52,8 @@ def ingest(
                         connection,
                         name,
                         clock(),
-                        max_streams,
-                        (tenants or {}).get(name),
+                        limits,
+                        (callers or {}).get(name, ANONYMOUS),
                         for_panel=name in panels,
                     )
                 except (ConflictError, NotFoundError) as error:

@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from guardcal.domain.access import Caller
-from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.errors import ConflictError, ForbiddenError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import (
@@ -26,6 +25,7 @@ from guardcal.domain.rules import (
     compare_rules,
     patterns_that_differ,
 )
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import events, policies, rules, states, streams
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.policies import Heir
@@ -75,7 +75,7 @@ def change_stream_policy(
     changes: Overrides | None,
     caller: Caller,
     now: datetime,
-    max_streams: int,
+    limits: StreamLimits,
 ) -> tuple[int, Layers]:
     """`changes` of None goes back to inheriting. Gives the stream's id and its new layers."""
     for field in OPERATORS_FIELDS:
@@ -84,7 +84,7 @@ def change_stream_policy(
     with database.write() as connection:
         if changes is None:
             streams.require(connection, name)
-        stream_id = streams.ensure(connection, name, now, max_streams, tenant_of(caller))
+        stream_id = streams.ensure(connection, name, now, limits, caller)
         heir = policies.heir(connection, stream_id)
         before = policies.of_stream(connection, stream_id)
         own = _after_reset(heir.own, caller) if changes is None else {**heir.own, **changes}

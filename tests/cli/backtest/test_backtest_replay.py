@@ -11,6 +11,7 @@ from guardcal.domain.analysis.backtest import ScoreLog, measure
 from guardcal.domain.batch import Batch, Details
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.policy import Policy
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.domain.times import from_micros, to_micros
 from guardcal.storage import alerts, states
 from guardcal.storage.scores.read import group_number
@@ -42,7 +43,7 @@ def test_a_database_on_the_logs_clock_serves_and_alerts_the_same(database):
     changes = {"window_size": 1000, "max_age_seconds": 2 * DAY}
     replayed = replay(log, Policy(**changes), 200)
 
-    stream_id, _ = change_stream_policy(database, NAME, changes, ADMIN, START, 10)
+    stream_id, _ = change_stream_policy(database, NAME, changes, ADMIN, START, StreamLimits(10))
     seen, served = None, np.full(3600, np.nan)
 
     def step(now, force):
@@ -59,7 +60,7 @@ def test_a_database_on_the_logs_clock_serves_and_alerts_the_same(database):
             served[rows] = seen.state.published.record.threshold
         details = [Details(None, user, None) for user in users[rows]]
         batch = Batch(**vars(batch_of(log, rows)) | {"details": details})
-        ingest(database, [batch], lambda now=now: now, 10)
+        ingest(database, [batch], lambda now=now: now, StreamLimits(10))
         seen = step(now, True)
 
     with database.read() as connection:

@@ -18,7 +18,7 @@ def set_stream_policy(
 ) -> Layers:
     """Returns once the stream has been recalibrated, if it can be."""
     stream_id, layers = policy.change_stream_policy(
-        service.database, name, changes, caller, clock.now(), service.settings.max_streams
+        service.database, name, changes, caller, clock.now(), service.settings.stream_limits
     )
     recalibrate_if_possible(service, [stream_id])
     return layers

@@ -12,7 +12,6 @@ from fastapi import APIRouter, Query, Request, Response
 
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch, Outcome, Stored
-from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.errors import GuardcalError, NotFoundError, TooLargeError, UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
@@ -102,7 +101,7 @@ def _batch(fields: Fields | None, caller: Caller, service: Service, now: datetim
 
 async def _stored(batches: Sequence[Batch], caller: Caller, service: Service) -> list[Outcome]:
     outcomes: list[Outcome] = []
-    for future in service.writer.submit_all(batches, tenant_of(caller)):
+    for future in service.writer.submit_all(batches, caller):
         try:
             outcomes.append(future.result() if future.done() else await asyncio.wrap_future(future))
         except GuardcalError as error:

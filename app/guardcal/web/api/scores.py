@@ -9,7 +9,6 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch
-from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
 from guardcal.runtime import clock
@@ -59,7 +58,7 @@ async def post_scores(
     body = await request.body()
     batch = parse_batch(body, stream, idempotency_key, service.settings, clock.now())
     check_labels(batch, caller)
-    stored = await asyncio.wrap_future(service.writer.submit(batch, tenant_of(caller)))
+    stored = await asyncio.wrap_future(service.writer.submit(batch, caller))
     receipt = stored.receipt
     request.app.state.meters.count_scores(receipt)
     reply = f'"accepted":{receipt.accepted},"duplicates":{receipt.duplicates},"late":{receipt.late}'

@@ -1,0 +1,89 @@
+"""The parts that keep tenants apart, without a server."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from guardcal.domain.access import ADMIN, Caller, Selection
+from guardcal.domain.errors import OverShareError, UnavailableError
+from guardcal.domain.names import StreamName
+from guardcal.runtime import name_index
+from guardcal.runtime.name_index import NameIndex
+from guardcal.runtime.rooms import Room
+from guardcal.runtime.windows import WindowCache
+
+MIB = 2**20
+
+
+def tenant(number):
+    return Caller("tenant", ("write",), (f"{number}:*",), number)
+
+
+def fill(room, caller):
+    for count in range(10_000):
+        try:
+            room.claim(caller, 1)
+        except UnavailableError:
+            return count
+
+
+def test_each_key_leaves_room_for_the_next_and_any_number_leave_the_operators():
+    room = Room(1_200, "Full")
+    taken = [fill(room, tenant(number)) for number in range(50)]
+    assert taken[:3] == [1_200, 300, 75]
+    assert sum(taken) <= 1_600
+    assert fill(room, ADMIN) == 300
+
+
+def test_only_a_key_that_holds_something_is_told_that_it_is_over_its_share():
+    room = Room(100, "Full")
+    with room.claim(tenant(1), 500):
+        with pytest.raises(OverShareError):
+            room.claim(tenant(1), 1)
+        with pytest.raises(UnavailableError) as refusal:
+            room.claim(tenant(2), 1)
+        assert refusal.type is UnavailableError
+    assert fill(room, tenant(2)) == 100
+
+
+def test_large_and_small_windows_cannot_push_each_other_out_of_half_the_cache():
+    cache, small, large = WindowCache(20 * MIB), range(100), range(100, 110)
+    for stream_id in small[:10]:
+        cache.put(stream_id, SimpleNamespace(nbytes=MIB))
+    cache.put(999, SimpleNamespace(nbytes=50 * MIB))
+    for stream_id in large:
+        cache.put(stream_id, SimpleNamespace(nbytes=4 * MIB))
+    assert list(filter(cache.get, [*small, *large, 999])) == [*small[:10], *large[-2:]]
+    for stream_id in small:
+        cache.put(stream_id, SimpleNamespace(nbytes=MIB))
+    assert list(filter(cache.get, [*small, *large])) == [*small[-12:], *large[-2:]]
+
+
+def test_the_index_finds_what_a_pass_over_every_name_would():
+    rng = random.Random(1)
+
+    def word(letters):
+        return "".join(rng.choices(letters, k=rng.randint(1, 4)))
+
+    names = {StreamName(word("Aaz:"), rng.choice("xy")) for _ in range(300)}
+    index, found = NameIndex(names), 0
+    for _ in range(300):
+        patterns = tuple(word("Aaz:**") for _ in range(rng.randint(1, 3)))
+        source, detector = rng.choice([None, word("az:**")]), rng.choice([None, "x"])
+        selection = Selection(patterns, source, detector)
+        expected = sorted(filter(selection.covers, names))
+        assert index.covered(selection) == expected
+        found += bool(expected)
+    assert found > 100
+
+
+@pytest.mark.parametrize(("pattern", "most"), [("mine:*", 2), ("*:chat", 10_002)])
+def test_a_scoped_key_does_not_pass_over_others_streams_at_each_listing(monkeypatch, pattern, most):
+    mine = [StreamName("mine:chat", detector) for detector in "ab"]
+    index = NameIndex([*mine, *(StreamName(f"other:{n}") for n in range(10_000))])
+    looked_at, matches = [], name_index.matches
+    monkeypatch.setattr(name_index, "matches", lambda *a: looked_at.append(a) or matches(*a))
+    for _ in range(3):
+        assert index.covered(Selection((pattern,))) == mine
+    assert len(looked_at) == most
