@@ -52,8 +52,7 @@ def test_users_text_cannot_become_a_spreadsheet_formula(stream):
 
 @pytest.mark.parametrize("window", [False, True])
 def test_a_page_may_end_anywhere_in_the_parts_that_it_is_read_in(stream, window):
-    stream.post(range(1_000))
-    stream.post(range(1_000, 1_500))
+    stream.post_in(1_000, benign(np.random.default_rng(12), 1_500))
     every = stream.scores(window=window)
     assert len(every) == 1_500
     for limit in (499, 500, 501, 1_000, 1_500):

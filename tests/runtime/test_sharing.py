@@ -26,6 +26,7 @@ def fill(room, caller):
             room.claim(caller, 1)
         except UnavailableError:
             return count
+    raise AssertionError("the room never filled")
 
 
 def test_each_key_leaves_room_for_the_next_and_any_number_leave_the_operators():

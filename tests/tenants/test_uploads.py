@@ -14,9 +14,8 @@ def upload(tenant, size):
 
 
 def test_stalled_uploads_use_up_only_their_own_keys_share(quiet, noisy):
-    for _ in range(4):
-        noisy.stall(MIB)
-    eventually(lambda: upload(noisy, MIB) == (429, "2"))
+    stalled = [noisy.stall(MIB) for _ in range(5)]
+    assert {head(each) for each in eventually(lambda: answered(stalled))} == {(429, "2")}
     assert upload(quiet, MIB) == (200, None)
     assert quiet.is_served()
     noisy.close()
@@ -25,10 +24,10 @@ def test_stalled_uploads_use_up_only_their_own_keys_share(quiet, noisy):
 
 def test_with_keys_off_stalled_uploads_let_small_bodies_by_and_are_cut_off(open_server, source):
     with Tenant(open_server, source) as anyone:
-        stalled = [anyone.stall(16 * MIB) for _ in range(4)]
-        eventually(lambda: upload(anyone, MIB) == (503, "2"))
+        stalled = [anyone.stall(16 * MIB) for _ in range(5)]
+        eventually(lambda: answered(stalled))
         assert anyone.is_served()
-        eventually(lambda: len(answered(stalled)) == 4, 30)
+        eventually(lambda: len(answered(stalled)) == 5, 30)
         assert {head(each) for each in stalled} == {(503, "2")}
         assert upload(anyone, MIB) == (200, None)
 
