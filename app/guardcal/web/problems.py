@@ -28,7 +28,7 @@ STATUSES = {
     errors.OverShareError: 429,
     errors.UnavailableError: 503,
 }
-_HEADERS = {
+STATUS_HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "2"},
     503: {"Retry-After": "2"},
@@ -55,7 +55,7 @@ def described(status: int, detail: str) -> Problem:
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     body = json.dumps(vars(described(status, detail)))
-    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
+    return Response(body, status, {**STATUS_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
 
 
 def status_of(error: errors.GuardcalError) -> int:

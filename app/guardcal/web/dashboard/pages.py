@@ -18,7 +18,7 @@ from guardcal.web.dashboard.overview import Show, read_listing
 from guardcal.web.dashboard.rendering import render
 from guardcal.web.dashboard.stream import read_stream
 from guardcal.web.dependencies import Reader, ReadStream, TheService
-from guardcal.web.problems import explain, status_of
+from guardcal.web.problems import STATUS_HEADERS, explain, status_of
 from guardcal.web.turns import slow_read
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,9 @@ class _PageRoute(APIRoute):
 
 
 def _error(request: Request, status: int, detail: str) -> Response:
-    return render(request, "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
+    page = render(request, "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
+    page.headers.update(STATUS_HEADERS.get(status, {}))
+    return page
 
 
 def _challenge(request: Request) -> Response:
