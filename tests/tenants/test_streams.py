@@ -19,6 +19,7 @@ def test_no_key_can_use_up_the_stream_limit(start_server, new_database):
             reply = ask(server, key, "POST", f"/v1/sources/{name}:{count}/scores", {"scores": [1]})
             if not reply.is_success:
                 return count, refused(reply, 409)
+        raise AssertionError("nothing was refused")
 
     first, rotated, second, fleet = (
         server.new_key(["admin"] if pattern != "*" else ["write"], [pattern])["key"]
