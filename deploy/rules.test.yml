@@ -296,7 +296,7 @@ tests:
         values: 0+80x15
       - series: guardcal_http_request_duration_seconds_count{method="POST", route="/v1/sources/{source}/scores", status="503"}
         values: 0+10x15
-      - series: guardcal_http_request_duration_seconds_count{method="POST", route="other", status="503"}
+      - series: guardcal_http_request_duration_seconds_count{method="POST", route="other", status="429"}
         values: 0+10x15
       - series: guardcal_http_request_duration_seconds_count{method="GET", route="/v1/sources/{source}/threshold", status="200"}
         values: 0+9000x15

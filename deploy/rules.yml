@@ -123,7 +123,7 @@ groups:
       # A body that is refused before it is routed has the route "other".
       - alert: GuardcalIngestFailing
         expr: |
-          sum(rate(guardcal_http_request_duration_seconds_count{route=~".*/scores|other", method="POST", status=~"5.."}[5m]))
+          sum(rate(guardcal_http_request_duration_seconds_count{route=~".*/scores|other", method="POST", status=~"429|5.."}[5m]))
           / sum(rate(guardcal_http_request_duration_seconds_count{route=~".*/scores|other", method="POST"}[5m]))
           > 0.05
         for: 5m

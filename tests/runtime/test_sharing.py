@@ -1,6 +1,8 @@
 """The parts that keep tenants apart, without a server."""
 
 import random
+from datetime import timedelta
+from itertools import islice
 from types import SimpleNamespace
 
 import pytest
@@ -8,10 +10,16 @@ import pytest
 from guardcal.domain.access import ADMIN, Caller, Selection
 from guardcal.domain.errors import OverShareError, UnavailableError
 from guardcal.domain.names import StreamName
-from guardcal.runtime import name_index
+from guardcal.domain.stream_limits import StreamLimits
+from guardcal.runtime import clock, name_index
+from guardcal.runtime.calibrator import Calibrator
 from guardcal.runtime.name_index import NameIndex
 from guardcal.runtime.rooms import Room
+from guardcal.runtime.settings import Settings
+from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
+from guardcal.runtime.worker_signal import WorkerSignal
+from guardcal.storage import streams
 
 MIB = 2**20
 
@@ -88,3 +96,16 @@ def test_a_scoped_key_does_not_pass_over_others_streams_at_each_listing(monkeypa
     for _ in range(3):
         assert index.covered(Selection((pattern,))) == mine
     assert len(looked_at) == most
+
+
+def test_a_tenants_one_stream_is_not_recalibrated_behind_anothers_many(database):
+    thresholds, earlier = ThresholdCache(database, WorkerSignal()), clock.now() - timedelta(hours=1)
+    names = {StreamName(f"1:{n}"): tenant(1) for n in range(40)} | {StreamName("2:a"): tenant(2)}
+    with database.write() as connection:
+        for name, caller in names.items():
+            streams.ensure(connection, name, earlier, StreamLimits(100), caller)
+    steps = Calibrator(database, thresholds, Settings()).work(heavy=False)
+    list(islice(steps, 2))
+    assert thresholds.get(StreamName("2:a"))
+    list(steps)
+    assert thresholds.entries().keys() == names.keys()

@@ -68,5 +68,5 @@ def test_import_waits_out_a_429(server, noisy, tmp_path):
             run = pool.submit(server.cli, "import", file, "--source", noisy.source, key=noisy.key)
             eventually(lambda: refusals() != before or run.done(), 60)
         assert run.result().returncode == 0, run.result().stderr
-    assert "for this key" in run.result().stderr
+    assert "for this key. Try again shortly. Trying again in 2 s." in run.result().stderr
     assert len(server.stream(noisy.source).scores()) == 1_003

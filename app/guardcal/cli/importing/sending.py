@@ -15,7 +15,8 @@ from guardcal.domain.errors import TooLargeError, UnavailableError
 from guardcal.text.labels import cautions
 
 PAUSES = (1, 2, 4, 8, 15, 30, 30, 30)
-"""Seconds before each new attempt."""
+"""Seconds before each new attempt, unless Retry-After asks for more."""
+_LONGEST_WAIT = 300
 _REPLY_MAY_BE_LOST = (502, 504)
 """A proxy gives these even if the service went on to store the request."""
 _NO_PROMISE = "Every score is the same, so its threshold shows nothing about the detector."
@@ -46,12 +47,15 @@ class Sender:
         self.replayed = False
         self.answered = False
         self.status = 0
+        self.asked_to_wait = 0
         self.sent = 0
         client.event_hooks["response"].append(self._note)
 
     def _note(self, reply: httpx.Response) -> None:
         self.answered, self.status = True, reply.status_code
         self.replayed = reply.headers.get("Idempotent-Replayed") == "true"
+        asked = reply.headers.get("Retry-After", "")
+        self.asked_to_wait = min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else 0
 
     def post(self, lot: StreamRows, requests: Iterable[Request], tally: Tally) -> None:
         for request in requests:
@@ -86,8 +90,9 @@ class Sender:
                 if not self.answered and isinstance(error.__cause__, httpx.ConnectError):
                     raise
                 lost = lost or error.__cause__ is not None or self.status in _REPLY_MAY_BE_LOST
-                say(f"{error} Trying again in {pause} s.", stderr=True)
-                time.sleep(pause)
+                seconds = max(pause, self.asked_to_wait)
+                say(f"{error} Trying again in {seconds} s.", stderr=True)
+                time.sleep(seconds)
         return self._send(lot, request), lost
 
     def _send(self, lot: StreamRows, request: Request) -> Any:
