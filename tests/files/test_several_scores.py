@@ -150,3 +150,9 @@ def test_a_category_that_first_appears_late_is_read_only_if_gaps_are_allowed(by_
 def test_a_detector_whose_scores_never_vary_is_pointed_out(read):
     [_, note] = read("a,b\n-1,1\n-1,2\n", score_column=["*"]).notes
     assert note.startswith('Every score is the same for "a": -1.')
+
+
+def test_a_column_of_text_that_a_pattern_matches_can_be_left_out(by_detector, refusal):
+    content = "hate,remarks\n0.5,checked\n"
+    assert "--ignore" in refusal(content, score_column=["*"])
+    assert by_detector(content, score_column=["*"], ignore=["remarks"]) == {"hate": {2: 0.5}}

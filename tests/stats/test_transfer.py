@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from guardcal.stats.transfer import (
     NO_THRESHOLD,
     budget_count,
+    chance_of_as_many,
     held_out_thresholds,
     shuffled_false_alarms,
 )
@@ -51,3 +53,24 @@ def test_dealing_only_the_largest_scores_loses_no_false_alarms(sizes):
     shuffled = shuffled_false_alarms([rng.random(n) for n in sizes], allowed, rng)
     expected = np.array(sizes) * (allowed + 1) / (others + 1)
     assert shuffled.mean(axis=0) == pytest.approx(expected, rel=0.06, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("alarms", "own", "others", "allowed"),
+    [(0, 5, 9, 0), (3, 20, 77, 1), (34, 36, 18_725, 374), (2_100, 100_000, 100_000, 2_000)],
+)
+def test_one_sources_chance_is_that_of_holding_so_many_top_places(alarms, own, others, allowed):
+    expected = stats.hypergeom.sf(alarms - 1, own + others, own, alarms + allowed)
+    assert chance_of_as_many(alarms, own, others, allowed) == pytest.approx(expected, 1e-6, abs=0)
+
+
+@pytest.mark.parametrize(("digits", "least"), [(12, 0.02), (2, 0.005)], ids=["distinct", "tied"])
+def test_like_sources_stand_out_no_more_often_than_the_level(digits, least):
+    rng, sizes = np.random.default_rng(0), [30, 200, 400, 1000]
+    allowed = [budget_count(sum(sizes) - n, 0.05) for n in sizes]
+    found = []
+    for _ in range(1500):
+        alarms = plain_false_alarms(rng.random(sum(sizes)).round(digits), sizes, allowed)
+        folds = zip(alarms, sizes, allowed, strict=True)
+        found.append(4 * min(chance_of_as_many(x, n, sum(sizes) - n, k) for x, n, k in folds))
+    assert least < np.mean(np.array(found) <= 0.05) <= 0.05

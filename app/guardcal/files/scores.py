@@ -126,8 +126,7 @@ class _Reader:
         if "detector" not in self.roles:
             self.mixture.check_names(sheet, self._spare())
         scores = [
-            self.scores.read(sheet.only(rows), column)
-            for column, rows in zip(columns, filled, strict=True)
+            self._scores(sheet.only(rows), i) for i, rows in zip(columns, filled, strict=True)
         ]
         table = self._described(sheet)
         self._watch_for_mixture(sheet, table)
@@ -140,6 +139,16 @@ class _Reader:
             if len(part):
                 self.sameness.watch(part.detector, score)
                 yield part
+
+    def _scores(self, sheet: Sheet, column: int) -> Floats:
+        try:
+            return self.scores.read(sheet, column)
+        except InvalidInputError as error:
+            if self.names[column] in self.wanted or len(self.roles["score"]) < 2:
+                raise
+            raise InvalidInputError(
+                f"{error} If this column holds no scores, --ignore it."
+            ) from error
 
     def _filled(self, sheet: Sheet, column: int) -> Bools:
         if not self.layout.skip_empty:

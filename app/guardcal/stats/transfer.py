@@ -38,6 +38,22 @@ def held_out_thresholds(benign: Sequence[Floats], allowed: Ints) -> list[float |
     return thresholds
 
 
+def chance_of_as_many(alarms: int, own: int, others: int, allowed: int) -> float:
+    """How often a source of `own` scores raises `alarms` or more, if it is like the others.
+
+    Its count is beta-binomial: the threshold's FPR is Beta(allowed + 1, others - allowed), whatever
+    the scores' distribution. Ties only lower the count, so the answer is then too high.
+
+    >>> round(chance_of_as_many(1, own=1, others=9, allowed=0), 6)
+    0.1
+    """
+    counts = np.arange(alarms, own + 1)
+    a, b = allowed + 1, others - allowed
+    ways = -math.log(own + 1) - special.betaln(counts + 1, own - counts + 1)
+    logs = ways + special.betaln(a + counts, b + own - counts) - special.betaln(a, b)
+    return min(float(np.exp(logs).sum()), 1.0)
+
+
 def shuffled_false_alarms(
     benign: Sequence[Floats], allowed: Ints, rng: np.random.Generator
 ) -> Ints:

@@ -1,17 +1,93 @@
 """What the audits of a file show, and what they cannot, in plain words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from guardcal.domain.analysis.audits.detector import AuditQuestion, DetectorAudit
-from guardcal.domain.analysis.audits.transfer import describe_missing, sources_differ
+from guardcal.domain.analysis.audits.samples import LabelledRisks
+from guardcal.domain.analysis.audits.transfer import describe_missing, is_significant
 from guardcal.stats.certificate import scores_required
+from guardcal.text.labels import all_the_same
 from guardcal.text.numbers import counted, exact_percent, percent
-from guardcal.text.rates import rate_phrase
+from guardcal.text.rates import p_value, rate_phrase
 
 _NAMES_LISTED = 8
+_THRESHOLDS_SPELLED_OUT = 3
+"""For more detectors than this, the table is easier to read than sentences."""
+
+
+def contents(detectors: Mapping[str, Mapping[str, LabelledRisks]]) -> Iterator[str]:
+    samples = [pair for sources in detectors.values() for pair in sources.items()]
+    sources = sorted({source for source, _ in samples})
+    benign = sum(len(sample.benign) for _, sample in samples)
+    attacks = sum(len(sample.attacks) for _, sample in samples)
+    yield (
+        f"{counted(benign, 'benign score')} and {counted(attacks, 'attack score')}, from "
+        f"{counted(len(detectors), 'detector')} and {counted(len(sources), 'source')}"
+        f"{f': {joined(sources)}' if len(sources) > 1 else ''}."
+    )
+    attacked = {source for source, sample in samples if len(sample.attacks)}
+    if attacked and (spared := [source for source in sources if source not in attacked]):
+        yield f"There are no attacks on {joined(spared)}, so recall there is unknown."
+
+
+def not_compared(audits: list[DetectorAudit]) -> Iterator[str]:
+    left_out = [audit for audit in audits if not audit.headline]
+    if names := [a.detector for a in left_out if not a.default_cutoff.recall.total]:
+        yield f"Left out of the comparison, with no attack scores: {joined(names)}."
+    if names := [a.detector for a in left_out if a.default_cutoff.recall.total]:
+        yield f"Left out, with too few benign scores for a threshold: {joined(names)}."
+
+
+def on_benign_alone(audits: list[DetectorAudit], asked: AuditQuestion) -> str:
+    """The verdict where no attacks tell detectors apart."""
+    if len(audits) <= _THRESHOLDS_SPELLED_OUT:
+        sentences = [_certified_threshold(audit, audits, asked) for audit in audits]
+    else:
+        certified = sum(audit.certified is not None for audit in audits)
+        sentences = [
+            f"{certified:,} of {len(audits):,} detectors have a certified threshold, each for a "
+            f"{exact_percent(asked.budget)} budget of its own; the table gives them."
+        ]
+    if not any(audit.default_cutoff.recall.total for audit in audits):
+        sentences.append("Recall is unknown, since no score is labelled attack.")
+    return " ".join(sentences)
+
+
+def _certified_threshold(
+    audit: DetectorAudit, audits: list[DetectorAudit], asked: AuditQuestion
+) -> str:
+    if audit.constant_score is not None:
+        return all_the_same(audit.constant_score, audit.detector if len(audits) > 1 else None)
+    whose = _for([audit.detector], audits)
+    if audit.certified is None:
+        needed = counted(audit.scores_needed, "more benign score")
+        return f"A certified threshold{whose} takes {needed}.{transfer_caution(audit, asked)}"
+    traffic = "this mix of sources" if len(audit.sources) > 1 else "traffic like this"
+    return (
+        f"The certified threshold{whose} is {audit.certified.threshold!r}: flagging scores "
+        f"{asked.flag} it gives at most {percent(audit.certified.fpr_upper_bound)} false alarms on "
+        f"{traffic}, at {exact_percent(asked.confidence)} confidence."
+        f"{transfer_caution(audit, asked)}"
+    )
+
+
+def transfer_caution(audit: DetectorAudit, asked: AuditQuestion) -> str:
+    """Nothing, or a sentence with a space before it."""
+    transfer = audit.transfer
+    rates = (transfer.worst_fpr, transfer.standout) if transfer else ()
+    worst = max(filter(None, rates), key=lambda rate: rate.low, default=None)
+    if worst is None or worst.low <= asked.budget:
+        return ""
+    return (
+        f" Do not carry its threshold to new traffic: set on the other sources, it flags "
+        f"{rate_phrase(worst, 'benign scores')} on {worst.source}."
+    )
 
 
 def findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Iterator[str]:
+    for audit in audits if len(audits) > 1 else ():
+        if audit.constant_score is not None:
+            yield all_the_same(audit.constant_score, audit.detector)
     if backwards := [audit.detector for audit in audits if audit.looks_reversed]:
         yield (
             f"The typical attack looks safer than the typical benign score to {joined(backwards)}. "
@@ -50,6 +126,17 @@ def _transfer_findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Ite
     pooled = [transfer.pooled for transfer in transfers.values()]
     shuffled = [transfer.shuffled for transfer in transfers.values() if transfer.shuffled]
     folds = sum(fold.fpr.total > 0 for transfer in transfers.values() for fold in transfer.folds)
+    standouts = [
+        (t.standout_p, name, t.standout)
+        for name, t in transfers.items()
+        if t.standout and t.standout_p is not None and is_significant(t.standout_p, t.confidence)
+    ]
+    clearest = sorted(standouts)[:1]
+    for p, name, source in clearest:
+        yield (
+            f"False alarms{_for([name], audits)} stand out from chance on {source.source}: "
+            f"{rate_phrase(source, 'benign scores')}, p {p_value(p, '= ')}."
+        )
     yield (
         f"On a source that they had not seen, {sum(p.folds_over_budget for p in pooled):,} of "
         f"{counted(folds, 'threshold')} broke the budget, and "
@@ -60,12 +147,12 @@ def _transfer_findings(audits: list[DetectorAudit], asked: AuditQuestion) -> Ite
     )
     worst = {name: t.worst_fpr for name, t in transfers.items() if t.worst_fpr}
     name = max(worst, key=lambda name: worst[name].low)
-    if worst[name].low > asked.budget:
+    if worst[name].low > asked.budget and worst[name] not in [s for *_, s in clearest]:
         yield (
-            f"The worst source{_for([name], audits)} is {worst[name].source}: a threshold from the "
-            f"others flags {rate_phrase(worst[name], 'benign scores')}."
+            f"False alarms{_for([name], audits)} are most frequent on {worst[name].source}: a "
+            f"threshold from the others flags {rate_phrase(worst[name], 'benign scores')}."
         )
-    if names := [n for n, t in transfers.items() if sources_differ(t.permutation_p, t.confidence)]:
+    if names := [n for n, t in transfers.items() if t.sources_differ]:
         yield (
             f"The sources differ by more than chance{_for(names, audits)}: calibrate each source "
             "on its own traffic."
@@ -99,6 +186,8 @@ def _too_few(audit: DetectorAudit, asked: AuditQuestion) -> str | None:
     promise = f"That a threshold keeps the {exact_percent(asked.budget)} budget"
     sure = f"{exact_percent(asked.confidence)} confidence"
     scores = counted(audit.default_cutoff.fpr.total, "benign score")
+    if audit.constant_score is not None:
+        return None
     if audit.scores_needed:
         return (
             f"{promise}. Certifying it at {sure} takes "

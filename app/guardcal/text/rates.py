@@ -17,6 +17,11 @@ def chance(probability: float) -> str:
     return "over 99.9%" if probability > 0.999 else percent(probability)
 
 
+def p_value(p: float, equals: str = "") -> str:
+    """Such as "0.032" or "< 0.0001". `equals` goes before a plain number."""
+    return "< 0.0001" if p < 0.0001 else f"{equals}{p:.2g}"
+
+
 def short_percent(share: float) -> str:
     """Two digits, or as many as it takes for less than all not to read "100%"."""
     shown = (percent(share, digits) for digits in range(2, 17))

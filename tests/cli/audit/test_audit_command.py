@@ -37,7 +37,7 @@ def test_the_real_file_gets_a_verdict_in_plain_words():
     assert "WHICH DETECTOR TO TRUST\nTrust prompt-guard-2-86m most." in shown
     assert "WHAT THE DATA CANNOT SAY\n- That a threshold keeps the 2% budget." in shown
     assert "11 of 36 thresholds broke the budget, and 43 of 873" in shown
-    assert "The worst source for prompt-guard-2-22m is travel" in shown
+    assert "for prompt-guard-2-22m stand out from chance on travel" in shown
     assert "only 27 groups" in shown
     assert "for fmops-distilbert, but could flag 9.19% of benign traffic" in shown
     assert "65% [43-82%] 13/20" in shown
@@ -70,7 +70,9 @@ def test_a_bare_column_on_standard_input_gets_a_threshold_and_no_invented_audit(
 
 def test_one_detector_can_be_chosen_and_a_wrong_name_lists_the_right_ones(tmp_path):
     path = scores_file(tmp_path / "a.csv")
-    assert "strong" not in run(path, "--detector", "weak")
+    chosen = json.loads(run(path, "--detector", "weak", "--json"))
+    assert [audit["detector"] for audit in chosen["detectors"]] == ["weak"]
+    assert chosen["contents"][-1] == '--detector left out "strong".'
     with pytest.raises(InvalidInputError, match='It has "weak", "strong"'):
         run(path, "--detector", "waek")
 
@@ -107,3 +109,41 @@ def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
         cut = "[...document.querySelectorAll('.scroll')].filter(t => t.scrollWidth > t.clientWidth)"
         assert page.evaluate(cut) == []
         assert (visit.faults, visit.outside, page.locator("img").count()) == ([], [], 0)
+
+
+def test_paper_cuts_nothing_whatever_the_window(tmp_path):
+    report = tmp_path / "report.html"
+    run(scores_file(tmp_path / "a.csv", detectors=("weak", "long_name" * 10)), "--html", report)
+    beyond = """[...document.querySelectorAll('td, canvas')]
+        .filter(e => e.getBoundingClientRect().right > innerWidth || e.scrollWidth > e.clientWidth)
+        .map(e => e.outerHTML)"""
+    narrow = {"width": 360, "height": 800}
+    with chromium() as browser, Visit(browser, report.as_uri(), viewport=narrow) as visit:
+        visit.page.emulate_media(media="print")
+        # A4 less margins of 2 cm.
+        visit.page.set_viewport_size({"width": 642, "height": 970})
+        assert visit.page.locator("thead").first.is_visible()
+        assert visit.page.evaluate(beyond) == []
+
+
+def test_one_bad_topic_is_found_among_real_scores():
+    found = json.loads(run(shared_data("profanity-de.csv"), "--source-column", "topic", "--json"))
+    transfer = found["detectors"][0]["transfer"]
+    assert (transfer["permutation_p"], transfer["standout"]["count"]) == (1, 34)
+    assert transfer["standout_p"] < 1e-40
+    assert "34 of 36" in found["statement"]
+
+
+def test_the_report_says_what_it_covers_and_which_columns_it_left_out(tmp_path):
+    content = "source,label,score,lang\na,benign,1,de\na,attack,2,de\nb,benign,3,en\n"
+    run("-", "--html", tmp_path / "report.html", stdin=content)
+    for shown in (run("-", stdin=content), (tmp_path / "report.html").read_text()):
+        assert "2 benign scores and 1 attack score, from 1 detector and 2 sources: a and b" in shown
+        assert "no attacks on b" in shown
+        assert re.search("Not used: .*lang", shown)
+
+
+def test_placeholder_scores_get_no_threshold():
+    shown = run("-", stdin="-1\n" * 200)
+    assert "WHICH THRESHOLD TO USE\nEvery score is the same: -1." in shown
+    assert "at most" not in shown

@@ -58,3 +58,16 @@ def test_the_percentile_rule_is_not_passed_off_as_certified():
 def test_scores_that_run_the_other_way_are_pointed_out():
     assert "looks safer" in report(a={"chat": sample(BENIGN, [-1] * 20)}).findings[0]
     assert not any("looks safer" in finding for finding in report(a=catching(90)).findings)
+
+
+def test_a_detector_with_no_attacks_is_named_and_no_other_is_called_the_best_of_all():
+    found = report(a=catching(95), b=catching(20), c={"chat": sample(BENIGN)})
+    assert found.statement.startswith("Trust a most of the 2 that could be compared.")
+    assert found.statement.endswith("with no attack scores: c.")
+    assert "no other detector" not in report(a=catching(95), c={"chat": sample(BENIGN)}).statement
+
+
+def test_without_attacks_the_certified_threshold_comes_first():
+    found = report(a={"chat": sample(range(1, 501))})
+    assert found.statement.startswith("The certified threshold is 496.0:")
+    assert "takes 49 more benign scores" in report(a={"chat": sample(range(100))}).statement

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from guardcal.domain.analysis.audits.transfer import TransferQuestion, audit_transfer
 from guardcal.domain.errors import InvalidInputError
@@ -53,3 +54,15 @@ def test_like_sources_are_rarely_said_to_differ_and_a_shifted_one_is():
 
     assert sum(p_value(0) <= 0.05 for _ in range(12)) <= 2
     assert p_value(2.5) < 0.01
+
+
+def test_one_bad_source_is_seen_though_a_large_clean_one_hides_it_in_the_total():
+    rng = np.random.default_rng(0)
+    sizes_and_means = {"large": (3000, 0), "medium": (300, 0), "bad": (36, 4)}
+    found = audit({s: sample(rng.normal(m, 1, n)) for s, (n, m) in sizes_and_means.items()})
+    assert found.permutation_p > 0.5
+    assert (found.standout.source, found.sources_differ) == ("bad", True)
+    fold = found.folds[0]
+    tail = stats.betabinom.pmf(range(fold.fpr.count, 37), 36, fold.allowed + 1, 3300 - fold.allowed)
+    assert found.standout_p == pytest.approx(3 * tail.sum(), rel=1e-6, abs=0)
+    assert "Chance could explain" not in found.statement

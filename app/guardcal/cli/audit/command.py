@@ -1,6 +1,6 @@
 """The flags of `guardcal audit`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -70,6 +70,7 @@ def audit(
     for note in notes:
         say(note, stderr=True)
     report = audit_all(samples, asked)
+    report = replace(report, contents=[*report.contents, *notes])
     if html:
         from guardcal.cli.audit.page import write_page
 

@@ -67,7 +67,8 @@ def _plots(report: Report, asked: AuditQuestion) -> dict[str, Plot]:
             "axis": "Attacks caught",
             "series": [
                 _series(
-                    "Worst source", ((a.detector, a.headline.recall) for a in audits if a.headline)
+                    "Source with the lowest",
+                    ((a.detector, a.headline.recall) for a in audits if a.headline),
                 ),
                 _series("All sources", ((name, t.pooled.recall) for name, t in transfers)),
             ],
@@ -76,7 +77,7 @@ def _plots(report: Report, asked: AuditQuestion) -> dict[str, Plot]:
             "axis": "Benign scores flagged",
             "line": budget,
             "series": [
-                _series("Worst source", ((name, t.worst_fpr) for name, t in transfers)),
+                _series("Source with the highest", ((name, t.worst_fpr) for name, t in transfers)),
                 _series("All sources", ((name, t.pooled.fpr) for name, t in transfers)),
             ],
         },

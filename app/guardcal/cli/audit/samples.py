@@ -40,6 +40,8 @@ def read_samples(
             f"The file has {len(pieces):,} detectors, and one audit takes {MOST_DETECTORS}. "
             "Check --detector-column, or choose some with --detector."
         )
+    if others := [name for name in pieces if name not in wanted]:
+        notes.append(f"--detector left out {listed(others)}.")
     return {d: {s: pool(parts) for s, parts in pieces[d].items()} for d in wanted}, notes
 
 

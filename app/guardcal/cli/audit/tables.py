@@ -1,14 +1,14 @@
 """The report's tables, the same in a terminal and on the page."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from guardcal.domain.analysis.audits.detector import AuditQuestion
+from guardcal.domain.analysis.audits.detector import AuditQuestion, Calibrated
 from guardcal.domain.analysis.audits.report import Report
 from guardcal.domain.analysis.audits.transfer import Fold
 from guardcal.stats.rates import Rate
 from guardcal.text.numbers import exact_percent, number, percent
-from guardcal.text.rates import points, short_percent, span
+from guardcal.text.rates import p_value, points, short_percent, span
 
 
 @dataclass(frozen=True)
@@ -46,19 +46,29 @@ def rate_figure(rate: Rate, alarming: bool = False) -> str | Figure:
 
 
 def tables(report: Report, asked: AuditQuestion) -> Iterator[Table]:
-    for build in (_recall, _false_alarms, _cutoff, _calibrated, _rules, _folds):
+    for build in (_recall, _certified, _false_alarms, _cutoff, _percentile, _rules, _folds):
         if (table := build(report, asked)).rows:
-            yield table
+            yield _without_unknown_recall(table)
+
+
+def _without_unknown_recall(table: Table) -> Table:
+    kept = [
+        place
+        for place, header in enumerate(table.headers)
+        if header != "Attacks caught" or any(row[place] != "-" for row in table.rows)
+    ]
+    rows = [[row[place] for place in kept] for row in table.rows]
+    return replace(table, headers=[table.headers[place] for place in kept], rows=rows)
 
 
 def _recall(report: Report, asked: AuditQuestion) -> Table:
     return Table(
         "recall",
-        "Recall on the worst source",
+        "Lowest recall on any source",
         f"Thresholds follow the {asked.rule} rule at a {exact_percent(asked.budget)} budget, and "
         "come from the other sources where there are any. Brackets hold "
         f"{exact_percent(asked.confidence)} intervals; detectors that overlap get no rank.",
-        ["Detector", "Rank", "Attacks caught", "Worst source"],
+        ["Detector", "Rank", "Attacks caught", "Lowest on"],
         [
             [a.detector, str(a.rank or "-"), rate_figure(a.headline.recall), a.headline.source]
             for a in report.detectors
@@ -71,20 +81,31 @@ def _false_alarms(report: Report, asked: AuditQuestion) -> Table:
     return Table(
         "false_alarms",
         "False alarms on an unseen source",
-        "Each source is measured against a threshold from the others. A small p means more false "
-        "alarms in all than shuffling the sources gives; a large one proves nothing.",
-        ["Detector", "Worst source", "Flagged there", "Flagged in all", "Count by chance", "p"],
+        "Each source is measured against a threshold from the others. One p tests the source "
+        "that stands out most, and the other the total against shuffled sources. The sources "
+        f"differ if either is {(1 - asked.confidence) / 2:.2g} or less; a large p proves nothing.",
+        [
+            "Detector",
+            "Highest rate on",
+            "Flagged there",
+            "p, one source",
+            "Flagged in all",
+            "By chance",
+            "p, total",
+        ],
         [
             [
                 audit.detector,
                 transfer.worst_fpr.source,
                 rate_figure(transfer.worst_fpr),
+                p_value(transfer.standout_p),
                 rate_figure(transfer.pooled.fpr),
                 f"{transfer.shuffled.false_alarms:,.1f}",
                 f"{transfer.permutation_p:.2g}",
             ]
             for audit in report.detectors
             if (transfer := audit.transfer) and transfer.worst_fpr and transfer.shuffled
+            if transfer.standout_p is not None
         ],
     )
 
@@ -102,24 +123,40 @@ def _cutoff(report: Report, asked: AuditQuestion) -> Table:
     )
 
 
-def _calibrated(report: Report, asked: AuditQuestion) -> Table:
+def _certified(report: Report, asked: AuditQuestion) -> Table:
+    found = {audit.detector: audit.certified for audit in report.detectors}
+    return _thresholds("certified", "Certified on all sources", found, asked)
+
+
+def _percentile(report: Report, asked: AuditQuestion) -> Table:
+    found = {
+        audit.detector: audit.calibrated
+        for audit in report.detectors
+        if asked.rule == "percentile" and audit.constant_score is None
+    }
+    return _thresholds("calibrated", "The percentile rule on all sources", found, asked)
+
+
+def _thresholds(
+    name: str, title: str, thresholds: dict[str, Calibrated | None], asked: AuditQuestion
+) -> Table:
     return Table(
-        "calibrated",
-        "Calibrated on all sources",
+        name,
+        title,
         "The benign scores chose these thresholds, so they cannot also measure them. The bound is "
         f"what their number earns at {exact_percent(asked.confidence)} confidence, for traffic "
         "like them.",
         ["Detector", "Threshold", "Outliers allowed", "FPR at most", "Attacks caught"],
         [
             [
-                audit.detector,
+                detector,
                 repr(found.threshold),
                 f"{found.allowed:,} of {found.selected_fpr.total:,}",
                 percent(found.fpr_upper_bound),
                 rate_figure(found.recall),
             ]
-            for audit in report.detectors
-            if (found := audit.calibrated)
+            for detector, found in thresholds.items()
+            if found
         ],
     )
 
@@ -159,7 +196,8 @@ def _folds(report: Report, asked: AuditQuestion) -> Table:
     return Table(
         "folds",
         "Every fold",
-        "The worst first. Budget is how many of that source's benign scores may be flagged.",
+        "The highest false-alarm rate first. Budget is how many of that source's benign scores "
+        "may be flagged.",
         ["Detector", "Source", "Benign flagged", "Budget", "Attacks caught", "Threshold"],
         [
             ["" if place else audit.detector, *_fold(fold)]

@@ -20,7 +20,8 @@ def print_report(report: Report, asked: AuditQuestion) -> None:
             print_table([table.headers[i] for i in columns], rows)
     # The conclusions come last, because that is the part which stays on the screen.
     for title, sentences in (
-        ("WHICH DETECTOR TO TRUST", [report.statement]),
+        ("WHAT WAS AUDITED", [f"- {fact}" for fact in report.contents]),
+        (report.question.upper(), [report.statement]),
         ("WHAT THE DATA SHOWS", [f"- {finding}" for finding in report.findings]),
         ("WHAT THE DATA CANNOT SAY", [f"- {limit}" for limit in report.limits]),
     ):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import Field
 
 from guardcal.domain.analysis.audits.rules import RulesAudit, RulesQuestion, audit_rules
@@ -59,7 +60,11 @@ class Headline:
 
 @dataclass(frozen=True)
 class DetectorAudit:
-    """`skipped` says why `transfer` or `rules` is null."""
+    """`skipped` says why `transfer` or `rules` is null.
+
+    `certified` is `calibrated` under the service's own rule, whichever rule was asked for.
+    `constant_score` is set if every score is that one, attacks included; nothing is then certified.
+    """
 
     detector: str
     rank: int | None
@@ -67,9 +72,11 @@ class DetectorAudit:
     attack_groups: int
     scores_needed: int
     looks_reversed: bool
+    constant_score: float | None
     headline: Headline | None
     default_cutoff: Cutoff
     calibrated: Calibrated | None
+    certified: Calibrated | None
     transfer: TransferAudit | None
     rules: RulesAudit | None
     skipped: list[str]
@@ -89,6 +96,8 @@ def audit_detector(
     except InvalidInputError as error:
         skipped.append(str(error))
     calibrated = _calibrate(whole, asked)
+    constant = _constant_score(whole, asked.flag)
+    certified = _calibrate(whole, asked.model_copy(update={"rule": "certified"}))
     cut = mirror(asked.cutoff, asked.flag)
     fpr, recall = (flagged_rate(r, cut, asked.confidence) for r in (whole.benign, whole.attacks))
     return DetectorAudit(
@@ -98,13 +107,21 @@ def audit_detector(
         attack_groups=whole.group_count(),
         scores_needed=max(scores_required(asked.budget, asked.confidence) - len(whole.benign), 0),
         looks_reversed=_looks_reversed(whole),
+        constant_score=constant,
         headline=_headline(samples, transfer, calibrated, asked),
         default_cutoff=Cutoff(asked.cutoff, fpr, recall),
         calibrated=calibrated,
+        certified=certified if constant is None else None,
         transfer=transfer,
         rules=rules,
         skipped=skipped,
     )
+
+
+def _constant_score(whole: LabelledRisks, flag: Flag) -> float | None:
+    risks = np.concatenate([whole.benign, whole.attacks])
+    same = len(risks) > 1 and risks.min() == risks.max()
+    return mirror(float(risks[0]), flag) if same else None
 
 
 def _looks_reversed(whole: LabelledRisks) -> bool:

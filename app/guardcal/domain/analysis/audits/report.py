@@ -11,19 +11,32 @@ from guardcal.domain.analysis.audits.detector import (
 )
 from guardcal.domain.analysis.audits.samples import LabelledRisks
 from guardcal.stats.rates import Rate
-from guardcal.text.audits import findings, joined, limits
+from guardcal.text.audits import (
+    contents,
+    findings,
+    joined,
+    limits,
+    not_compared,
+    on_benign_alone,
+    transfer_caution,
+)
 from guardcal.text.numbers import exact_percent
 from guardcal.text.rates import rate_phrase, short_percent
 
 
 @dataclass(frozen=True)
 class Report:
-    """`best` is the detector whose lead the data supports, if there is one."""
+    """`best` is the detector whose lead the data supports, if there is one.
+
+    `question` is what `statement` answers. `contents` says what was audited, and what was not.
+    """
 
     best: str | None
+    question: str
     statement: str
     findings: list[str]
     limits: list[str]
+    contents: list[str]
     detectors: list[DetectorAudit]
 
 
@@ -32,9 +45,21 @@ def audit_all(detectors: Mapping[str, Mapping[str, LabelledRisks]], asked: Audit
     audits = [audit_detector(name, detectors[name], asked) for name in sorted(detectors)]
     audits.sort(key=lambda audit: -(audit.headline.recall.rate or 0) if audit.headline else 1)
     audits = _ranked(audits)
-    best, statement = _verdict(audits, asked)
+    if any(audit.default_cutoff.recall.total and audit.constant_score is None for audit in audits):
+        question, (best, statement) = "Which detector to trust", _verdict(audits, asked)
+        statement = " ".join([statement, *not_compared(audits)])
+    else:
+        question, best, statement = "Which threshold to use", None, on_benign_alone(audits, asked)
     unknown = limits(audits, _unranked(audits), asked)
-    return Report(best, statement, list(findings(audits, asked)), list(unknown), audits)
+    return Report(
+        best,
+        question,
+        statement,
+        list(findings(audits, asked)),
+        list(unknown),
+        list(contents(detectors)),
+        audits,
+    )
 
 
 def _headlines(audits: Sequence[DetectorAudit]) -> dict[str, Headline]:
@@ -77,23 +102,19 @@ def _unranked(audits: list[DetectorAudit]) -> list[str]:
 def _verdict(audits: list[DetectorAudit], asked: AuditQuestion) -> tuple[str | None, str]:
     headlines = _headlines(audits)
     if not headlines:
-        attacks = any(audit.default_cutoff.recall.total for audit in audits)
-        cause = (
-            "there are too few benign scores for a threshold"
-            if attacks
-            else "no score is labelled attack"
-        )
-        return None, f"This data cannot say which detector to trust: {cause}, so recall is unknown."
+        return None, "This data cannot say which detector to trust, since no recall is known."
     if not _comparable(audits):
         return None, "No detector is ranked, because they were not tested on the same sources."
     (name, lead), *others = headlines.items()
-    where = f" on its worst source, {lead.source}" if audits[0].transfer else ""
+    where = (
+        f" on {lead.source}, the source where its recall is lowest" if audits[0].transfer else ""
+    )
     catches = (
         f"Calibrated to a {exact_percent(asked.budget)} budget, {name} catches "
         f"{rate_phrase(lead.recall, 'attacks')}{where}."
     )
     if not others:
-        return None, f"{catches} There is no other detector to compare it with."
+        return None, catches + " There is no other detector to compare it with." * (len(audits) < 2)
     if close := [other for other, h in others if _overlap(h.recall, lead.recall)]:
         return None, f"No detector is clearly best. {catches} That overlaps with {joined(close)}."
     if close := [other for other, h in others if _overlap(h.grouped, lead.grouped)]:
@@ -101,23 +122,15 @@ def _verdict(audits: list[DetectorAudit], asked: AuditQuestion) -> tuple[str | N
             f"No detector is clearly best. {catches} Once related attacks are counted as "
             f"related, that overlaps with {joined(close)}."
         )
+    among = f" of the {len(headlines):,} that could be compared" * (len(headlines) < len(audits))
     opening = (
-        f"Trust {name} most."
+        f"Trust {name} most{among}."
         if lead.recall.count * 2 > lead.recall.total
-        else f"Trust none of these alone: the best, {name}, can miss half of the attacks or more."
+        else f"Trust none{among or ' of these'} alone: even {name} can miss half of the attacks "
+        "or more."
     )
     second, runner_up = others[0]
     return name, (
-        f"{opening} {catches}{_caution(audits[0], asked)} The next best detector, {second}, "
-        f"catches {short_percent(runner_up.recall.rate or 0)}."
-    )
-
-
-def _caution(audit: DetectorAudit, asked: AuditQuestion) -> str:
-    worst = audit.transfer.worst_fpr if audit.transfer else None
-    if worst is None or worst.low <= asked.budget:
-        return ""
-    return (
-        f" Do not carry its threshold to new traffic: set on the other sources, it flags "
-        f"{rate_phrase(worst, 'benign scores')} on {worst.source}."
+        f"{opening} {catches}{transfer_caution(audits[0], asked)} The next best detector, "
+        f"{second}, catches {short_percent(runner_up.recall.rate or 0)}."
     )

@@ -16,11 +16,12 @@ from guardcal.stats.rates import Rate, rate_of
 from guardcal.stats.transfer import (
     NO_THRESHOLD,
     budget_count,
+    chance_of_as_many,
     held_out_thresholds,
     shuffled_false_alarms,
 )
 from guardcal.text.numbers import counted, exact_percent
-from guardcal.text.rates import rate_phrase
+from guardcal.text.rates import p_value, rate_phrase
 
 Rule = Literal["percentile", "certified"]
 
@@ -78,7 +79,11 @@ class Shuffled:
 
 @dataclass(frozen=True)
 class TransferAudit:
-    """`folds` are in order of measured FPR, worst first."""
+    """`folds` are in order of measured FPR, worst first.
+
+    `permutation_p` tests the false alarms in all. `standout` is the source whose own false alarms
+    chance explains least, and `standout_p` tests it, allowing for the number of sources.
+    """
 
     budget: float
     confidence: float
@@ -91,6 +96,9 @@ class TransferAudit:
     worst_recall: SourceRate | None
     permutation_p: float | None
     shuffled: Shuffled | None
+    standout: SourceRate | None
+    standout_p: float | None
+    sources_differ: bool
     statement: str
 
 
@@ -110,9 +118,12 @@ def audit_transfer(
     folds.sort(key=lambda fold: (fold.fpr.rate is None, -(fold.fpr.rate or 0), -fold.fpr.total))
     worst_fpr = _worst({fold.source: fold.fpr for fold in folds}, sign=-1)
     worst_recall = _worst({fold.source: fold.recall for fold in folds}, sign=1)
+    standout, standout_p = _standout(folds)
+    differ = any(is_significant(each, asked.confidence) for each in (p, standout_p))
     sentences = [
         _describe_worst(worst_fpr, worst_recall, asked.budget),
-        _describe_chance(pooled, p, shuffled, asked.confidence),
+        _describe_total(pooled, p, shuffled),
+        _describe_standout(standout, standout_p, differ),
         describe_missing(folds, asked),
     ]
     return TransferAudit(
@@ -127,6 +138,9 @@ def audit_transfer(
         worst_recall=worst_recall,
         permutation_p=p,
         shuffled=shuffled,
+        standout=standout,
+        standout_p=standout_p,
+        sources_differ=differ,
         statement=" ".join(filter(None, sentences)),
     )
 
@@ -190,6 +204,24 @@ def _permutation_test(
     )
 
 
+def _standout(folds: list[Fold]) -> tuple[SourceRate | None, float | None]:
+    """In the total, a large source with few false alarms hides a small one with many."""
+    chances = [
+        (chance_of_as_many(fold.fpr.count, fold.fpr.total, fold.n, fold.allowed), fold)
+        for fold in folds
+        if fold.allowed is not None and fold.fpr.total
+    ]
+    if not chances:
+        return None, None
+    least, fold = min(chances, key=lambda pair: pair[0])
+    return SourceRate(**vars(fold.fpr), source=fold.source), min(least * len(chances), 1.0)
+
+
+def is_significant(p: float | None, confidence: float) -> bool:
+    """There are two tests, so each gets half of the risk of a false finding."""
+    return p is not None and p <= (1 - confidence) / 2
+
+
 def _worst(rates: Mapping[str, Rate], sign: int) -> SourceRate | None:
     """The lowest of sign * rate; among equals, the one with the most evidence."""
     measured = (SourceRate(**vars(r), source=name) for name, r in rates.items() if r.total)
@@ -211,24 +243,27 @@ def _describe_worst(fpr: SourceRate | None, recall: SourceRate | None, budget: f
     return " ".join(sentences)
 
 
-def _describe_chance(
-    pooled: Pooled, p: float | None, shuffled: Shuffled | None, confidence: float
-) -> str:
+def _describe_total(pooled: Pooled, p: float | None, shuffled: Shuffled | None) -> str:
     if p is None or shuffled is None:
+        return ""
+    return (
+        f"The folds raise {counted(pooled.fpr.count, 'false alarm')} in all, against "
+        f"{shuffled.false_alarms:,.1f} with the sources shuffled (p {p_value(p, '= ')})."
+    )
+
+
+def _describe_standout(standout: SourceRate | None, p: float | None, differ: bool) -> str:
+    if standout is None or p is None:
         return ""
     conclusion = (
         "The sources differ: calibrate each on its own traffic."
-        if sources_differ(p, confidence)
-        else "Chance could explain that, which does not show that the threshold transfers."
+        if differ
+        else "Chance could explain both, which does not show that the threshold transfers."
     )
     return (
-        f"The folds raise {counted(pooled.fpr.count, 'false alarm')} in all, against "
-        f"{shuffled.false_alarms:,.1f} with the sources shuffled (p = {p:.2g}). {conclusion}"
+        f"The source that stands out most is {standout.source}, with {standout.count:,} of "
+        f"{standout.total:,} flagged (p {p_value(p, '= ')}). {conclusion}"
     )
-
-
-def sources_differ(p: float | None, confidence: float) -> bool:
-    return p is not None and p <= 1 - confidence
 
 
 def describe_missing(folds: list[Fold], asked: TransferQuestion) -> str:
