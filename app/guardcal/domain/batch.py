@@ -118,6 +118,8 @@ def append(head: Head, batch: Batch, keep: Ints, now: datetime) -> tuple[Head, R
     time, chosen = time[order], keep[order]
     score, attack = batch.score[chosen], batch.attack[chosen]
     newest = NO_TIME + LATE_AFTER_MICROS if head.newest_at is None else to_micros(head.newest_at)
+    # A time that is still to come is no measure of what is late.
+    newest = min(newest, to_micros(now))
     late = (time < newest - LATE_AFTER_MICROS) & ~attack
     first, cutoffs = head.last_seq + 1, head.cutoffs
     members = None if batch.members is None else batch.members.values[chosen]

@@ -15,6 +15,7 @@ from guardcal.runtime.keyring import Keyring
 from guardcal.runtime.lanes import Lanes
 from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
+from guardcal.runtime.timekeeper import Timekeeper
 from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import Writer
 from guardcal.storage.db.database import Database
@@ -45,6 +46,7 @@ class Service:
         self.database = database = Database(
             settings.database_url.get_secret_value(), connections=self.lanes.threads
         )
+        self.timekeeper = Timekeeper(database, settings.tuning)
         self.thresholds = ThresholdCache(database, WorkerSignal())
         admin_key = settings.admin_key
         self.keyring = Keyring(database, admin_key.get_secret_value()) if admin_key else None
@@ -60,8 +62,10 @@ class Service:
             for _ in range(1 if database.is_sqlite else 2)
         ]
         self._loops = [
-            self._loop("watch", self._watch, POLL_SECONDS),
-            self._loop("tend", self._tend, TEND_SECONDS),
+            self._loop("watch", _in_one_go(database.check), POLL_SECONDS),
+            self._loop("tend", _in_one_go(database.tend), TEND_SECONDS),
+            self._loop("clock", _in_one_go(self.timekeeper.read_clock), POLL_SECONDS),
+            self._loop("set back", self.timekeeper.set_back, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
             self._loop("recalibrate", lambda: self.calibrator.work(heavy=False), POLL_SECONDS),
             self._loop("heavy recalibrate", lambda: self.calibrator.work(heavy=True), POLL_SECONDS),
@@ -79,6 +83,7 @@ class Service:
     def start(self) -> None:
         """Returns once every threshold is in memory."""
         self.database.check()
+        self.timekeeper.read_clock()
         self._refresh()
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
@@ -102,14 +107,6 @@ class Service:
         self.thresholds.refresh()
         if self.keyring:
             self.keyring.refresh()
-
-    def _watch(self) -> Iterable[None]:
-        self.database.check()
-        return ()
-
-    def _tend(self) -> Iterable[None]:
-        self.database.tend()
-        return ()
 
     def _follow(self) -> Iterable[None]:
         following = False
@@ -146,3 +143,11 @@ class Service:
                 self._stopping.wait(every)
 
         return threading.Thread(target=run, name=name, daemon=True)
+
+
+def _in_one_go(action: Callable[[], object]) -> Work:
+    def work() -> Iterable[None]:
+        action()
+        return ()
+
+    return work

@@ -114,6 +114,27 @@ def sample(connection: Connection, stream_id: int, versions: Sequence[int]) -> l
     ]
 
 
+def set_back(connection: Connection, stream_id: int, now: datetime) -> None:
+    """Date the versions that seem to come after `now` to then. They are left unpacked."""
+    own = _c.stream_id == stream_id
+    earlier = sa.select(_c.version).where(own, _c.computed_at <= now)
+    newest_first = earlier.order_by(_c.computed_at.desc(), _c.version.desc())
+    # That row's pack may reach past `now`, too.
+    first = connection.scalar(newest_first.limit(1)) or 0
+    later = _ROWS.where(_c.version >= first).order_by(_c.version)
+    versions = [found for run in _runs(connection, stream_id, later) for found in run]
+    if not versions or versions[-1].computed_at <= now:
+        return
+    connection.execute(history.delete().where(own, _c.version >= first))
+    dated = (_dated(found, now) if found.computed_at > now else found for found in versions)
+    connection.execute(history.insert(), [{"stream_id": stream_id, **v._asdict()} for v in dated])
+
+
+def _dated(found: StoredVersion, at: datetime) -> StoredVersion:
+    record = msgspec.json.decode(found.record) | {"computed_at": at}
+    return found._replace(computed_at=at, record=msgspec.json.encode(record).decode())
+
+
 def _first_of_run(version: int) -> int:
     return version - (version - 1) % PACK_SIZE
 

@@ -80,16 +80,20 @@ def trim_scores(
     """Delete benign scores from the start of a span. Gives the last seq deleted.
 
     Arrival times rise with seq, so the old scores come first and no index on time is needed.
+    It stops at the first that is not old: a clock that was slow may have stamped later ones.
     """
     own = sa.and_(scores.c.stream_id == stream_id, IS_BENIGN)
     span = sa.select(scores.c.seq, scores.c.received_at).where(
         own, scores.c.seq.between(first, last)
     )
     step = span.order_by(scores.c.seq).limit(STEP).subquery()
-    end = connection.scalar(sa.select(sa.func.max(step.c.seq)).where(step.c.received_at < before))
-    if end is not None:
-        connection.execute(scores.delete().where(own, scores.c.seq.between(first, end)))
-    return int(end) if end else None
+    young = sa.func.min(sa.case((step.c.received_at >= before, step.c.seq)))
+    ends = sa.select(sa.func.min(step.c.seq), sa.func.coalesce(young - 1, sa.func.max(step.c.seq)))
+    start, end = connection.execute(ends).one()
+    if start is None or end < start:
+        return None
+    connection.execute(scores.delete().where(own, scores.c.seq.between(first, end)))
+    return int(end)
 
 
 def still_at(connection: Connection, stream_id: int, epoch: int) -> bool:

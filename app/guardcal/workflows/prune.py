@@ -11,7 +11,7 @@ from guardcal.domain.analysis.totals import start_of_hour
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
 from guardcal.domain.rhythm.hours import Span
-from guardcal.storage import retention, states, totals
+from guardcal.storage import retention, states, timekeeping, totals
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.states import Snapshot
 from guardcal.workflows.add_up import add_up
@@ -35,6 +35,9 @@ class Retention:
 
 def prune(database: Database, keep: Retention, tuning: Tuning, now: datetime) -> Iterator[None]:
     """Yields after each step, so that the caller can stop."""
+    with database.read() as connection:
+        if readings := timekeeping.load(connection):
+            now = now if readings.settled else min(now, readings.trusted)
     yield from _drain(database.write, retention.clear_deleted)
     yield from _prune_logs(database, keep, now)
     with database.read() as connection:
@@ -87,12 +90,15 @@ def _prune_stream(
     yield from _drain(partial(database.write, generation), trim_past)
     with database.read() as connection:
         seen = states.load(connection, stream_id, tuning)
+        readings = timekeeping.load(connection)
     if seen.state is None or seen.amendment_pending:
         return  # Until it is recalibrated, there is no telling what it needs.
     write = partial(_unless_amended, database, generation, seen)
     yield from _drain(
         write, lambda c: retention.trim_attacks(c, stream_id, tuning.max_attacks, seen.cursor)
     )
+    if readings and not readings.settled:
+        return  # A clock that is ahead may have ended the window too soon.
     for first, unneeded_through in _unneeded(seen.state):
         last = min(unneeded_through, counted.seq)
         while first <= last:

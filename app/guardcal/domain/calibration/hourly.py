@@ -18,7 +18,7 @@ from guardcal.domain.times import from_micros, to_micros
 def this_hour(state: State, evidence: Evidence, past: PastScores, now: datetime) -> ThisHour | None:
     """Read once an hour, and again when there is a change in which scores count."""
     policy, decisions, hour = state.policy, state.decisions, to_micros(now) // HOUR
-    limit, hours = learning.highest_level(state), state.rhythm.hours
+    limit, hours = learning.highest_level(state), state.rhythm.last_week()
     if not policy.time_of_day or limit is None:
         return None
     if oldest := policy.oldest_allowed(now):

@@ -66,7 +66,7 @@ def widened(state: State, past: PastScores) -> State:
     """For an acceptance: the old baseline stays usual, and so does the last week's rhythm."""
     if (usual := usual_range(state)) is None:
         return state
-    lately = _learn(state, state.rhythm.hours.spans(), past)
+    lately = _learn(state, state.rhythm.last_week().spans(), past)
     levels = [*usual.rulers.values(), *(lately.rulers.values() if lately else ())]
     return replace(state, rhythm=state.rhythm.widened(state.cursor, spanning(levels)))
 

@@ -72,6 +72,8 @@ def _routine_until(at: Situation) -> datetime | None:
         return None
     if published.bounds.after != at.evidence.bounds.after:
         return None
+    if served.computed_at > record.computed_at:
+        return None  # The clock has gone back.
     return served.computed_at + at.stream.tuning.publish_every
 
 

@@ -42,6 +42,9 @@ class Hours:
         start = bisect_left(self.numbers, hour)
         return Hours(self.numbers[start:], self.firsts[start:]) if start else self
 
+    def newest(self, count: int) -> "Hours":
+        return Hours(self.numbers[-count:], self.firsts[-count:])
+
     def through(self, seq: int) -> "Hours":
         end = bisect_right(self.firsts, seq)
         return Hours(self.numbers[:end], self.firsts[:end])

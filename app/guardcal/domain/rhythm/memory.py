@@ -9,6 +9,8 @@ from guardcal.domain.rhythm.usual_range import LEARNING_DAYS, UsualRange, spanni
 from guardcal.domain.scores import Scores
 from guardcal.stats.drift.ranks import Ruler
 
+_WEEK = 24 * DAYS + 24
+
 
 @dataclass(frozen=True)
 class Widening:
@@ -27,7 +29,7 @@ def _covering(a: UsualRange | None, b: UsualRange | None, baseline: Ruler | None
 @dataclass(frozen=True)
 class Rhythm:
     hours: Hours = field(default_factory=Hours)
-    """The last week's."""
+    """A week's worth. Kept by count, so that one score from a clock far ahead ends only one."""
     first_days: Hours = field(default_factory=Hours)
     """Those from which the range is learnt. After them it is frozen, or a ramp could drag it."""
     learnt_through: int = 0
@@ -50,9 +52,10 @@ class Rhythm:
         if hours is self.hours:
             return self
         first_days = self.first_days.extended(scores) if self.learning else self.first_days
-        return replace(
-            self, hours=hours.since(hours.numbers[-1] - 24 * DAYS - 24), first_days=first_days
-        )
+        return replace(self, hours=hours.newest(_WEEK + 1), first_days=first_days)
+
+    def last_week(self) -> Hours:
+        return self.hours.since(max(self.hours.numbers, default=0) - _WEEK)
 
     def through(self, seq: int) -> "Rhythm":
         """As it was at this seq, except that the range may have to be learnt again."""

@@ -215,6 +215,14 @@ totals_cursors = sa.Table(
 
 deleted_streams = sa.Table("deleted_streams", metadata, _key("stream_id", sa.BigInteger))
 
+# One row, which always exists: see `domain.timekeeping.Readings`.
+timekeeping = sa.Table(
+    "timekeeping",
+    metadata,
+    _key("id", sa.Integer),
+    *(sa.Column(name, Instant) for name in ("latest", "steady_since", "trusted", "furthest")),
+)
+
 SERVICE_WIDE = ""
 """The `detector` of the service's own policy, whose row always exists."""
 

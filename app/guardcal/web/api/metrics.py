@@ -16,6 +16,7 @@ from guardcal.domain.alerts import Alert
 from guardcal.domain.calibration.record import Status, Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import UnavailableError
+from guardcal.runtime import clock
 from guardcal.runtime.queries.metrics import PendingWork, stored_metrics
 from guardcal.runtime.service import Service
 from guardcal.storage.metrics import StreamMetrics
@@ -62,6 +63,7 @@ async def get_metrics(request: Request, caller: Reader, service: TheService) -> 
         _gauge("database_full", "Whether writes fail for lack of room, or a disk fault.", full),
     ]
     if caller.sees_everything:
+        families += _clock(service)
         families += request.app.state.meters.collect()
     text = await to_thread.run_sync(generate_latest, _Scrape(families), limiter=_writing)
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
@@ -80,6 +82,13 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
             async with service.lanes.scrapes.turn(caller):
                 return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
     return []
+
+
+def _clock(service: Service) -> Iterator[Metric]:
+    yield _gauge("time_seconds", "The service's time: the database's.", clock.now().timestamp())
+    readings = service.timekeeper.readings
+    help = "How far the clock is ahead of the latest time that is trusted; negative if behind."
+    yield _gauge("clock_jump_seconds", help, readings.jump.total_seconds() if readings else None)
 
 
 def _streams(found: Iterable[StreamMetrics]) -> Iterator[Metric]:
