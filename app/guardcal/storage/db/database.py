@@ -176,8 +176,7 @@ def _begin_postgres(connection: Connection, *, identify: bool) -> str | None:
     )
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor:
-        # Only the text protocol takes several statements at once.
-        cursor.execute(statements + (f"SELECT {IDENTITY}" if identify else ""), binary=False)
+        cursor.execute(statements + (f"SELECT {IDENTITY}" if identify else ""))
         while cursor.nextset():
             pass
         return str(cursor.fetchone()[0]) if identify else None

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 import sqlalchemy as sa
@@ -35,9 +35,10 @@ _POSTGRES_DEFAULTS = {
 class _BinaryCursor(psycopg.Cursor[Any]):
     """As text, floats and times would follow the session's `extra_float_digits` and `DateStyle`."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.format = psycopg.pq.Format.BINARY
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        # Only the text protocol takes several statements at once.
+        script = not params and isinstance(query, str) and ";" in query
+        return super().execute(query, params, **options | {"binary": not script})
 
 
 class _VectorLoader(Loader):
