@@ -4,11 +4,10 @@ import subprocess
 import numpy as np
 from scipy.special import expit
 
-from tests.support.browser import Visit
+from tests.support.browser import CUT_OFF, Visit
 from tests.support.server import GUARDCAL, environment
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-PHONE = {"viewport": {"width": 360, "height": 740}}
 
 DRAWN = """Object.fromEntries(Object.values(Chart.instances).map((chart) => [
     chart.canvas.id, chart.data.datasets.map((series) => series.label).filter(Boolean)
@@ -80,11 +79,25 @@ def test_hostile_names_stay_text_and_the_commands_still_work(site, source, visit
     assert "median_drift" not in stream.get()["alerts"]
 
 
-def test_both_pages_fit_a_phone_and_follow_its_theme(site, source, visit):
+def test_every_page_fits_every_width_and_follows_the_theme(site, source, visit):
     url = shift(site.stream(source + "x" * 100, "y" * 200), tag="t" * 200, value="v" * 200)["url"]
-    assert visit(f"{site.url}/?q={source}", **PHONE).evaluate(OVERFLOW) == 0
-    page = visit(url, **PHONE)
-    assert page.evaluate(OVERFLOW) == 0
+    site.stream(source + "x" * 100).post([1.0] * 200)
+    site.stream(source).post([0.1])
+    below = (
+        "/accept?",
+        "/pin?threshold=1e-9&",
+        "/remove?since=2000-01-01&",
+        "/versions?",
+        "/tags?",
+    )
+    others = [f"{site.url}/?q={source}", f"{site.url}/report?source={source}*"]
+    page = visit(url)
+    for each in (*others, *(url.replace("?", path) for path in below), url):
+        page.goto(each)
+        for width in (320, 360, 710, 940, 1_030, 1_160):
+            page.set_viewport_size({"width": width, "height": 740})
+            page.wait_for_function(f"() => {OVERFLOW} === 0")
+            assert page.evaluate(CUT_OFF) == [], (each, width)
     ink = "Chart.getChart('fpr').data.datasets.at(-1).borderColor"
     light = page.evaluate(ink)
     page.emulate_media(color_scheme="dark")
@@ -101,7 +114,7 @@ def test_the_overview_puts_trouble_first_and_can_be_filtered_and_paged(site, sou
     with page.expect_navigation():
         page.keyboard.press("Enter")
     first, second = page.locator("tbody tr").all_inner_texts()[:2]
-    assert "1 of 52 needs attention" in page.inner_text(".heading")
+    assert "1 of 52 streams needs attention" in page.inner_text(".heading")
     assert f"{source}-z" in first
     assert "Blind" in first
     assert "97 of 149 scores" in second
@@ -119,12 +132,15 @@ def test_with_no_streams_the_page_gives_a_curl_line_that_makes_one(
 ):
     key = "admin-key-for-tests"
     server = start_server(new_database("sqlite"), admin_key=key)
-    page = visit(server.url, http_credentials={"username": "", "password": key})
+    page = visit(server.url, extra_http_headers={"Authorization": f"Bearer {key}"})
     assert page.inner_text("h1") == "No streams yet"
     assert key not in page.content()
     paste(page.text_content(".command code"), api_key=key)
     page.reload()
     assert page.inner_text("tbody th a") == "support-chat"
+    assert "guardcal import scores.csv --source=support-chat" in page.inner_text("#sending")
+    paste(page.text_content("#sending .command code"), api_key=key)
+    assert server.stream("support-chat").get()["n"] == 6
 
 
 def test_a_key_given_to_the_browser_shows_only_its_own_sources(shared_server, source, visit):
@@ -132,11 +148,15 @@ def test_a_key_given_to_the_browser_shows_only_its_own_sources(shared_server, so
     for tenant in ("mine", "theirs"):
         server.stream(f"{source}:{tenant}").post(np.linspace(0, 0.1, 200))
     key = server.new_key(["read"], [f"{source}:m*"])["key"]
-    page = visit(server.url, http_credentials={"username": "anyone", "password": key})
+    page = visit(server.url)
+    page.fill("[name=key]", key)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     assert page.locator("tbody th a").all_inner_texts() == [f"{source}:mine"]
     assert "1 stream, and none needs attention" in page.inner_text(".heading")
     with page.expect_navigation():
         page.click("tbody th a")
+    assert page.get_by_role("link", name="…").count() == 0
     assert list(page.evaluate(DRAWN)) == ["distribution", "quantiles"]
 
 

@@ -1,5 +1,4 @@
 import html
-import json
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -7,26 +6,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from tests.support.pages import page_of, plots, points, text_of
 from tests.support.server import eventually
 
 rng = np.random.default_rng(0)
-
-
-def page_of(stream, **query):
-    params = {"detector": stream.detector, **query}
-    reply = stream.server.http.get(f"/streams/{stream.source}", params=params)
-    assert reply.status_code == 200, stream.server.log
-    return reply.text
-
-
-def plots(page):
-    found = re.findall(r'<canvas id="(\w+)"[^>]*data-plot="([^"]*)"', page)
-    return {name: json.loads(html.unescape(data)) for name, data in found}
-
-
-def points(plot, role):
-    [series] = (series for series in plot["series"] if series["role"] == role)
-    return [point for point in series["points"] if point["tip"]]
 
 
 def count(point):
@@ -101,7 +84,7 @@ def test_backfill_and_attacks_take_no_room_on_the_timeline(site, source):
     stream.post([50.0] * 40_000, label="attack")
     stream.post([50.0] * 3_000, observed_at=(datetime.now(UTC) - timedelta(days=2)).isoformat())
     stream.post(rng.normal(0, 1, 600))
-    medians = points(plots(page_of(stream))["quantiles"], "median")
+    medians = points(plots(page_of(stream, last=2_000))["quantiles"], "median")
     assert [median["x"] for median in medians] == [0.25, 0.75]
 
 
@@ -112,7 +95,7 @@ def test_a_stream_has_a_page_before_its_first_score_and_after_its_last_is_remove
     stream.post([0.3], group="only")
     assert "1 of 299 scores" in page_of(stream)
     site.call("POST", "/v1/scores/remove", {"source": source, "group": "only"})
-    assert "Removal</b> by anonymous" in page_of(stream)
+    assert "Removed 1 score" in text_of(page_of(stream), "section", "changes")
 
 
 def test_a_held_threshold_is_drawn_dotted_and_silence_gets_its_command(site, source):
@@ -131,7 +114,7 @@ def test_a_held_threshold_is_drawn_dotted_and_silence_gets_its_command(site, sou
     ("path", "status", "says"),
     [
         ("/streams/nobody-posted-this", 404, "There is no source nobody-posted-this"),
-        ("/streams/{source}", 404, "It has: '<b>'"),
+        ("/streams/{source}?detector=<i>", 404, "has no detector '<i>'"),
         ("/streams/a/b", 422, "source: must be 1-128 of"),
         ("/streams/{source}?detector=%00", 422, "detector: must hold printable characters"),
         ("/?page=0", 422, "page: "),
@@ -170,7 +153,7 @@ def test_pages_ask_for_a_key_and_keep_to_its_scope_and_sources(shared_server, so
         assert source not in client.get("/", auth=("", keys["other"][0])).text
 
 
-def test_pages_only_read_and_are_no_part_of_the_api(site):
+def test_pages_are_no_part_of_the_api(site):
     assert site.http.post("/", json={}).status_code == 405
     paths = site.call("GET", "/openapi.json")["paths"]
-    assert not [path for path in paths if path == "/" or path.startswith(("/streams", "/static"))]
+    assert not [path for path in paths if path == "/" or path.startswith(("/s", "/report"))]

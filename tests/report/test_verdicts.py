@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from guardcal.cli.report.command import report
+from guardcal.cli.report import report
 from guardcal.domain.analysis.period_report import StreamPast, days
 from guardcal.domain.analysis.totals import StatusChange
 from guardcal.domain.errors import InvalidInputError

@@ -27,7 +27,7 @@ from guardcal.cli.audit.command import audit
 from guardcal.cli.backtest.command import backtest
 from guardcal.cli.importing.command import import_file
 from guardcal.cli.output import say
-from guardcal.cli.report.command import report
+from guardcal.cli.report import report
 from guardcal.domain.errors import GuardcalError
 
 app = typer.Typer(

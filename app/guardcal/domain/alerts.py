@@ -71,9 +71,9 @@ def notification(alert: Alert) -> Notification:
     return Notification("alert.firing", alert.started_at, alert)
 
 
-def page_path(name: StreamName) -> str:
-    """The stream's page on the dashboard."""
-    query = (
-        "" if name.detector == DEFAULT_DETECTOR else f"?{urlencode({'detector': name.detector})}"
-    )
-    return f"/streams/{name.source}{query}"
+def page_path(name: StreamName, below: str = "", /, **query: object) -> str:
+    """The stream's page on the dashboard, or one below it."""
+    detector = None if name.detector == DEFAULT_DETECTOR else name.detector
+    given = {k: v for k, v in {"detector": detector, **query}.items() if v is not None}
+    path = f"/streams/{name.source}/{below}".removesuffix("/")
+    return f"{path}?{urlencode(given)}" if given else path

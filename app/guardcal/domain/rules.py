@@ -22,6 +22,11 @@ class PolicyRule:
     policy: dict[str, Any]
 
 
+def rule_name(position: int) -> str:
+    """A rule's layer, as people count."""
+    return f"rule {position + 1}"
+
+
 class RuleIndex:
     """Rules in order. Finding a stream's does not try those meant for other tenants."""
 
@@ -52,7 +57,7 @@ class Inheritance:
     index: RuleIndex
 
     def layers(self, name: StreamName, own: Overrides) -> Layers:
-        rules = {f"rule {p + 1}": self.index.rules[p].policy for p in self.index.for_stream(name)}
+        rules = {rule_name(p): self.index.rules[p].policy for p in self.index.for_stream(name)}
         detector = self.detectors.get(name.detector, {})
         return {"service": self.service, "detector": detector, **rules, "stream": own}
 

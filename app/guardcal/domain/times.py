@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from guardcal.domain.errors import InvalidInputError
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -12,3 +14,12 @@ def to_micros(time: datetime) -> int:
 
 def from_micros(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=int(micros))
+
+
+def month_range(text: str, field: str) -> tuple[datetime, datetime]:
+    """The start of a month in UTC, such as "2026-11", and of the next."""
+    try:
+        start = datetime.strptime(text, "%Y-%m").replace(tzinfo=UTC)
+        return start, (start + timedelta(days=31)).replace(day=1)
+    except (ValueError, OverflowError):
+        raise InvalidInputError(f"{field} is {text!r}; write it as 2026-11.") from None

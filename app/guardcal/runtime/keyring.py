@@ -4,6 +4,7 @@ import hmac
 import threading
 
 from guardcal.domain.access import ADMIN, Caller, digest_of
+from guardcal.runtime import sessions
 from guardcal.storage import keys
 from guardcal.storage.db.database import Database
 
@@ -12,13 +13,28 @@ class Keyring:
     def __init__(self, database: Database, admin_key: str) -> None:
         self._database = database
         # A secret read from a file ends in a newline, which no header can carry.
-        self._admin_digest = digest_of(admin_key.strip())
+        self._admin_key = admin_key.strip()
+        self._admin_digest = digest_of(self._admin_key)
         self._callers: dict[bytes, Caller] = {}
+        self._digests: dict[str, bytes] = {}
+        """By the key's id."""
         self._fingerprint: object = None
         self._refreshing = threading.Lock()
 
     def caller(self, secret: str) -> Caller | None:
-        digest = digest_of(secret)
+        return self._holder(digest_of(secret))
+
+    def open_session(self, secret: str) -> str | None:
+        """A token that stands for this key, and does not give it away."""
+        if (caller := self.caller(secret)) is None:
+            return None
+        return sessions.new_token(self._admin_key, caller.key_id or 0, digest_of(secret))
+
+    def caller_in_session(self, token: str) -> Caller | None:
+        digest = self._digests.get(sessions.claimed_key(token), self._admin_digest)
+        return self._holder(digest) if sessions.is_valid(token, self._admin_key, digest) else None
+
+    def _holder(self, digest: bytes) -> Caller | None:
         return (
             ADMIN if hmac.compare_digest(digest, self._admin_digest) else self._callers.get(digest)
         )
@@ -33,5 +49,6 @@ class Keyring:
                 digest: Caller(key.name, key.scopes, key.sources, key.id)
                 for digest, key in found.items()
             }
+            self._digests = {str(key.id): digest for digest, key in found.items()}
             # Of what was loaded: a key issued between the two queries, then revoked, must go too.
             self._fingerprint = generation, keys.fingerprint_of(found.values())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from guardcal.stats.arrays import Floats, Ints
+from guardcal.stats.quantiles import Quantile, quantile_places
 
 _BITS = 7
 """Significant bits kept: an error under 0.8%, for 64 counts in each doubling of the score."""
@@ -24,6 +25,12 @@ class Histogram:
             return None
         reached = self.counts.cumsum()
         return float(self.values[reached.searchsorted(math.ceil(p * reached[-1]))])
+
+    def interval(self, p: float) -> Quantile:
+        """As `quantile_interval` would give for the rounded scores."""
+        reached, places = self.counts.cumsum(), quantile_places(int(self.counts.sum()), p)
+        rows = (None if place is None else reached.searchsorted(place + 1) for place in places)
+        return Quantile(*(None if row is None else float(self.values[row]) for row in rows))
 
     def mirrored(self) -> "Histogram":
         return Histogram(0.0 - self.values[::-1], self.counts[::-1])

@@ -24,13 +24,18 @@ class Quantile:
 
 
 def quantile_interval(values: Floats, p: float, confidence: float = 0.95) -> Quantile:
-    """Each end is an order statistic that misses the true quantile with half of the risk."""
-    n = len(values)
+    ordered, places = np.sort(values), quantile_places(len(values), p, confidence)
+    return Quantile(*(None if place is None else float(ordered[place]) for place in places))
+
+
+def quantile_places(n: int, p: float, confidence: float = 0.95) -> tuple[int | None, ...]:
+    """Where a quantile and its interval's ends lie among n sorted values.
+
+    Each end is an order statistic that misses the true quantile with half of the risk.
+    """
     if n == 0:
-        return Quantile(None, None, None)
+        return None, None, None
     one_sided = (1 + confidence) / 2
     above = allowed_outliers(n, 1 - p, one_sided)
     below = allowed_outliers(n, p, one_sided)
-    places = (max(math.ceil(p * n) - 1, 0), below, None if above is None else n - 1 - above)
-    ordered = np.sort(values)
-    return Quantile(*(None if place is None else float(ordered[place]) for place in places))
+    return (max(math.ceil(p * n) - 1, 0), below, None if above is None else n - 1 - above)

@@ -48,6 +48,6 @@ class Serving:
 
     def current(self, connection: Connection) -> Scores:
         """The newest scores since the latest change began."""
-        after, through = self.state.decisions.changed_after, self.published.bounds.through
+        after, through = self.state.decisions.current_after, self.published.bounds.through
         scores = self.reader(connection).last_live(after, through, RECENT_SIZE)
         return visible(scores, self.state, despite=("censored",))

@@ -40,7 +40,7 @@ from guardcal.web.api import (
 )
 from guardcal.web.auth import Authentication
 from guardcal.web.body_limits import BodyLimits
-from guardcal.web.dashboard.pages import add_dashboard
+from guardcal.web.dashboard.site import add_dashboard
 from guardcal.web.dependencies import refuse_unknown_parameters
 from guardcal.web.fast_paths import FastScorePosts, FastThresholdReads
 from guardcal.web.meters import Metered, Meters

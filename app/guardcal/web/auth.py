@@ -7,17 +7,20 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guardcal.domain.access import ANONYMOUS, KEY_PREFIX, Caller
 from guardcal.domain.errors import ForbiddenError, UnauthenticatedError, UnavailableError
 from guardcal.runtime.keyring import Keyring
 from guardcal.runtime.service import Service
+from guardcal.web.cross_site import is_cross_site
 from guardcal.web.problems import refusal
 
 _CALLER = "guardcal.caller"
 _STRANGER = Caller("stranger", scopes=(), sources=())
 PROBES = ("/healthz", "/readyz")
+SESSION_COOKIE = "guardcal_session"
 _API = ("/v1/", "/ofrep/")
 
 
@@ -31,6 +34,11 @@ def caller_of(scope: Scope) -> Caller:
 def holder_of(scope: Scope) -> Caller:
     """Whose share the request comes out of. Requests with no valid key have one between them."""
     return scope[_CALLER] or _STRANGER
+
+
+def is_api(scope: Scope) -> bool:
+    """Whatever a browser sends unasked, as it does cookies and Basic credentials, opens no API."""
+    return bool(scope["path"].startswith(_API))
 
 
 def header(scope: Scope, name: bytes) -> str | None:
@@ -59,6 +67,11 @@ class Authentication:
         return await self._app(scope, receive, send)
 
     async def _identify(self, scope: Scope, keyring: Keyring) -> Caller | None:
+        if token := _session(scope):
+            if not keyring.caller_in_session(token):
+                await self._catch_up(keyring)
+            if caller := keyring.caller_in_session(token):
+                return caller
         if not (secret := _secret(scope)):
             return None
         caller = keyring.caller(secret)
@@ -80,13 +93,13 @@ class Authentication:
                     await asyncio.to_thread(keyring.refresh)
 
     def _foreign(self, scope: Scope) -> ForbiddenError | None:
-        host, origin = header(scope, b"host") or "localhost", header(scope, b"origin")
+        host = header(scope, b"host") or "localhost"
         if not self._is_ours(host):
             return ForbiddenError(
                 f"Without keys, the Host {host[:200]!r} is refused. "
                 "Set GUARDCAL_ADMIN_KEY, or add it to GUARDCAL_ALLOWED_HOSTS."
             )
-        if origin is not None and origin.partition("://")[2].lower() != host.lower():
+        if is_cross_site(scope, self._service.settings.public_url):
             return ForbiddenError("Without keys, requests from another Origin are refused.")
         return None
 
@@ -107,12 +120,16 @@ def _name_of(host: str) -> str:
         return ""
 
 
+def _session(scope: Scope) -> str | None:
+    cookies = None if is_api(scope) else header(scope, b"cookie")
+    return cookie_parser(cookies).get(SESSION_COOKIE) if cookies else None
+
+
 def _secret(scope: Scope) -> str | None:
     scheme, _, credentials = (header(scope, b"authorization") or "").partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip()
-    # Browsers resend Basic credentials unasked, so they open pages and never the API.
-    if scheme.lower() != "basic" or scope["method"] != "GET" or scope["path"].startswith(_API):
+    if scheme.lower() != "basic" or scope["method"] != "GET" or is_api(scope):
         return None
     try:
         user, _, password = base64.b64decode(credentials).decode().partition(":")

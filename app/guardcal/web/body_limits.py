@@ -13,7 +13,7 @@ from guardcal.domain.errors import (
 )
 from guardcal.runtime.rooms import Claim, Room
 from guardcal.runtime.settings import Settings
-from guardcal.web.auth import PROBES, caller_of, header, holder_of
+from guardcal.web.auth import PROBES, caller_of, header, holder_of, is_api
 from guardcal.web.json_limits import check_shape
 from guardcal.web.problems import refusal
 
@@ -22,6 +22,7 @@ PAUSE_SECONDS = 10
 """An upload that sends nothing for so long is taken to have stalled."""
 MAX_REQUESTS = 2_000
 """Under way at once, with a body and again without: a flood of posts must not stop reads."""
+MAX_FORM_BYTES = 2**14
 UNCOUNTED_BYTES = 2**16
 """Of each body. uvicorn buffers as much unasked, and it lets pins and small posts past uploads."""
 
@@ -50,9 +51,12 @@ class BodyLimits:
     async def _with_body(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._bytes.claim(holder_of(scope)) as held:
             try:
-                self._check_headers(scope)
+                form = _is_form(scope)
+                if not form:
+                    self._check_headers(scope)
                 body = await self._read(receive, held)
-                check_shape(body, self._settings)
+                if not form:
+                    check_shape(body, self._settings)
             except GuardcalError as error:
                 await refusal(error)(scope, receive, send)
             except ClientDisconnect:
@@ -62,8 +66,7 @@ class BodyLimits:
 
     def _check_headers(self, scope: Scope) -> None:
         caller_of(scope)
-        media_type = (header(scope, b"content-type") or "").partition(";")[0].strip().lower()
-        if media_type != "application/json":
+        if _media_type(scope) != "application/json":
             raise UnsupportedMediaError("Send the body with Content-Type: application/json.")
         if (header(scope, b"content-encoding") or "identity") != "identity":
             raise UnsupportedMediaError("Send the body uncompressed.")
@@ -95,6 +98,20 @@ class BodyLimits:
             raise UnavailableError(
                 f"The body paused for {PAUSE_SECONDS} s, or took over {READ_SECONDS} s to arrive."
             ) from None
+
+
+def _media_type(scope: Scope) -> str:
+    return (header(scope, b"content-type") or "").partition(";")[0].strip().lower()
+
+
+def _is_form(scope: Scope) -> bool:
+    """A page's form is let in with no key, as signing in must be, because it is small."""
+    if is_api(scope) or _media_type(scope) != "application/x-www-form-urlencoded":
+        return False
+    length = header(scope, b"content-length")
+    if length is None or header(scope, b"transfer-encoding") or int(length) > MAX_FORM_BYTES:
+        raise TooLargeError(f"A form needs a Content-Length of at most {MAX_FORM_BYTES:,} bytes.")
+    return True
 
 
 def _has_body(scope: Scope) -> bool:

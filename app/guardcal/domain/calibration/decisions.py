@@ -82,6 +82,12 @@ class Decisions:
         changes: list[StreamEvent | Restart] = [*self.shifts.values(), *self.restarts]
         return max((change.began.seq for change in changes), default=0)
 
+    @property
+    def current_after(self) -> int:
+        """The last seq from before today's traffic, which has no part in a censoring now over."""
+        mended = (g.through for g in self.gaps if g.risk is None and g.through != OPEN_ENDED)
+        return max([self.changed_after, *mended])
+
     def unusual_after(self, cursor: int) -> int:
         """Where the move that is still going on began; with none, the cursor."""
         going = (event for event in self.shifts.values() if event.kind not in self.calm_since)

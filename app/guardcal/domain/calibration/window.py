@@ -124,7 +124,7 @@ class Evidence:
     def current(self, decisions: Decisions) -> Floats:
         """The risks that stand for today's traffic: the recent ones since the latest change."""
         recent = self.recent.without_groups(decisions.muted)
-        return recent.risk[recent.seq > decisions.changed_after]
+        return recent.risk[recent.seq > decisions.current_after]
 
     @property
     def nbytes(self) -> int:

@@ -1,10 +1,15 @@
-"""Issuing and revoking API keys."""
+"""Issuing and revoking API keys, and signing in with one."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from guardcal.domain.access import Caller, Key, Scope
-from guardcal.domain.errors import ConflictError, UnavailableError
+from guardcal.domain.errors import (
+    ConflictError,
+    ForbiddenError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.workflows.keys import create_key, revoke_key
@@ -26,3 +31,18 @@ def revoke(service: Service, key_id: int, caller: Caller) -> None:
     if service.keyring:
         with suppress(UnavailableError):  # The key is revoked all the same.
             service.keyring.refresh()
+
+
+def sign_in(service: Service, secret: str) -> str:
+    """A session's token, for a key that may read the pages."""
+    if not (keyring := service.keyring):
+        raise ConflictError("Keys are off, so there is nothing to sign in to.")
+    if keyring.caller(secret) is None:
+        with suppress(UnavailableError):  # Another replica may have issued it a moment ago.
+            keyring.refresh()
+    caller, token = keyring.caller(secret), keyring.open_session(secret)
+    if caller is None or token is None:
+        raise UnauthenticatedError("That is not a key of this service, or it has been revoked.")
+    if not caller.has("read"):
+        raise ForbiddenError(f"The key {caller.name} can only post scores. Use one that may read.")
+    return token

@@ -18,6 +18,7 @@ from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.storage import attack_suites, records, streams
+from guardcal.storage.codecs import RECORD
 from guardcal.storage.history import past
 from guardcal.text.statement import statement
 from guardcal.workflows import intervene
@@ -41,6 +42,12 @@ async def entries_for(
     """In name order."""
     await _freshen(service)
     return service.thresholds.covered(selection)
+
+
+def in_memory(service: Service, selection: Selection, limit: int) -> list[Threshold]:
+    """What guardrails are being served, which is known even with the database down."""
+    entries = service.thresholds.covered(selection)[:limit]
+    return [RECORD.validate_json(entry.body) for _, entry in entries]
 
 
 async def _freshen(service: Service) -> None:

@@ -64,6 +64,13 @@ def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tupl
     return count, first or 0, last or 0
 
 
+def matching_seqs(
+    connection: Connection, stream_id: int, criteria: Criteria, limit: int
+) -> list[int]:
+    query = sa.select(_c.seq).where(*meeting(connection, stream_id, criteria)).order_by(_c.seq)
+    return list(connection.scalars(query.limit(limit)))
+
+
 def first_benign(
     connection: Connection, stream_id: int, criteria: Criteria, first: int, last: int
 ) -> int | None:

@@ -47,14 +47,19 @@ def spread_scores(
 
 
 def spread_thresholds(
-    connection: Connection, stream_id: int, first_seq: int, last_version: int, count: int
+    connection: Connection, stream_id: int, since: datetime, last_version: int, count: int
 ) -> list[tuple[int, Threshold]]:
-    """Up to `count` of the thresholds served since a score arrived, each with its last seq."""
-    first = connection.execute(_NEXT, {"stream": stream_id, "seq": first_seq}).first()
-    earlier = history.past(connection, stream_id, at=first.received_at) if first else []
+    """Up to `count` of the thresholds served since a time, each with its last seq."""
+    earlier = history.past(connection, stream_id, at=since)
     start = earlier[0].version if earlier else history.oldest_version(connection, stream_id) or 1
     versions = history.sample(connection, stream_id, _spread(start, last_version, count))
     return [(found.seq, RECORD.validate_json(found.record)) for found in versions]
+
+
+def arrival_of(connection: Connection, stream_id: int, seq: int) -> datetime | None:
+    """When this score arrived or, if it is gone, the next."""
+    row = connection.execute(_NEXT, {"stream": stream_id, "seq": seq}).first()
+    return row.received_at if row else None
 
 
 def first_seq_after(connection: Connection, stream_id: int, time: datetime, last: int) -> int:
@@ -74,13 +79,12 @@ def first_seq_after(connection: Connection, stream_id: int, time: datetime, last
 def tags_between(
     connection: Connection, stream_id: int, first: int, last: int
 ) -> dict[int, dict[str, str]]:
-    """The tags of the live benign scores that have any, keyed by seq."""
+    """The tags of the benign scores that have any, keyed by seq."""
     query = sa.select(_c.seq, _c.tags).where(
         _c.stream_id == stream_id,
         _c.seq.between(first, last),
         _c.tags.is_not(None),
         IS_BENIGN,
-        ~_c.late,
     )
     return dict(connection.execute(query).tuples().all())
 

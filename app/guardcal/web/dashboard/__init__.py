@@ -1,1 +1,1 @@
-"""Read-only pages."""
+"""The pages. They read through queries, and act through the commands that the API uses."""

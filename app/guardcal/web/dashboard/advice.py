@@ -1,19 +1,24 @@
-"""Open alerts as a page shows them: what happened, and commands that can be pasted."""
+"""What a page tells people to do: about open alerts, and to send their scores."""
 
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
-from guardcal.domain.alerts import Alert
-from guardcal.domain.names import StreamName
+from guardcal.domain.alerts import Alert, page_path
+from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.runtime.settings import Settings
-from guardcal.text.advice import advice_for, command_for
+from guardcal.text.advice import Step, advice_for, command_for
+from guardcal.web.dashboard.forms import FORMS
 
 
 @dataclass(frozen=True)
 class Instruction:
     sentence: str
-    commands: tuple[str, ...]
+    command: str | None = None
+    kind: str | None = None
+    page: str | None = None
+    """Where the same can be done in the browser."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +43,18 @@ def _told(alert: Alert, settings: Settings) -> tuple[str, tuple[Instruction, ...
     if not alert.facts:
         return alert.summary, ()
     advice, name = advice_for(alert), StreamName(alert.source, alert.detector)
-    steps = tuple(
-        Instruction(
-            f"{step.text.rstrip(':')}:", (_aimed(command_for(step.action, name), settings),)
-        )
-        if step.action
-        else Instruction(f"{step.text}.", ())
-        for step in advice.steps
-    )
+    steps = tuple(_instruction(step, name, settings) for step in advice.steps)
     # A policy field's name is case-sensitive.
     first, space, rest = advice.what.partition(" ")
     return f"{first if '_' in first else first.capitalize()}{space}{rest}.", steps
+
+
+def _instruction(step: Step, name: StreamName, settings: Settings) -> Instruction:
+    if (action := step.action) is None:
+        return Instruction(f"{step.text}.")
+    page = page_path(name, action.kind, **action.arguments) if action.kind in FORMS else None
+    command = _aimed(command_for(action, name), settings)
+    return Instruction(f"{step.text.rstrip(':')}:", command, action.kind, page)
 
 
 def _aimed(command: str, settings: Settings) -> str:
@@ -58,8 +64,30 @@ def _aimed(command: str, settings: Settings) -> str:
     return f"GUARDCAL_URL={shlex.quote(settings.audience.base_url)} {command}"
 
 
-def first_post(settings: Settings) -> str:
-    url = shlex.quote(f"{settings.audience.base_url}/v1/sources/support-chat/scores")
+@dataclass(frozen=True)
+class Sending:
+    """Three ways to give a stream its scores."""
+
+    post: str
+    load: str
+    guard: str
+
+
+def how_to_send(name: StreamName, settings: Settings) -> Sending:
+    source, named = name.source, name.detector != DEFAULT_DETECTOR
+    query = f"?{urlencode({'detector': name.detector})}" if named else ""
+    url = shlex.quote(f"{settings.audience.base_url}/v1/sources/{source}/scores{query}")
     key = ['-H "Authorization: Bearer $GUARDCAL_API_KEY"'] if settings.admin_key else []
     body = """-d '{"scores": [0.0012, 0.0007, 0.031]}'"""
-    return " \\\n  ".join([f"curl {url}", *key, "-H 'Content-Type: application/json'", body])
+    options = [f"--source={source}", *([f"--detector={name.detector}"] if named else [])]
+    detector = f", detector={name.detector!r}" if named else ""
+    return Sending(
+        post=" \\\n  ".join([f"curl {url}", *key, "-H 'Content-Type: application/json'", body]),
+        load=_aimed(shlex.join(["guardcal", "import", "scores.csv", *options]), settings),
+        guard=(
+            "from guardcal.client import Client\n\n"
+            f"guard = Client({settings.audience.base_url!r})"
+            f".guard({source!r}{detector}, fallback=0.5)\n"
+            "flagged = guard.check(score).flagged"
+        ),
+    )

@@ -1,23 +1,22 @@
-"""The list of streams: those that need attention first, filtered, and a page at a time."""
+"""The list of sources: those that need attention first, filtered, and a page at a time."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from guardcal.domain.access import Selection
-from guardcal.domain.alerts import AlertKind
 from guardcal.domain.calibration.record import Status
-from guardcal.runtime.service import Service
-from guardcal.storage import alerts, streams
+from guardcal.domain.names import StreamName
+from guardcal.runtime.queries.overview import Standing
+from guardcal.storage.events import Event
 from guardcal.storage.streams import Overview
+from guardcal.web.dashboard.readings import Reading, reading_of
 
 PAGE_SIZE = 50
 
-Show = Literal["all", "attention", Status]
+Show = Literal["all", "attention", "shadow", "retired", Status]
 
-_ALL = 2**31
 _STATUS_ORDER = ("held", "pinned", "warming_up", "borrowed", "certified")
 # Ties are routine for a detector that rounds its scores.
 _HARMLESS = {"tied_at_threshold"}
@@ -26,70 +25,63 @@ _HARMLESS = {"tied_at_threshold"}
 @dataclass(frozen=True)
 class Row:
     stream: Overview
+    status: Status
+    reading: Reading | None
     problems: dict[str, str]
     """The severity of each firing alert, and of each warning that needs a person."""
+    accepted: Event | None
+    shown_under: list[Show]
 
     @property
-    def status(self) -> Status:
-        return self.stream.record.status if self.stream.record else "warming_up"
-
-    @property
-    def over_budget(self) -> bool:
-        record, summary = self.stream.record, self.stream.summary
-        return bool(record and summary and summary.measured_fpr.low > record.budget)
-
-    @property
-    def shown_under(self) -> list[Show]:
-        retired = self.stream.record and self.stream.record.mode == "retired"
-        if not retired and (self.problems or self.status == "held" or self.over_budget):
-            return ["all", self.status, "attention"]
-        return ["all", self.status]
-
-    @property
-    def calm(self) -> tuple[int, bool, int]:
-        critical = list(self.problems.values()).count("critical")
-        return -critical, "attention" not in self.shown_under, _STATUS_ORDER.index(self.status)
+    def calm(self) -> tuple[int, bool, bool, int]:
+        critical, under = list(self.problems.values()).count("critical"), self.shown_under
+        status = _STATUS_ORDER.index(self.status)
+        return -critical, "attention" not in under, "retired" in under, status
 
 
 @dataclass(frozen=True)
 class Listing:
-    rows: list[Row]
+    sources: dict[str, list[Row]]
     counts: Counter[Show]
     """Of the streams that match the search."""
-    any_streams: bool
+    first_try: StreamName | None
+    """A stream to send more to, for as long as none has had enough for a threshold."""
     page: int
     pages: int
 
 
-def read_listing(
-    service: Service, selection: Selection, search: str, show: Show, page: int
-) -> Listing:
-    with service.database.read() as connection:
-        found = streams.overviews(connection, selection, limit=_ALL)
-        firing = alerts.listing(connection, selection, "", limit=_ALL, state="firing")
-    severities = {(a.source, a.detector, a.kind): a.severity for a in firing}
+def listing_of(found: Sequence[Standing], search: str, show: Show, page: int) -> Listing:
     words = search.casefold().split()
     rows = [
-        Row(stream, _problems(stream, severities))
-        for stream in found
-        if all(word in str(stream.name).casefold() for word in words)
+        _row(each)
+        for each in found
+        for name in [f"{each.stream.name.source} {each.stream.name.detector}".casefold()]
+        if all(word in name for word in words)
     ]
     counts = Counter(under for row in rows for under in row.shown_under)
-    rows = sorted((row for row in rows if show in row.shown_under), key=lambda row: row.calm)
-    pages = max(math.ceil(len(rows) / PAGE_SIZE), 1)
+    by_source = defaultdict[str, list[Row]](list)
+    for row in sorted((row for row in rows if show in row.shown_under), key=lambda row: row.calm):
+        by_source[row.stream.name.source].append(row)
+    pages = max(math.ceil(len(by_source) / PAGE_SIZE), 1)
     page = min(page, pages)
-    return Listing(rows[(page - 1) * PAGE_SIZE :][:PAGE_SIZE], counts, bool(found), page, pages)
+    shown = dict(list(by_source.items())[(page - 1) * PAGE_SIZE :][:PAGE_SIZE])
+    starting = found and counts["warming_up"] == len(found)
+    return Listing(shown, counts, found[0].stream.name if starting else None, page, pages)
 
 
-def _problems(
-    stream: Overview, severities: Mapping[tuple[str, str, AlertKind], str]
-) -> dict[str, str]:
-    name, record = stream.name, stream.record
+def _row(standing: Standing) -> Row:
+    stream, record = standing.stream, standing.stream.record
+    status: Status = record.status if record else "warming_up"
+    reading = reading_of(record, stream.summary) if record and stream.summary else None
     problems: dict[str, str] = {}
     if record:
-        for kind in record.alerts:
-            problems[kind] = severities.get((name.source, name.detector, kind), "warning")
+        problems |= {kind: standing.severities.get(kind, "warning") for kind in record.alerts}
         problems |= {caveat: "warning" for caveat in record.warnings if caveat not in _HARMLESS}
     if stream.failed_at:
         problems["recalibration_failing"] = "critical"
-    return problems
+    under: list[Show] = ["all", status]
+    if record and record.mode != "enforce":
+        under.append(record.mode)
+    if "retired" not in under and (problems or status == "held" or (reading and reading.bad)):
+        under.append("attention")
+    return Row(stream, status, reading, problems, standing.accepted, under)

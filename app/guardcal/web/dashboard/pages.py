@@ -1,97 +1,127 @@
-"""The dashboard's routes. They only read."""
+"""The pages that show streams."""
 
-import logging
-from collections.abc import Callable, Coroutine
-from http import HTTPStatus
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from fastapi.staticfiles import StaticFiles
+from fastapi import Query, Request, Response
 
 from guardcal.domain.access import Selection
-from guardcal.domain.errors import GuardcalError, UnauthenticatedError
-from guardcal.runtime import clock
-from guardcal.web.dashboard.advice import first_post
-from guardcal.web.dashboard.overview import Show, read_listing
-from guardcal.web.dashboard.rendering import render
-from guardcal.web.dashboard.stream import read_stream
+from guardcal.domain.alerts import page_path
+from guardcal.domain.analysis.totals import TimeRange
+from guardcal.domain.names import SourceGlob, StreamName
+from guardcal.runtime.queries.groups import recent_groups
+from guardcal.runtime.queries.overview import standings
+from guardcal.runtime.queries.policies import explained_policy
+from guardcal.runtime.queries.sources import list_streams
+from guardcal.runtime.queries.stream_detail import stream_detail, tag_rates
+from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.thresholds import history
+from guardcal.runtime.queries.timeline import DAYS
+from guardcal.web.dashboard.advice import advise, how_to_send
+from guardcal.web.dashboard.distribution import distribution
+from guardcal.web.dashboard.forms import OrBlank, TypedTime
+from guardcal.web.dashboard.overview import Show, listing_of
+from guardcal.web.dashboard.rendering import redirect, render
+from guardcal.web.dashboard.routing import error_page, page_router
+from guardcal.web.dashboard.timeline import plots_of
 from guardcal.web.dependencies import Reader, ReadStream, TheService
-from guardcal.web.problems import STATUS_HEADERS, explain, status_of
+from guardcal.web.fields import MAX_ID
 from guardcal.web.turns import slow_read
 
-log = logging.getLogger(__name__)
+router = page_router()
+
+_VERSIONS_PER_PAGE = 25
+_MOST_DETECTORS = 100
+
+Count = Annotated[int | None, Query(ge=1)]
 
 
-class _PageRoute(APIRoute):
-    """A route that answers errors with an HTML page, where the API would give JSON."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handler(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except UnauthenticatedError:
-                return _challenge(request)
-            except GuardcalError as error:
-                return _error(request, status_of(error), str(error))
-            except RequestValidationError as error:
-                faults = ({**fault, "loc": fault["loc"][1:]} for fault in error.errors())
-                return _error(request, 422, explain(faults))
-            except Exception:
-                log.exception("A dashboard page failed")
-                return _error(request, 500, "Something went wrong; guardcal's log has the details.")
-
-        return handler
-
-
-def _error(request: Request, status: int, detail: str) -> Response:
-    page = render(request, "error.html", status, title=HTTPStatus(status).phrase, detail=detail)
-    page.headers.update(STATUS_HEADERS.get(status, {}))
-    return page
-
-
-def _challenge(request: Request) -> Response:
-    detail = "Reload the page, and give an API key as the password. Any user name will do."
-    response = _error(request, 401, detail)
-    response.headers["WWW-Authenticate"] = 'Basic realm="guardcal", charset="UTF-8"'
-    return response
-
-
-_router = APIRouter(route_class=_PageRoute, include_in_schema=False)
-
-
-@_router.get("/")
+@router.get("/")
 @slow_read
 def overview_page(
     request: Request,
     caller: Reader,
     service: TheService,
     q: Annotated[str, Query(max_length=400)] = "",
+    source: SourceGlob | None = None,
     show: Show = "all",
     page: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    listing = read_listing(service, Selection(caller.sources), q, show, page)
-    if not listing.any_streams:
-        return render(request, "empty.html", curl=first_post(service.settings), caller=caller)
-    return render(request, "overview.html", listing=listing, q=q, show=show)
+    found = standings(service, Selection(caller.sources, source))
+    if not found and source is None:
+        sending = how_to_send(StreamName("support-chat"), service.settings)
+        return render(request, "empty.html", sending=sending)
+    listing = listing_of(found, q, show, page)
+    sending = listing.first_try and how_to_send(listing.first_try, service.settings)
+    return render(
+        request, "overview.html", listing=listing, q=q, source=source, show=show, sending=sending
+    )
 
 
-@_router.get("/streams/{source:path}")
+@router.get("/streams")
+@router.get("/streams/")
+async def streams_page(request: Request) -> Response:
+    return redirect(request, "/")
+
+
+@router.get("/streams/{source}/tags")
+@slow_read
+def tags_page(request: Request, stream: ReadStream, service: TheService, tag: str = "") -> Response:
+    record, tags = tag_rates(service, stream)
+    return render(request, "tags.html", record=record, tags=tags, tag=tag)
+
+
+@router.get("/streams/{source}/versions")
+@slow_read
+def versions_page(
+    request: Request,
+    stream: ReadStream,
+    service: TheService,
+    before: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
+    until: Annotated[TypedTime | None, OrBlank] = None,
+) -> Response:
+    record = serving(service, stream).published.record
+    found = history(service, stream, _VERSIONS_PER_PAGE + 1, before, TimeRange(until=until))
+    versions, more = found[:_VERSIONS_PER_PAGE], len(found) > _VERSIONS_PER_PAGE
+    return render(
+        request, "versions.html", record=record, versions=versions, more=more, until=until
+    )
+
+
+@router.get("/streams/{source:path}")
 @slow_read
 def stream_page(
     request: Request,
     stream: ReadStream,
     caller: Reader,
     service: TheService,
-    last: Annotated[int | None, Query(ge=1)] = None,
+    last: Count = None,
+    days: Count = None,
 ) -> Response:
-    view = read_stream(service, stream, caller, last, clock.now())
-    return render(request, "stream.html", **vars(view), keys_on=bool(service.settings.admin_key))
+    found = list_streams(service, Selection(source=stream.source), _MOST_DETECTORS, None)
+    siblings = [each.name for each in found]
+    if stream not in siblings and 0 < len(siblings) < _MOST_DETECTORS:
+        return _to_a_sibling(request, stream, siblings)
+    detail = stream_detail(service, stream, caller, days=days, span=last)
+    record, comparison, settings = detail.record, detail.comparison, service.settings
+    return render(
+        request,
+        "stream.html",
+        **vars(detail),
+        siblings=siblings,
+        firing=advise([alert for alert in detail.alerts if alert.state == "firing"], settings),
+        histograms=distribution(comparison.earlier, comparison.current, record),
+        plots=detail.timeline and plots_of(detail.timeline, record.budget),
+        day_choices=DAYS,
+        groups=recent_groups(service, stream) if detail.has_groups else [],
+        policy=explained_policy(service, stream, caller),
+        sending=how_to_send(stream, settings),
+    )
 
 
-def add_dashboard(api: FastAPI) -> None:
-    api.include_router(_router)
-    api.mount("/static", StaticFiles(packages=[("guardcal.web.dashboard", "static")]))
+def _to_a_sibling(request: Request, asked: StreamName, siblings: list[StreamName]) -> Response:
+    """For a source that exists, but not with this detector."""
+    if "detector" in request.query_params:
+        detail = f"Source {asked.source} has no detector {asked.detector!r}. It has:"
+        return error_page(request, 404, detail, siblings=siblings)
+    only = len(siblings) == 1
+    return redirect(request, page_path(siblings[0]) if only else f"/?source={asked.source}")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from guardcal.web.dashboard.axis import Tick
 
-Role = Literal["baseline", "current", "median", "p99", "threshold", "fpr", "budget"]
+Role = Literal["baseline", "current", "median", "p99", "threshold", "fpr", "budget", "volume"]
 
 
 @dataclass(frozen=True)
@@ -50,3 +50,5 @@ class Plot:
     series: Sequence[Series]
     marks: Sequence[NotedLine] = ()
     cutoff: ThresholdLine | None = None
+    withheld: Sequence[tuple[float, float, str]] = ()
+    """From one x to another, and why nothing is drawn there."""

@@ -1,15 +1,19 @@
 """Templates as responses, under a policy that lets a page load and run only our own files."""
 
 from importlib.metadata import version
+from urllib.parse import urlencode
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from guardcal.domain.alerts import page_path
 from guardcal.runtime import clock
-from guardcal.text import labels, numbers, rates
+from guardcal.text import labels, numbers, period_report, rates
+from guardcal.web.auth import holder_of
+from guardcal.web.dashboard.readings import fault_in_feed, reading_of
+from guardcal.web.problems import STATUS_HEADERS
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -17,7 +21,8 @@ _HEADERS = {
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    # With "no-referrer", a browser would post our own forms from the Origin "null".
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
@@ -29,10 +34,18 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(version=version("guardcal"), caveats=labels.CAVEATS, span=rates.span)
+_templates.globals.update(
+    caveats=labels.CAVEATS,
+    distortions=labels.DISTORTIONS,
+    fault_in_feed=fault_in_feed,
+    reading_of=reading_of,
+    span=rates.span,
+    version=version("guardcal"),
+)
 _templates.filters.update(
     ago=labels.ago,
     counted=numbers.counted,
+    deed=lambda event: period_report.deed(to_jsonable_python(event)),
     duration=labels.duration,
     ends=labels.ends,
     exact_percent=numbers.exact_percent,
@@ -40,6 +53,7 @@ _templates.filters.update(
     label=labels.label,
     moment=labels.moment,
     page_path=page_path,
+    query=lambda fields: urlencode({name: value for name, value in fields.items() if value}),
     percent=rates.short_percent,
     rate_phrase=rates.rate_phrase,
     score=labels.score,
@@ -48,7 +62,27 @@ _templates.filters.update(
 
 
 def render(request: Request, template: str, status: int = 200, **values: object) -> HTMLResponse:
-    # Relative links keep working behind a proxy that serves guardcal under a path of its own.
-    root = "/".join([".."] * (request.scope["raw_path"].count(b"/") - 1)) or "."
-    page = _templates.get_template(template).render(root=root, now=clock.now(), **values)
-    return HTMLResponse(page, status, _HEADERS)
+    page = _templates.get_template(template).render(
+        root=_root(request),
+        here=path_of(request),
+        now=clock.now(),
+        caller=holder_of(request.scope),
+        keys_on=request.app.state.service.keyring is not None,
+        **values,
+    )
+    return HTMLResponse(page, status, {**STATUS_HEADERS.get(status, {}), **_HEADERS})
+
+
+def redirect(request: Request, path: str) -> RedirectResponse:
+    return RedirectResponse(_root(request) + path, 303, _HEADERS)
+
+
+def path_of(request: Request) -> str:
+    """With its query, as the service sees it."""
+    path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+    return f"{path}?{query}" if query else str(path)
+
+
+def _root(request: Request) -> str:
+    """Relative links keep working behind a proxy that serves guardcal under a path of its own."""
+    return "/".join([".."] * (request.scope["raw_path"].count(b"/") - 1)) or "."

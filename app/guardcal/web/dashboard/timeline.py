@@ -1,125 +1,83 @@
-"""The median, p99, threshold and measured rate along a stream.
+"""Plots of the median, p99, threshold, measured rate and traffic along a stream."""
 
-Scores are spaced evenly and labelled with their times. On a true time axis, an import or a burst
-would collapse into one point, and a quiet weekend would take up the plot.
-"""
-
-from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass
-from datetime import datetime
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from datetime import datetime, timedelta
 
 import numpy as np
 
-from guardcal.domain.analysis.plotted_scores import PlottedScores
+from guardcal.domain.analysis.stretches import Calendar, Run, Stretch
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.summary import as_scores, measured_rate
-from guardcal.domain.policy import Flag, Policy, mirror
-from guardcal.domain.times import from_micros
-from guardcal.stats.quantiles import Quantile, quantile_interval
-from guardcal.stats.rates import Rate
+from guardcal.domain.times import from_micros, to_micros
+from guardcal.runtime.queries.timeline import Happening, Timeline
+from guardcal.stats.quantiles import Quantile
 from guardcal.text.labels import ends, label, moment, score
-from guardcal.text.numbers import exact_percent, percent
+from guardcal.text.numbers import counted, exact_percent, percent
 from guardcal.text.rates import rate_phrase
 from guardcal.web.dashboard.axis import Axis, Tick, axis_over, round_step
 from guardcal.web.dashboard.plot import NotedLine, Plot, Point, Series
 
-_PER_POINT = 560
-"""Enough for a p99's interval to end short of the single most extreme score."""
-_MAX_POINTS = 40
-_FEWEST = 25
 _MARKS_APART = 0.03
+_MAX_TIME_TICKS = 8
+_TICK_HOURS = (1, 3, 6, 12, 24, 48, 96, 168, 336, 672, 1_344)
+_WITHHELD = {"censored_feed": "Censored", "constant_scores": "Stuck"}
 
 
 @dataclass(frozen=True)
-class Happening:
-    seq: int
-    """Of the last score before it."""
-    at: datetime
-    note: str
-    splits: bool = False
-    """The traffic differs on its two sides, so no point may straddle it."""
-
-
-@dataclass(frozen=True)
-class Timeline:
+class PastPlots:
     quantiles: Plot
     fpr: Plot | None
+    volume: Plot | None
 
 
-@dataclass(frozen=True)
-class _Stretch:
-    x: float
-    rims: tuple[float, ...]
-    """Those of its own ends that no line should slope across: a change, or the plot's edge."""
-    when: str
-    median: Quantile
-    p99: Quantile
-    fpr: Rate
-
-    def points(self, y: float, tip: str, band: tuple[float, float]) -> list[Point]:
-        places = sorted((self.x, *self.rims))
-        return [Point(x, y, tip if x == self.x else None, band) for x in places]
-
-
-def timeline(
-    trace: PlottedScores,
-    thresholds: Sequence[tuple[int, Threshold]],
-    happenings: Sequence[Happening],
-    policy: Policy,
-) -> Timeline:
-    shown = [happening for happening in happenings if happening.seq >= trace.seq[0]]
-    splits = [trace.count_through(happening.seq) for happening in shown if happening.splits]
-    stretches = list(_stretches(trace, splits, policy.flag))
-    ticks, marks = _time_ticks(trace), _marks(trace, shown)
-    axis = _axis(stretches, [record for _, record in thresholds])
+def plots_of(past: Timeline, budget: float) -> PastPlots:
+    withheld = [(*ends, _WITHHELD[cause]) for ends, cause in past.withheld]
+    frame = Plot("linear scale", _time_ticks(past), (), (), _marks(past.happenings), None, withheld)
+    axis = _axis(past)
     series = [
-        Series("median", [p for s in stretches for p in _points("Median", s, s.median, axis)]),
-        Series("p99", [p for s in stretches for p in _points("p99", s, s.p99, axis)]),
-        Series("threshold", _served(trace, thresholds, axis)),
+        Series("median", _line(past.medians, lambda s: _quantile("Median", s.median, axis))),
+        Series("p99", _line(past.tails, lambda s: _quantile("p99", s.p99, axis))),
+        Series("threshold", _served(past.thresholds, axis)),
     ]
-    quantiles = Plot(axis.name, ticks, axis.ticks, series, marks)
-    return Timeline(quantiles, _fpr(stretches, policy.budget, ticks, marks))
+    quantiles = replace(frame, scale=axis.name, y_ticks=axis.ticks, series=series)
+    return PastPlots(quantiles, _fpr(frame, past.tails, budget), _volume(frame, past))
 
 
-def _stretches(trace: PlottedScores, splits: Sequence[int], flag: Flag) -> Iterator[_Stretch]:
-    n = len(trace)
-    rims = sorted({0, n, *(split for split in splits if _FEWEST <= split <= n - _FEWEST)})
-    for first, last in pairwise(rims):
-        points = max(int((last - first) / max(_PER_POINT, n / _MAX_POINTS)), 1)
-        for start, end in pairwise(np.linspace(first, last, points + 1, dtype=int).tolist()):
-            risk = mirror(trace.score[start:end], flag)
-            times = (moment(from_micros(trace.time[place])) for place in (start, end - 1))
-            yield _Stretch(
-                x=(start + end) / 2 / n,
-                rims=tuple(edge / n for edge in (start, end) if edge in rims),
-                when=" to ".join(dict.fromkeys(times)),
-                median=as_scores(quantile_interval(risk, 0.5), flag),
-                p99=as_scores(quantile_interval(risk, 0.99), flag),
-                fpr=measured_rate(trace.flagged[start:end]),
-            )
+def _line(runs: Sequence[Run], point_of: Callable[[Stretch], Point]) -> list[Point]:
+    """Through the middle of each stretch, and level out to both ends of each run."""
+    line: list[Point] = []
+    for run in filter(None, runs):
+        points = [_in_place(point_of(stretch), stretch) for stretch in run]
+        if line and line[-1].x < run[0].start:
+            line.append(Point(line[-1].x, None))
+        first, last = replace(points[0], x=run[0].start), replace(points[-1], x=run[-1].end)
+        line += [replace(first, tip=None), *points, replace(last, tip=None)]
+    return line
 
 
-def _axis(stretches: Sequence[_Stretch], records: Sequence[Threshold]) -> Axis:
-    values = [v for s in stretches for quantile in (s.median, s.p99) for v in astuple(quantile)]
-    values += [record.threshold for record in records]
-    return axis_over(np.array([value for value in values if value is not None]))
+def _in_place(point: Point, stretch: Stretch) -> Point:
+    when = " to ".join(dict.fromkeys(map(moment, (stretch.since, stretch.until))))
+    return replace(point, x=(stretch.start + stretch.end) / 2, tip=f"{point.tip}\n{when}")
 
 
-def _points(name: str, stretch: _Stretch, quantile: Quantile, axis: Axis) -> list[Point]:
+def _axis(past: Timeline) -> Axis:
+    quantiles = [s.median for run in past.medians for s in run]
+    quantiles += [s.p99 for run in past.tails for s in run]
+    values = [value for quantile in quantiles for value in astuple(quantile)]
+    values += [record.threshold for _, record in past.thresholds]
+    return axis_over(np.array([value for value in values if value is not None] or [0.0]))
+
+
+def _quantile(name: str, quantile: Quantile, axis: Axis) -> Point:
     value, low, high = astuple(quantile)
-    tip = f"{name} {score(value)} ({ends(quantile)})\n{stretch.when}"
     band = (0 if low is None else axis.place(low), 1 if high is None else axis.place(high))
-    return stretch.points(axis.place(value), tip, band)
+    return Point(0, axis.place(value), f"{name} {score(value)} ({ends(quantile)})", band)
 
 
-def _served(
-    trace: PlottedScores, thresholds: Sequence[tuple[int, Threshold]], axis: Axis
-) -> list[Point]:
+def _served(thresholds: Sequence[tuple[float, Threshold]], axis: Axis) -> list[Point]:
     points: list[Point] = []
-    for seq, record in thresholds:
-        x, value = trace.count_through(seq) / len(trace), record.threshold
-        if value is None:
+    for x, record in thresholds:
+        if (value := record.threshold) is None:
             points += [Point(x, points[-1].y)] if points else []
             points.append(Point(x, None))
         else:
@@ -131,43 +89,63 @@ def _served(
     return [*points, Point(1, points[-1].y)] if points else []
 
 
-def _fpr(
-    stretches: Sequence[_Stretch], budget: float, ticks: Sequence[Tick], marks: Sequence[NotedLine]
-) -> Plot | None:
-    if not (measured := [(s, s.fpr.rate) for s in stretches if s.fpr.rate is not None]):
+def _fpr(frame: Plot, runs: Sequence[Run], budget: float) -> Plot | None:
+    runs = [[stretch for stretch in run if stretch.fpr.total] for run in runs]
+    if not (rates := [stretch.fpr for run in runs for stretch in run]):
         return None
     # A short stretch's wide interval may run off the top, rather than flatten the rest.
-    typical = float(np.median([s.fpr.high for s, _ in measured]))
-    top = 1.15 * min(max(2 * budget, typical, *(1.3 * rate for _, rate in measured)), 1)
+    typical = float(np.median([fpr.high for fpr in rates]))
+    top = 1.15 * min(max(2 * budget, typical, *(1.3 * (fpr.rate or 0) for fpr in rates)), 1)
     step = round_step(top / 5)
-    y_ticks = [(k * step / top, percent(k * step)) for k in range(int(min(top, 1) / step) + 1)]
-    points = [
-        point
-        for s, rate in measured
-        for point in s.points(
-            rate / top,
-            f"Flagged {rate_phrase(s.fpr, 'scores')}\n{s.when}",
-            (s.fpr.low / top, min(s.fpr.high / top, 1)),
-        )
-    ]
-    line = [Point(x, budget / top, f"Budget {exact_percent(budget)}") for x in (0, 1)]
-    series = [Series("fpr", points), Series("budget", line)]
-    return Plot("linear scale", ticks, y_ticks, series, marks)
+    ticks = [(k * step / top, percent(k * step)) for k in range(int(min(top, 1) / step) + 1)]
+
+    def point(stretch: Stretch) -> Point:
+        fpr = stretch.fpr
+        band = fpr.low / top, min(fpr.high / top, 1)
+        return Point(0, (fpr.rate or 0) / top, f"Flagged {rate_phrase(fpr, 'scores')}", band)
+
+    limit = [Point(x, budget / top, f"Budget {exact_percent(budget)}") for x in (0, 1)]
+    series = [Series("fpr", _line(runs, point)), Series("budget", limit)]
+    return replace(frame, y_ticks=ticks, series=series)
 
 
-def _time_ticks(trace: PlottedScores) -> list[Tick]:
-    seconds = (trace.time.max() - trace.time.min()) / 1e6
-    pattern = "%H:%M:%S" if seconds < 600 else "%H:%M"
-    places = (0, 0.25, 0.5, 0.75, 1)
-    times = (from_micros(trace.time[round(x * (len(trace) - 1))]) for x in places)
-    return [(x, f"{t:{pattern}}\n{t.day} {t:%b}") for x, t in zip(places, times, strict=True)]
+def _volume(frame: Plot, past: Timeline) -> Plot | None:
+    if not past.volume:
+        return None
+    top = round_step(max(count for _, _, count in past.volume))
+    points: list[Point] = []
+    for (start, end), hour, count in past.volume:
+        if points and points[-1].x == start:
+            points.pop()
+        tip = f"{counted(count, 'score')}\nThe hour from {moment(hour)}"
+        points += [Point(start, count / top, tip), Point(end, 0)]
+    ticks = [(0.0, "0"), (1.0, f"{top:,.0f}")]
+    return replace(frame, y_ticks=ticks, series=[Series("volume", points)], withheld=())
 
 
-def _marks(trace: PlottedScores, happenings: Sequence[Happening]) -> list[NotedLine]:
+def _time_ticks(past: Timeline) -> list[Tick]:
+    first, last = past.times[0][1], past.times[-1][1]
+    times = list(_round_times(Calendar(first, last))) if past.days else past.times
+    if len(times) < 2:
+        times = past.times
+    elif all(time.hour == time.minute == 0 for _, time in times):
+        return [(x, f"{time.day} {time:%b}") for x, time in times]
+    pattern = "%H:%M:%S" if abs(last - first) < timedelta(minutes=10) else "%H:%M"
+    return [(x, f"{time:{pattern}}\n{time.day} {time:%b}") for x, time in times]
+
+
+def _round_times(calendar: Calendar) -> Iterator[tuple[float, datetime]]:
+    first, last = to_micros(calendar.since), to_micros(calendar.until)
+    steps = [hours * 3_600_000_000 for hours in _TICK_HOURS]
+    step = next((each for each in steps if last - first <= _MAX_TIME_TICKS * each), steps[-1])
+    for micros in range(-(-first // step) * step, last + 1, step):
+        yield calendar.place(from_micros(micros)), from_micros(micros)
+
+
+def _marks(happenings: Sequence[Happening]) -> list[NotedLine]:
     marks: list[NotedLine] = []
-    for happening in sorted(happenings, key=lambda happening: happening.seq):
-        x = trace.count_through(happening.seq) / len(trace)
-        if not marks or x - marks[-1].x > _MARKS_APART:
-            marks.append(NotedLine(x, {}))
+    for happening in sorted(happenings, key=lambda happening: happening.place):
+        if not marks or happening.place - marks[-1].x > _MARKS_APART:
+            marks.append(NotedLine(happening.place, {}))
         marks[-1].notes.setdefault(moment(happening.at), []).append(happening.note)
     return marks

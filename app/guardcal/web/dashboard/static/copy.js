@@ -1,7 +1,7 @@
 // Browsers offer the clipboard only on HTTPS and localhost. Elsewhere, a click selects the command.
 for (const block of navigator.clipboard ? document.querySelectorAll(".command") : []) {
   const button = block.appendChild(document.createElement("button"));
-  button.textContent = "Copy";
+  Object.assign(button, { type: "button", textContent: "Copy" });
   button.addEventListener("click", async () => {
     await navigator.clipboard.writeText(block.querySelector("code").textContent);
     button.textContent = "Copied";

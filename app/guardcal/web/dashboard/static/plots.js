@@ -4,7 +4,8 @@
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const faded = (name, alpha) => Chart.helpers.color(theme(name)).alpha(alpha).rgbString();
 
-const marker = (radius) => (point) => (point.raw?.tip ? radius : 0);
+// Many markers would hide the line that joins them.
+const marker = (radius) => (point) => (point.raw?.tip && point.dataset.data.length < 50 ? radius : 0);
 
 const looks = () => ({
   baseline: { colour: "muted", stepped: "middle", borderWidth: 0, clip: 0, order: 1, fill: "origin", backgroundColor: faded("muted", 0.3) },
@@ -13,6 +14,7 @@ const looks = () => ({
   p99: { colour: "second", pointStyle: "triangle", pointRadius: marker(3.5) },
   threshold: { colour: "text", stepped: "before", segment: { borderDash: (part) => (part.p0.raw.dotted ? [2, 3] : undefined) } },
   fpr: { colour: "third", pointStyle: "rect", pointRadius: marker(3) },
+  volume: { colour: "muted", stepped: "before", borderWidth: 0, fill: "origin", backgroundColor: faded("muted", 0.35) },
   budget: { colour: "text", borderDash: [7, 4], borderWidth: 1.5 },
 });
 
@@ -20,7 +22,7 @@ function datasets({ role, points }) {
   const { colour, ...look } = looks()[role];
   const line = { label: role, data: points, borderColor: theme(colour), backgroundColor: theme(colour), borderWidth: 2, pointRadius: 0, ...look };
   if (!points.some((point) => point.band)) return [line];
-  const edge = (side) => ({ data: points.map(({ x, band }) => ({ x, y: band[side] })), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 1 });
+  const edge = (side) => ({ data: points.map(({ x, band }) => ({ x, y: band?.[side] ?? null })), borderWidth: 0, pointRadius: 0, pointHoverRadius: 0, order: 1 });
   return [line, edge(0), { ...edge(1), fill: "-1", backgroundColor: faded(colour, 0.16) }];
 }
 
@@ -65,6 +67,17 @@ function drawMarks(chart, marks, numbered) {
   });
 }
 
+function drawWithheld(chart, ranges) {
+  const { ctx, chartArea } = chart;
+  for (const [start, end, why] of ranges) {
+    const [left, right] = [start, end].map((x) => chart.scales.x.getPixelForValue(x));
+    ctx.fillStyle = faded("critical", 0.09);
+    ctx.fillRect(left, chartArea.top, right - left, chartArea.height);
+    Object.assign(ctx, { fillStyle: theme("critical"), textAlign: "center" });
+    if (ctx.measureText(why).width < right - left) ctx.fillText(why, (left + right) / 2, chartArea.bottom - 12);
+  }
+}
+
 function drawCutoff(chart, { x: place, label, flag }) {
   const { ctx, chartArea } = chart;
   const x = chart.scales.x.getPixelForValue(place);
@@ -86,12 +99,13 @@ function draw(canvas) {
     afterDatasetsDraw(chart) {
       chart.ctx.save();
       Object.assign(chart.ctx, { font: `600 11px ${Chart.defaults.font.family}`, textBaseline: "middle" });
+      drawWithheld(chart, plot.withheld);
       drawMarks(chart, plot.marks, !underPlot);
       if (plot.cutoff) drawCutoff(chart, plot.cutoff);
       chart.ctx.restore();
     },
   };
-  // The rate's plot takes the margin of the one above it, so that their times line up.
+  // The lower plots take the margin of the one above them, so that their times line up.
   const aligned = (axis) => (axis.width = Chart.getChart("quantiles").scales.y.width);
   const roomy = (axis) => (axis.width = Math.max(axis.width, 48));
   Chart.getChart(canvas)?.destroy();

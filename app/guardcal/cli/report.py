@@ -1,6 +1,6 @@
-"""The `report` command."""
+"""`guardcal report`: a period, in the terminal or as one printable page."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +9,7 @@ import typer
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.cli.remote import AsJson, call_pages
 from guardcal.domain.errors import InvalidInputError, NotFoundError
+from guardcal.domain.times import month_range
 
 
 def report(
@@ -22,21 +23,21 @@ def report(
 ) -> None:
     """Show what was promised and measured over a period, and who changed what."""
     # Imported here, so that the other commands start without Jinja and NumPy.
-    from guardcal.cli.report.page import write_page
     from guardcal.text import period_report as words
+    from guardcal.text.report_page.page import as_file
 
     if month is not None and (since is not None or until is not None):
         raise InvalidInputError("--month cannot be combined with --since or --until.")
     start, end = _time("since", since), _time("until", until)
     if month is not None:
-        start, end = _month(month)
+        start, end = month_range(month, "--month")
     times = {name: at.isoformat() for name, at in (("since", start), ("until", end)) if at}
     streams = call_pages("/v1/report", "streams", source=source, detector=detector, **times)
     if not streams and (source or detector):
         raise NotFoundError("No stream matches. `guardcal status` lists them all.")
     title = words.title(start, end)
     if html:
-        write_page(html, title, streams, datetime.now(UTC))
+        _write(html, as_file(title, streams, datetime.now(UTC)))
     if as_json:
         return print_json({"streams": streams})
     say(title)
@@ -48,12 +49,11 @@ def report(
     return say(f"Wrote {html}.") if html else None
 
 
-def _month(text: str) -> tuple[datetime, datetime]:
+def _write(path: Path, page: str) -> None:
     try:
-        start = datetime.strptime(text, "%Y-%m").replace(tzinfo=UTC)
-        return start, (start + timedelta(days=31)).replace(day=1)
-    except (ValueError, OverflowError):
-        raise InvalidInputError(f"--month is {text!r}; write it as 2026-11.") from None
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _time(flag: str, text: str | None) -> datetime | None:

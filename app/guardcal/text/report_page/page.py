@@ -1,14 +1,12 @@
-"""The report as one HTML file, with no script and nothing loaded from anywhere."""
+"""Rendering the report, which has no script and loads nothing."""
 
 import math
 from collections.abc import Sequence
 from datetime import date, datetime
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from guardcal.domain.errors import InvalidInputError
 from guardcal.text import period_report as words
 from guardcal.text.labels import label
 from guardcal.text.numbers import exact_percent, percent
@@ -17,15 +15,27 @@ from guardcal.text.period_report import Json
 MAX_DATE_LABELS = 8
 
 
-def write_page(path: Path, title: str, streams: Sequence[Json], now: datetime) -> None:
-    environment = Environment(
-        loader=PackageLoader(__package__, "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html").render(
+_templates = Environment(
+    loader=PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def as_file(title: str, streams: Sequence[Json], now: datetime) -> str:
+    """A whole page, with its style sheet inside."""
+    return _render("templates/file.html", title, streams, now)
+
+
+def as_fragment(title: str, streams: Sequence[Json], now: datetime) -> str:
+    """For a page that links static/report.css."""
+    return _render("templates/body.html", title, streams, now)
+
+
+def _render(template: str, title: str, streams: Sequence[Json], now: datetime) -> str:
+    return _templates.get_template(template).render(
         title=title,
         streams=streams,
         now=now,
@@ -35,10 +45,6 @@ def write_page(path: Path, title: str, streams: Sequence[Json], now: datetime) -
         percent=percent,
         exact_percent=exact_percent,
     )
-    try:
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _plot(days: Sequence[Json]) -> dict[str, Any] | None:

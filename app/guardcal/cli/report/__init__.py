@@ -1,1 +1,0 @@
-"""`guardcal report`: a period, in the terminal or as one printable page."""

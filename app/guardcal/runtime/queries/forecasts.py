@@ -1,0 +1,57 @@
+"""What a pin, an acceptance or a removal would do, before anyone commits to it."""
+
+from dataclasses import dataclass, replace
+
+from guardcal.domain.calibration.accepting import Accepted, acceptable
+from guardcal.domain.calibration.rewinding import FURTHEST_BACK
+from guardcal.domain.calibration.state import Requests
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import Pin
+from guardcal.runtime import clock
+from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.service import Service
+from guardcal.storage.scores import rows
+from guardcal.storage.scores.rows import Criteria
+from guardcal.workflows.foresee import Forecast, foresee
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`forecast` is None if nothing would change, or if a removal is too large to try out."""
+
+    changes: bool
+    forecast: Forecast | None = None
+    accepted: Accepted | None = None
+    removed: int = 0
+
+
+def of_pin(service: Service, name: StreamName, pin: Pin | None) -> Preview:
+    """None clears the pin."""
+    found = serving(service, name)
+    if pin is None and found.published.record.pin is None:
+        return Preview(changes=False)
+    changed = replace(found.snapshot, stream=replace(found.snapshot.stream, pin=pin))
+    with service.database.read() as connection:
+        return Preview(True, foresee(connection, found, changed, (), clock.now()))
+
+
+def of_acceptance(service: Service, name: StreamName) -> Preview:
+    found = serving(service, name)
+    if (accepted := acceptable(found.state)) is None:
+        return Preview(changes=False)
+    changed = replace(found.snapshot, requests=Requests(accept=True))
+    with service.database.read() as connection:
+        return Preview(True, foresee(connection, found, changed, (), clock.now()), accepted)
+
+
+def of_removal(service: Service, name: StreamName, criteria: Criteria) -> Preview:
+    found = serving(service, name)
+    stream_id = found.snapshot.id
+    with service.database.read() as connection:
+        count, first, last = rows.matching(connection, stream_id, criteria)
+        if not 0 < count <= FURTHEST_BACK:
+            return Preview(changes=count > 0, removed=count)
+        benign = rows.first_benign(connection, stream_id, criteria, first, last)
+        changed = replace(found.snapshot, requests=Requests(removed_from=benign))
+        gone = rows.matching_seqs(connection, stream_id, criteria, FURTHEST_BACK)
+        return Preview(True, foresee(connection, found, changed, gone, clock.now()), removed=count)

@@ -1,0 +1,168 @@
+"""Everything about one stream that a person on call needs, from a bounded sample of its scores."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from guardcal.domain.access import Caller, Selection
+from guardcal.domain.alerts import Alert
+from guardcal.domain.analysis.breakdowns import Breakdown, breakdowns
+from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.calibration.decisions import Gap
+from guardcal.domain.calibration.distortions import Distortion, cause_of, distorted
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.rewinding import before_any_censoring
+from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.watching import visible
+from guardcal.domain.calibration.window import gathered, within
+from guardcal.domain.errors import UnavailableError
+from guardcal.domain.names import StreamName
+from guardcal.domain.policy import mirror
+from guardcal.domain.scores import Scores
+from guardcal.runtime import clock
+from guardcal.runtime.queries.drift import DriftReport, report_on
+from guardcal.runtime.queries.logs import as_read_by
+from guardcal.runtime.queries.overview import acceptances
+from guardcal.runtime.queries.report import bring_up_to_date
+from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.timeline import SAMPLE_SIZE, Known, Timeline, read_timeline, spans_of
+from guardcal.runtime.service import Service
+from guardcal.stats.arrays import Floats
+from guardcal.storage import alerts, events, streams
+from guardcal.storage.db.database import Connection
+from guardcal.storage.events import Event
+from guardcal.storage.published import Serving
+from guardcal.storage.scores.timeline import tags_between
+
+LOG_LENGTH = 10
+
+
+@dataclass(frozen=True)
+class TagRates:
+    breakdowns: list[Breakdown]
+    scores: int
+    left_out: int
+    """Scores from a faulty feed, which would give false rates."""
+    left_out_for: list[Distortion]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The current scores against the baseline or, after an acceptance, the one that it replaced."""
+
+    earlier: Floats
+    current: Floats
+    replaced: bool
+
+
+@dataclass(frozen=True)
+class StreamDetail:
+    record: Threshold
+    summary: Summary
+    last_score_at: datetime | None
+    drift: DriftReport
+    comparison: Comparison
+    spans: list[int]
+    timeline: Timeline | None
+    tags: TagRates
+    has_groups: bool
+    alerts: list[Alert]
+    """Open ones first, then newest first."""
+    events: list[Event]
+    accepted: Event | None
+    """A recent acceptance."""
+
+
+def stream_detail(
+    service: Service, name: StreamName, caller: Caller, *, days: int | None, span: int | None
+) -> StreamDetail:
+    found, settings, now = serving(service, name), service.settings, clock.now()
+    with suppress(UnavailableError):  # A database that refuses writes can still be read.
+        bring_up_to_date(service, found.snapshot.id)
+    this, url = Selection(source=name.source, detector=name.detector), settings.audience.base_url
+    with service.database.read() as connection:
+        listed = streams.overviews(connection, this, limit=1)
+        raised = alerts.of_stream(connection, found.snapshot.id, name, url, LOG_LENGTH)
+        changes = events.latest(connection, this, limit=LOG_LENGTH)
+        accepted = acceptances(connection, this, now).get(name)
+        recent, gaps = _recent(connection, found), _gaps(connection, found)
+        baseline, current = found.baseline(connection), found.current(connection)
+        spans, timeline = list[int](), None
+        if len(recent):
+            known = Known(found, recent, gaps, raised, changes)
+            spans = spans_of(connection, known, now - settings.retention.scores)
+            timeline = read_timeline(connection, known, spans, now, days=days, span=span)
+        replaced = _replaced_baseline(connection, found, accepted)
+        earlier, flag = replaced or baseline, found.state.policy.flag
+        return StreamDetail(
+            # The stored record, unlike the state's, says when recalibration is failing.
+            record=found.snapshot.served or found.published.record,
+            summary=found.published.summary,
+            last_score_at=next((each.last_score_at for each in listed), None),
+            drift=report_on(connection, found, baseline, current),
+            comparison=Comparison(
+                mirror(earlier.risk, flag), mirror(current.risk, flag), bool(replaced)
+            ),
+            spans=spans,
+            timeline=timeline,
+            tags=_tag_rates(connection, found, recent, gaps),
+            has_groups=bool(recent.group.any() or found.published.set_aside),
+            alerts=raised,
+            events=[as_read_by(caller, event) for event in changes],
+            accepted=accepted,
+        )
+
+
+def tag_rates(service: Service, name: StreamName) -> tuple[Threshold, TagRates]:
+    found = serving(service, name)
+    with service.database.read() as connection:
+        recent, gaps = _recent(connection, found), _gaps(connection, found)
+        return found.published.record, _tag_rates(connection, found, recent, gaps)
+
+
+def _recent(connection: Connection, found: Serving) -> Scores:
+    return found.reader(connection).last_live(0, found.published.bounds.through, SAMPLE_SIZE)
+
+
+def _gaps(connection: Connection, found: Serving) -> list[Gap]:
+    """A censored one reaches back to before the flags dried up, since its start is an estimate."""
+    reader, budget = found.reader(connection), found.state.policy.budget
+    return [
+        replace(gap, after=before_any_censoring(gap.after, budget, reader))
+        if cause_of(gap) == "censored_feed"
+        else gap
+        for gap in distorted(found.state.journal)
+    ]
+
+
+def _replaced_baseline(
+    connection: Connection, found: Serving, accepted: Event | None
+) -> Scores | None:
+    if not accepted or "baseline" not in accepted.detail or found.state.decisions.shifts:
+        return None
+    first, last = accepted.detail["baseline"]
+    return visible(found.reader(connection).first_live(first - 1, last, SAMPLE_SIZE), found.state)
+
+
+def _tag_rates(
+    connection: Connection, found: Serving, recent: Scores, gaps: Sequence[Gap]
+) -> TagRates:
+    published, policy = found.published, found.state.policy
+    recent, last = recent[-policy.window_size :], published.bounds.through
+    start = max(last - SAMPLE_SIZE, published.span[0] - 1)
+    # The window may hold backfill, which is not among the recent scores.
+    newest = found.reader(connection).between(start, last)
+    sound = newest.without(within(newest, tuple(gaps)))
+    window = gathered(sound, published.bounds, max_attacks=1).window
+    spoilt = within(recent, tuple(gaps))
+    sample = Sample(
+        policy.flag, window.without_groups(published.set_aside), recent.without(spoilt), recent[:0]
+    )
+    tags = tags_between(connection, found.snapshot.id, int(recent.seq.min(initial=start + 1)), last)
+    return TagRates(
+        breakdowns(sample, tags, published.record.threshold, policy.budget),
+        scores=max(len(sample.recent), len(sample.window)),
+        left_out=int(spoilt.sum()),
+        left_out_for=sorted({cause_of(gap) for gap in gaps if within(recent, (gap,)).any()}),
+    )

@@ -1,0 +1,38 @@
+"""Session tokens for browsers. They are signed, not stored, so any replica can check one.
+
+A token holds a key's id and a time. Its signature also covers the key's hash, so it ends with
+that key, and fits no other key that a restored database gives the same id.
+"""
+
+import hashlib
+from datetime import timedelta
+from functools import cache
+
+from itsdangerous import TimestampSigner
+
+LIFETIME = timedelta(hours=12)
+"""A shift on call."""
+
+
+def new_token(admin_key: str, key_id: int, digest: bytes) -> str:
+    return _signer(admin_key, digest).sign(str(key_id)).decode()
+
+
+def claimed_key(token: str) -> str:
+    """The id that the token names, which proves nothing until `is_valid` agrees."""
+    return token.partition(".")[0]
+
+
+def is_valid(token: str, admin_key: str, digest: bytes) -> bool:
+    return _signer(admin_key, digest).validate(token, int(LIFETIME.total_seconds()))
+
+
+def _signer(admin_key: str, digest: bytes) -> TimestampSigner:
+    secret = _stretched(admin_key)
+    return TimestampSigner(secret, digest, key_derivation="hmac", digest_method=hashlib.sha256)
+
+
+@cache
+def _stretched(admin_key: str) -> bytes:
+    """Whoever signs in can try guesses at the admin key on their token, so each must be slow."""
+    return hashlib.scrypt(admin_key.encode(), salt=b"guardcal sessions", n=2**14, r=8, p=1)

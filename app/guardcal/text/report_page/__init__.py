@@ -1,0 +1,1 @@
+"""The report as HTML, for `guardcal report --html` and for the dashboard."""

@@ -1,0 +1,52 @@
+"""A page for each change: GET shows what it would do, and POST does it."""
+
+from functools import partial
+
+from fastapi import Request, Response
+from pydantic import ValidationError
+
+from guardcal.domain.alerts import page_path
+from guardcal.domain.errors import ConflictError, InvalidInputError
+from guardcal.runtime.queries.streams import serving
+from guardcal.web.dashboard.forms import FORMS, ChangeForm
+from guardcal.web.dashboard.rendering import redirect, render
+from guardcal.web.dashboard.routing import Posted, page_router
+from guardcal.web.dependencies import AdminStream, AnyCaller, TheService
+from guardcal.web.problems import explain, status_of
+from guardcal.web.turns import slow_read
+
+router = page_router()
+
+
+def _filled(kind: str, fields: dict[str, str]) -> ChangeForm:
+    try:
+        return FORMS[kind].model_validate(fields)
+    except ValidationError as error:
+        raise InvalidInputError(explain(error.errors())) from None
+
+
+def _add_page(kind: str) -> None:
+    @router.get(f"/streams/{{source}}/{kind}")
+    @slow_read
+    def preview_change(request: Request, stream: AdminStream, service: TheService) -> Response:
+        typed = {name: value for name, value in request.query_params.items() if value}
+        record = serving(service, stream).published.record
+        show = partial(render, request, f"actions/{kind}.html", record=record, typed=typed)
+        try:
+            form = _filled(kind, typed).as_previewed()
+            preview = form.preview(service, stream)
+        except (InvalidInputError, ConflictError) as error:
+            return show(status_of(error), preview=None, error=str(error))
+        agreed = form.model_dump(mode="json", exclude_none=True, exclude={"note"})
+        return show(preview=preview, error=None, form=form, agreed=agreed)
+
+    @router.post(f"/streams/{{source}}/{kind}")
+    def make_change(
+        request: Request, stream: AdminStream, caller: AnyCaller, service: TheService, form: Posted
+    ) -> Response:
+        _filled(kind, form).carry_out(service, stream, caller)
+        return redirect(request, page_path(stream))
+
+
+for _kind in FORMS:
+    _add_page(_kind)
