@@ -140,7 +140,7 @@ def test_with_no_streams_the_page_gives_a_curl_line_that_makes_one(
     assert page.inner_text("tbody th a") == "support-chat"
     assert "guardcal import scores.csv --source=support-chat" in page.inner_text("#sending")
     paste(page.text_content("#sending .command code"), api_key=key)
-    assert server.stream("support-chat").get()["n"] == 6
+    assert len(server.stream("support-chat").scores()) == 6
 
 
 def test_a_key_given_to_the_browser_shows_only_its_own_sources(shared_server, source, visit):

@@ -76,7 +76,7 @@ def test_the_value_with_most_flags_is_shown_beside_the_highest_rates(site, sourc
     stream.call("PUT", "/pin", {"threshold": 2})
     counts = {"en": (30, 790)} | {f"l{flagged}": (flagged, 30) for flagged in range(3, 10)}
     stream.post(
-        {"score": 3 * (i < flagged), "tags": {"language": language}}
+        {"score": 3 * (i < flagged) + i / 1_000, "tags": {"language": language}}
         for language, (flagged, total) in counts.items()
         for i in range(total)
     )

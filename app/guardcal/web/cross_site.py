@@ -1,5 +1,7 @@
 """Telling whether another site made the browser send a request."""
 
+from urllib.parse import urlsplit
+
 from pydantic import HttpUrl
 from starlette.datastructures import Headers
 from starlette.types import Scope
@@ -18,6 +20,9 @@ def is_cross_site(scope: Scope, public_url: HttpUrl) -> bool:
     # Following a link, such as an alert's, is cross-site too.
     if site in ("cross-site", "same-site") and scope["method"] not in ("GET", "HEAD"):
         return True
-    if origin is None or f"{public_url}".startswith(f"{origin.lower()}/"):
+    if origin is None:
+        return False
+    public = urlsplit(str(public_url))
+    if origin.lower() == f"{public.scheme}://{public.netloc}":
         return False
     return origin.partition("://")[2].lower() != headers.get("host", "localhost").lower()
