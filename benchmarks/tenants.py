@@ -21,7 +21,7 @@ from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage import streams
 from guardcal.storage.db.database import Database
-from tests.support.neighbours import MIB, answered, begin, head, stall_upload
+from tests.support.neighbours import MIB, answered, begin, stall_upload
 from tests.support.postgres import Postgres
 from tests.support.server import Server, eventually
 from tests.support.tenants import ask
@@ -33,6 +33,7 @@ LARGE_WINDOWS, LARGE_WINDOW = 3, 200_000
 """Each takes over half of the cache."""
 
 rng = np.random.default_rng(0)
+ATTACKS = {"scores": rng.uniform(0.8, 1.2, 200).tolist(), "label": "attack"}
 
 
 class Neighbours:
@@ -47,6 +48,7 @@ class Neighbours:
         for source in ("quiet:chat", "quiet:search"):
             self.post(self.quiet, source, rng.random(10_000).tolist(), wait=True)
         self.call(self.noisy, "PATCH", "/v1/sources/noisy:tagged/policy", {"window_size": 30_000})
+        self.call(self.noisy, "POST", "/v1/sources/noisy:tagged/scores", ATTACKS)
         for part in range(10):
             tags = [{f"tag{t}": f"{n % 20:0100}" for t in range(8)} for n in range(3_000)]
             scores = [
@@ -79,19 +81,22 @@ class Neighbours:
                 time.sleep(0.01)
         return times
 
-    def lags(self, count=8):
-        """Milliseconds from a post until the background loop has served it."""
+    def lags(self, count=10):
+        """Milliseconds from a post until the background loop has taken it in."""
+        behind = (
+            "SELECT last_seq - cursor FROM streams JOIN stream_state ON id = stream_id "
+            "WHERE source = 'quiet:chat'"
+        )
 
-        def version():
-            reply = self.call(self.quiet, "GET", "/v1/sources/quiet:chat/threshold")
-            return reply.headers["etag"]
+        def wait():
+            eventually(lambda: connection.exec_driver_sql(behind).scalar() == 0, 60)
 
         times = []
-        for _ in range(count):
-            time.sleep(rng.uniform(0, 0.5))
-            before = version()
-            self.post(self.quiet, "quiet:chat", rng.random(200).tolist())
-            times.append(milliseconds(lambda b=before: eventually(lambda: version() != b, 60)))
+        with closing(Database(self.server.database_url)) as database, database.read() as connection:
+            for _ in range(count):
+                time.sleep(rng.uniform(0, 0.5))
+                self.post(self.quiet, "quiet:chat", rng.random(200).tolist())
+                times.append(milliseconds(wait))
         return {"recalibration lag": times}
 
 
@@ -119,15 +124,17 @@ def flood(server, key, requests):
     """Keeps these requests open, from another process. Each is sent again once it is answered."""
 
     def run():
-        open_, statuses = {begin(server, key, *r): r for r in requests}, Counter()
+        open_, statuses = {begin(server, key, *r, close=True): r for r in requests}, Counter()
         started.set()
         deadline = time.monotonic() + 120
         while not stop.wait(0.01) and time.monotonic() < deadline:
             for connection in answered(open_):
-                with connection:
-                    statuses[head(connection)[0]] += 1
-                request = open_.pop(connection)
-                open_[begin(server, key, *request)] = request
+                if (part := connection.recv(4 * MIB)).startswith(b"HTTP/1.1 "):
+                    statuses[int(part[9:12])] += 1
+                elif not part:
+                    connection.close()
+                    request = open_.pop(connection)
+                    open_[begin(server, key, *request, close=True)] = request
         print(f"  (the load's replies: {dict(statuses)})", flush=True)
 
     forking = multiprocessing.get_context("fork")
@@ -182,7 +189,7 @@ def windows(pair):
         )
         for _ in range(LARGE_WINDOW // 100_000):
             pair.post(pair.noisy, source, rng.random(100_000).tolist(), wait=True)
-    body = json.dumps({"scores": rng.random(10).tolist()}).encode()
+    body = json.dumps({"scores": rng.random(50).tolist()}).encode()
     requests = [("POST", f"/v1/sources/{source}/scores", body) for source in sources]
     compare(
         "Windows past the cache",
@@ -241,7 +248,7 @@ if __name__ == "__main__":
     parser.add_argument("--sqlite", action="store_true")
     parser.add_argument("--keys-off", action="store_true")
     options = parser.parse_args()
-    settings = {"window_cache_bytes": CACHE_BYTES, "publish_seconds": 0, "max_streams": 20_000}
+    settings = {"window_cache_bytes": CACHE_BYTES, "max_streams": 20_000}
     settings |= {} if options.keys_off else {"admin_key": "benchmark"}
     with ExitStack() as stack:
         if options.sqlite:

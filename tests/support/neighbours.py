@@ -12,11 +12,12 @@ from tests.support.tenants import ask
 MIB = 2**20
 
 
-def begin(server, key, method, path, body=b"", *, length=None):
+def begin(server, key, method, path, body=b"", *, length=None, close=False):
     """Send a request, or with `length` the start of one, and give its connection."""
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
     lines = [f"{method} {path} HTTP/1.1", "Host: localhost", "Content-Type: application/json"]
     lines += [f"Content-Length: {length or len(body)}"]
+    lines += ["Connection: close"] if close else []
     lines += [f"Authorization: Bearer {key}"] if key else []
     connection.sendall("\r\n".join([*lines, "", ""]).encode() + body)
     return connection
