@@ -22,14 +22,7 @@ def public(thing):
 def test_the_public_surface_is_exactly_this(stand_in, connect):
     client = connect(stand_in.url)
     assert public(guardcal.client) == guardcal.client.__all__
-    assert guardcal.client.__all__ == [
-        "Client",
-        "Decision",
-        "Guard",
-        "Panel",
-        "PanelDecision",
-        "Stats",
-    ]
+    assert " ".join(guardcal.client.__all__) == "Client Decision Guard Panel PanelDecision Stats"
     assert public(client) == ["close", "flush", "guard", "panel", "stats"]
     assert public(client.guard("chat", fallback=None)) == ["check"]
     assert signature(Client) == (
