@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+
+from guardcal.domain.errors import InvalidInputError
 
 
 def printable(text: str) -> str:
@@ -24,6 +27,13 @@ def say(text: str = "", *, stderr: bool = False) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.output import print_json, print_table, say, write_file
 from guardcal.cli.remote import AsJson, call_pages
 from guardcal.domain.errors import InvalidInputError, NotFoundError
 from guardcal.domain.times import month_range
@@ -37,7 +37,7 @@ def report(
         raise NotFoundError("No stream matches. `guardcal status` lists them all.")
     title = words.title(start, end)
     if html:
-        _write(html, as_file(title, streams, datetime.now(UTC)))
+        write_file(html, as_file(title, streams, datetime.now(UTC)))
     if as_json:
         return print_json({"streams": streams})
     say(title)
@@ -47,13 +47,6 @@ def report(
     if any(stream["imported_scores"] for stream in streams):
         say(words.IMPORTED_NOTE)
     return say(f"Wrote {html}.") if html else None
-
-
-def _write(path: Path, page: str) -> None:
-    try:
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _time(flag: str, text: str | None) -> datetime | None:

@@ -12,6 +12,10 @@ from tests.support.browser import Visit, chromium
 from tests.support.needs import shared_data
 
 HOSTILE = "</script><img src=x onerror=alert(1)>'\"[bold]"
+NOTE_THE_PLOTS_WHEN_PRINTED = """addEventListener("beforeprint", () => {
+  window.printed = Object.values(Chart.instances)
+    .map((chart) => [chart.width, chart.data.datasets[0].borderColor]);
+})"""
 
 
 def run(*arguments, stdin=None):
@@ -119,6 +123,11 @@ def test_paper_cuts_nothing_whatever_the_window(tmp_path):
         .map(e => e.outerHTML)"""
     narrow = {"width": 360, "height": 800}
     with chromium() as browser, Visit(browser, report.as_uri(), viewport=narrow) as visit:
+        visit.page.emulate_media(color_scheme="dark")
+        visit.page.evaluate(NOTE_THE_PLOTS_WHEN_PRINTED)
+        visit.page.pdf()
+        assert visit.page.evaluate("printed") == [[640, "#1f62c4"]] * 4
+        assert visit.page.evaluate("document.documentElement.scrollWidth") <= 360
         visit.page.emulate_media(media="print")
         # A4 less margins of 2 cm.
         visit.page.set_viewport_size({"width": 642, "height": 970})

@@ -1,18 +1,13 @@
 """The report as one HTML file that loads nothing from anywhere."""
 
-import base64
-import hashlib
 from collections.abc import Iterable
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from guardcal.cli.audit.tables import tables
+from guardcal.cli.html_page import write_plotted_page
 from guardcal.domain.analysis.audits.detector import AuditQuestion
 from guardcal.domain.analysis.audits.report import Report
-from guardcal.domain.errors import InvalidInputError
 from guardcal.stats.rates import Rate
 from guardcal.text.numbers import exact_percent
 
@@ -20,36 +15,16 @@ Plot = dict[str, Any]
 
 
 def write_page(path: Path, name: str, report: Report, asked: AuditQuestion) -> None:
-    environment = Environment(
-        loader=PackageLoader(__package__, "assets"), autoescape=True, undefined=StrictUndefined
-    )
-    style = _asset("cli/audit/assets/report.css")
-    script = _asset("web/dashboard/static/vendor/chart.umd.min.js") + _asset(
-        "cli/audit/assets/report.js"
-    )
-    page = environment.get_template("report.html").render(
+    write_plotted_page(
+        path,
+        "cli/audit/assets/report.html",
+        "cli/audit/assets/report.js",
         name=name,
         report=report,
         asked=asked,
         tables=list(tables(report, asked)),
         plots=_plots(report, asked),
-        style=style,
-        script=script,
-        policy=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'",
-        exact_percent=exact_percent,
     )
-    try:
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def _asset(path: str) -> str:
-    return files("guardcal").joinpath(path).read_text(encoding="utf-8")
-
-
-def _digest(text: str) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
 def _plots(report: Report, asked: AuditQuestion) -> dict[str, Plot]:

@@ -1,19 +1,14 @@
 """A backtest as one HTML file that loads nothing from anywhere."""
 
-import base64
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
-from importlib.resources import files
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from guardcal.cli.html_page import write_plotted_page
 from guardcal.domain.analysis.backtest import Backtest, Compared
-from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Policy
 from guardcal.text import backtest as words
 from guardcal.text.backtest import BacktestTerms
@@ -28,16 +23,13 @@ _EPOCH_DAY = 719_163
 def write_backtest_page(
     path: Path, name: str, results: Sequence[Backtest], terms: BacktestTerms, notes: list[str]
 ) -> None:
-    environment = Environment(
-        loader=PackageLoader(__package__, "assets"), autoescape=True, undefined=StrictUndefined
-    )
-    style = _assets("cli/audit/assets/report.css", "cli/backtest/assets/backtest.css")
-    script = _assets(
-        "web/dashboard/static/vendor/chart.umd.min.js", "cli/backtest/assets/backtest.js"
-    )
     worst_first = sorted(results, key=lambda result: -result.fpr.low)
     usual = asdict(Policy())
-    page = environment.get_template("backtest.html").render(
+    write_plotted_page(
+        path,
+        "cli/backtest/assets/backtest.html",
+        "cli/backtest/assets/backtest.js",
+        "cli/backtest/assets/backtest.css",
         name=name,
         results=worst_first,
         plots=[_plots(result, terms) for result in worst_first[:_MOST_PLOTTED]],
@@ -45,23 +37,7 @@ def write_backtest_page(
         changed={f: value for f, value in asdict(terms.policy).items() if value != usual[f]},
         notes=notes,
         words=words,
-        exact_percent=exact_percent,
-        style=style,
-        script=script,
-        allowed=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'",
     )
-    try:
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def _assets(*paths: str) -> str:
-    return "".join(files("guardcal").joinpath(path).read_text(encoding="utf-8") for path in paths)
-
-
-def _digest(text: str) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
 def _plots(result: Backtest, terms: BacktestTerms) -> dict[str, dict[str, Any]]:

@@ -1,8 +1,6 @@
 
 // Each plot has a row per detector: a dot for the estimate and a line for its interval.
 (() => {
-  const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-  const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
   const shortened = (name, most) => (name.length > most ? `…${name.slice(1 - most)}` : name);
 
   function seriesDatasets(series, place, plot, names) {
@@ -37,13 +35,11 @@
     };
   }
 
-  function draw(canvas) {
-    const plot = JSON.parse(canvas.dataset.plot);
+  function draw(canvas, plot) {
     const names = [...new Set(plot.series.flatMap((s) => s.points.map((point) => point.name)))];
     const datasets = plot.series.flatMap((s, place) => seriesDatasets(s, place, plot, names));
     if (plot.line) datasets.push(lineDataset(plot.line, names.length));
     canvas.parentElement.style.height = `${100 + 32 * names.length}px`;
-    Chart.getChart(canvas)?.destroy();
     new Chart(canvas, {
       type: "scatter",
       data: { datasets },
@@ -109,12 +105,5 @@
     });
   }
 
-  function drawAll() {
-    Chart.defaults.color = colour("muted");
-    Chart.defaults.font.family = "system-ui, sans-serif";
-    document.querySelectorAll("canvas[data-plot]").forEach(draw);
-  }
-
-  drawAll();
-  matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", drawAll);
+  drawPlots(draw);
 })();

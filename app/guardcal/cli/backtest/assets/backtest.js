@@ -1,8 +1,6 @@
 
 // Each plot has a line for each rule. Times are days since 1970 on the report's wall clock.
 (() => {
-  const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-  const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
   const iso = (day) => new Date(Math.round(day * 86400) * 1000).toISOString();
   const LABELS = {
     day: (day) => iso(day).slice(0, 10),
@@ -54,15 +52,13 @@
     },
   });
 
-  function draw(canvas) {
-    const plot = JSON.parse(canvas.dataset.plot);
+  function draw(canvas, plot) {
     const xs = plot.series[0].points.map((point) => point.x);
     const days = xs.length > 1 ? [xs[0], xs.at(-1)] : [xs[0] - 1, xs[0] + 1];
     const range = plot.range ?? (plot.x === "hour" ? [0, 23] : days);
     const shares = plot.x !== "time";
     const whole = shares || range[1] - range[0] > 3;
     const tick = LABELS[plot.x === "time" && whole ? "day" : plot.x];
-    Chart.getChart(canvas)?.destroy();
     new Chart(canvas, {
       type: "line",
       data: { datasets: datasets(plot, range) },
@@ -94,12 +90,5 @@
     });
   }
 
-  function drawAll() {
-    Chart.defaults.color = colour("muted");
-    Chart.defaults.font.family = "system-ui, sans-serif";
-    document.querySelectorAll("canvas[data-plot]").forEach(draw);
-  }
-
-  drawAll();
-  matchMedia("screen and (prefers-color-scheme: dark)").addEventListener("change", drawAll);
+  drawPlots(draw);
 })();
