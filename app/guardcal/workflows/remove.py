@@ -31,11 +31,12 @@ def remove(
     note: str | None = None,
 ) -> dict[int, int]:
     """How many scores went from each stream. The slow search comes before any lock is taken."""
+    generation = database.generation
     matches = find(database, selection, criteria)
     # An erased person's group or ids must not live on in the event.
     by = [field for field, value in vars(criteria).items() if value is not None]
     detail = {"by": by, "since": criteria.since, "until": criteria.until, "note": note}
-    with database.write() as connection:
+    with database.write(generation) as connection:
         names = {id: n for id, n in streams.names(connection, selection).items() if id in matches}
         for id in names:
             _, first, last = matches[id]

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from guardcal.domain.errors import UnavailableError
 from guardcal.storage.db import faults
-from guardcal.storage.db.engines import cause, open_engine
+from guardcal.storage.db.engines import cause, exact_text, open_engine
 from guardcal.storage.db.heartbeat import IDENTITY, Heartbeat
 
 log = logging.getLogger(__name__)
@@ -73,8 +73,10 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """A connection with no transaction: each statement sees what is committed by then."""
+        """A connection on which each statement sees what is committed by then."""
         with self._outages(), self.engine.connect() as connection:
+            if settings := exact_text(connection):
+                connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED; {settings}")
             yield connection
 
     @contextmanager
@@ -166,14 +168,19 @@ class Database:
             self._identity = identity
 
 
-def _begin_postgres(connection: Connection, *, identify: bool) -> str | None:
-    """In one round trip. No setting outlasts the transaction, as PgBouncer needs."""
-    statements = (
+def begin_writing(connection: Connection) -> str:
+    """Statements that begin a write on Postgres. No setting outlasts it, as PgBouncer needs."""
+    return (
         "BEGIN ISOLATION LEVEL READ COMMITTED;"
         f"SET LOCAL application_name = '{faults.WRITER}';"
         f"SET LOCAL idle_in_transaction_session_timeout = '{ABANDONED_SECONDS}s';"
-        f"SET LOCAL lock_timeout = '{ABANDONED_SECONDS + 5}s';"
+        f"{exact_text(connection)}"
     )
+
+
+def _begin_postgres(connection: Connection, *, identify: bool) -> str | None:
+    """In one round trip."""
+    statements = f"{begin_writing(connection)}SET LOCAL lock_timeout = '{ABANDONED_SECONDS + 5}s';"
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor:
         cursor.execute(statements + (f"SELECT {IDENTITY}" if identify else ""))

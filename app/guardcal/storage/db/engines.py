@@ -1,5 +1,6 @@
 """From a database URL to an engine. Neither driver begins a transaction unless it is told to."""
 
+import math
 import sqlite3
 import time
 from typing import Any, Self
@@ -22,6 +23,9 @@ _ENCODINGS = ("UTF8", "SQL_ASCII")
 """The second stores whatever bytes it is given."""
 _PING_AFTER_SECONDS = 0.1
 """Shorter than any idle timeout in use. A busy connection never rests so long."""
+_GARBLES = """SELECT current_setting('citus.version', true) IS NOT NULL AND (
+    current_setting('extra_float_digits')::int < 1 OR current_setting('DateStyle') NOT LIKE 'ISO%'
+)"""
 _POSTGRES_DEFAULTS = {
     "application_name": "guardcal",
     "connect_timeout": 3,
@@ -66,6 +70,15 @@ def place(engine: sa.Engine) -> str:
 def cause(error: BaseException) -> str:
     """The driver's own words, on one line."""
     return " ".join(str(getattr(error, "orig", error)).split())
+
+
+def exact_text(connection: sa.Connection) -> str:
+    """What a transaction must set so that its parameters arrive whole. Usually nothing.
+
+    Citus passes them to its workers as text, in the formats of the coordinator's session.
+    """
+    garbles = connection.info.get("garbles")
+    return "SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO;" if garbles else ""
 
 
 def _postgres(url: sa.URL, connections: int) -> sa.Engine:
@@ -139,12 +152,12 @@ def _ping_if_rested(
 ) -> None:
     """Replace a connection that `idle_session_timeout` or a proxy has closed.
 
-    SQLAlchemy's `pool_pre_ping` would cost every transaction a round trip.
+    The ping asks what `exact_text` needs to know. SQLAlchemy's `pool_pre_ping` would cost every
+    transaction a round trip.
     """
-    now = time.monotonic()
-    if now - entry.info.get("resting_since", now) > _PING_AFTER_SECONDS:
+    if time.monotonic() - entry.info.get("resting_since", -math.inf) > _PING_AFTER_SECONDS:
         try:
-            connection.execute("SELECT")
+            entry.info["garbles"] = connection.execute(_GARBLES).fetchone() == (True,)
         except psycopg.DatabaseError as error:
             raise sa.exc.DisconnectionError from error
 

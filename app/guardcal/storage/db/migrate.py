@@ -13,7 +13,7 @@ from alembic.util import CommandError
 import guardcal
 from guardcal.domain.errors import GuardcalError
 from guardcal.storage.db import shards
-from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.db.database import Connection, Database, begin_writing
 from guardcal.storage.db.engines import cause, place
 
 VERSION_TABLE = "guardcal_version"
@@ -63,7 +63,7 @@ def _upgrade_postgres(connection: Connection, distribute: bool) -> None:
 def _turn(connection: Connection) -> Iterator[None]:
     """A Postgres transaction during which no other process migrates."""
     with connection.begin():
-        connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
+        connection.exec_driver_sql(begin_writing(connection))
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_ID)))
         # A migration stuck behind a long query would block every request queued behind it.
         connection.exec_driver_sql("SET LOCAL lock_timeout = '10s'")

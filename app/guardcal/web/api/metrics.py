@@ -57,12 +57,10 @@ async def get_metrics(request: Request, caller: Reader, service: TheService) -> 
     """A key that is limited to some sources gets only its own streams' series."""
     stored = await _stored_if_available(service, caller)
     full = service.database.up and not service.database.writable
-    families = [
-        *stored,
-        _gauge("database_up", "Whether the database takes writes.", bool(stored) and not full),
-        _gauge("database_full", "Whether writes fail for lack of room, or a disk fault.", full),
-    ]
+    up = bool(stored) and not full
+    families = [*stored, _gauge("database_up", "Whether the database answers and has room.", up)]
     if caller.sees_everything:
+        families += [_gauge("database_full", "Whether its storage refuses writes.", full)]
         families += _clock(service)
         families += request.app.state.meters.collect()
     text = await to_thread.run_sync(generate_latest, _Scrape(families), limiter=_writing)

@@ -57,10 +57,11 @@ def deliver_next(
     with database.read() as connection:
         if not outbox.any_due(connection, clock()):
             return False
-    with database.write() as connection:
+    generation = database.generation
+    with database.write(generation) as connection:
         claimed = outbox.claim(connection, AT_ONCE, clock(), lease=1.5 * webhook.timeout)
     outcomes = asyncio.run(_post_all(webhook, claimed, clock()))
-    with database.write() as connection:
+    with database.write(generation) as connection:
         _settle(connection, dict(zip(claimed, outcomes, strict=True)), clock(), rng)
     return None in outcomes
 
