@@ -150,7 +150,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
-              summary: guardcal at a gets no answer from its database.
+              summary: guardcal at a gets no answer from its database, or finds it full.
 
   - name: an alert outlasts the whole service
     interval: 1m
@@ -178,6 +178,24 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No guardcal replica can be scraped, so nothing is watching for drift.
+
+  - name: the clock is right, then in doubt after a stop, then a day ahead, then back behind a trusted time
+    interval: 1m
+    input_series:
+      - series: guardcal_time_seconds{instance="a"}
+        values: 0+60x9 87000+60x4 900+60x9
+      - series: guardcal_clock_jump_seconds{instance="a"}
+        values: 0x4 3600x4 86400x4 0x4 -86400x4
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GuardcalClockWrong, exp_alerts: []}
+      - eval_time: 12m
+        alertname: GuardcalClockWrong
+        exp_alerts: &clock
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The clock of guardcal's database is wrong, or has gone back.
+      - {eval_time: 19m, alertname: GuardcalClockWrong, exp_alerts: []}
+      - {eval_time: 22m, alertname: GuardcalClockWrong, exp_alerts: *clock}
 
   - name: one replica of two is down
     interval: 1m

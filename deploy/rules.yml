@@ -98,7 +98,14 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "guardcal at {{ $labels.instance }} gets no answer from its database."
+          summary: "guardcal at {{ $labels.instance }} gets no answer from its database, or finds it full."
+
+      - alert: GuardcalClockWrong
+        expr: count(abs(guardcal_time_seconds - timestamp(guardcal_time_seconds)) > 120 or guardcal_clock_jump_seconds < 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The clock of guardcal's database is wrong, or has gone back.
 
       - alert: GuardcalStalled
         expr: max(guardcal_recalibration_lag_seconds) > 60

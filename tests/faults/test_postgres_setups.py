@@ -7,8 +7,12 @@ from urllib.parse import quote
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from guardcal.storage.db.database import Database
+from guardcal.storage.db.migrate import migrate
+from guardcal.storage.db.tables import scores
+from tests.support.clocked import Clocked
 from tests.support.incidents import traffic
 from tests.support.needs import free_port
 from tests.support.oracle import oracle_threshold
@@ -39,21 +43,17 @@ def test_no_session_setting_changes_a_reply(postgres, start_server, setup, encod
         server = start_server(through)
         stream = server.stream("a")
         # Rounded to 15 digits, the threshold would flag the many scores that equal it.
-        scores = [*(traffic(600) / 10).tolist(), *[0.1 + 0.2] * 400]
+        sent = [*(traffic(600) / 10).tolist(), *[0.1 + 0.2] * 400]
         stream.set_policy(max_age_seconds=None)
         details = {"observed_at": WHEN, "group": "日本\\", "tags": {"🙂": "é"}}
         assert (
-            stream.post(scores, observed_at=WHEN)["threshold"]
-            == oracle_threshold(scores)
-            == 0.1 + 0.2
+            stream.post(sent, observed_at=WHEN)["threshold"] == oracle_threshold(sent) == 0.1 + 0.2
         )
         time.sleep(0.6)  # Until every connection that rests has been closed.
         stream.post([0.1 + 0.2] * 20 + [0.1, 0.9], **details)
 
         rows = stream.scores()
-        assert sorted(row["score"] for row in rows) == sorted(
-            [*scores, *[0.1 + 0.2] * 20, 0.1, 0.9]
-        )
+        assert sorted(row["score"] for row in rows) == sorted([*sent, *[0.1 + 0.2] * 20, 0.1, 0.9])
         assert all(details.items() <= row.items() for row in rows[-22:])
         assert [row["score"] for row in rows if row["flagged"]] == [0.9]
         assert stream.get("/groups")["groups"][0]["flagged"] == 1
@@ -63,6 +63,21 @@ def test_no_session_setting_changes_a_reply(postgres, start_server, setup, encod
             stream.get(route)
         assert "failed" not in server.log
         assert "unavailable" not in server.log
+
+
+def test_parameters_arrive_whole(new_database):
+    """It takes a Citus cluster to fail this, since there they are passed on as text."""
+    url = sa.make_url(new_database("postgres"))
+    options = f"{url.query.get('options', '')} -cextra_float_digits=0 -cDateStyle=German"
+    odd = url.update_query_dict({"options": options}).render_as_string(hide_password=False)
+    with closing(Database(odd)) as database:
+        migrate(database)
+        stream = Clocked(database, "a")
+        arrived = stream.now
+        stream.post([0.1 + 0.2] * 200)
+        same = (scores.c.score == 0.1 + 0.2, scores.c.received_at == arrived)
+        with database.read() as connection:
+            assert connection.scalar(sa.select(sa.func.count()).where(*same)) == 200
 
 
 @pytest.mark.parametrize(

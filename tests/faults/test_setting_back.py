@@ -82,6 +82,17 @@ def test_a_change_of_policy_made_meanwhile_stands_and_is_dated_now(stream):
     assert all(entry.event.found.at <= stream.now for entry in entries)
 
 
+def test_a_wrong_date_that_was_believed_is_set_back_once_a_person_vouches(stream, database_url):
+    move_clock(stream, 2 * DAY)
+    sql(database_url, "UPDATE timekeeping SET trusted = latest")
+    ahead = stream.post(traffic(200)).computed_at
+    move_clock(stream, -2 * DAY)
+    assert stream.wait().computed_at == ahead
+    sql(database_url, "UPDATE timekeeping SET trusted = latest")
+    move_clock(stream, timedelta(0))
+    assert stream.wait().computed_at < stream.now
+
+
 def test_deadlines_and_notifications_fall_due_again(stream):
     stream.post([1.0] * 200)
     move_clock(stream, 2 * DAY)
