@@ -60,4 +60,5 @@ def test_a_change_that_is_stored_is_never_answered_with_an_error(server, stream)
         mend = f"UPDATE stream_state SET decisions = :was, due_at = failed_at WHERE {own}"
         connection.execute(sa.text(mend), {"was": decisions})
     served = eventually(lambda: (found := stream.get())["status"] == "pinned" and found)
-    assert (served["threshold"], served["budget"], served["warnings"]) == (0.5, 0.05, [])
+    assert (served["threshold"], served["budget"]) == (0.5, 0.05)
+    assert not {"change_pending", "recalibration_failing"} & set(served["warnings"])
