@@ -43,7 +43,8 @@ def test_an_alerts_link_says_what_moved_for_whom_and_what_is_served(site, source
     assert "Over the 2% budget" in serving
     assert "language: de" in serving
     assert "90% (60-98%)" in serving
-    assert page.locator(".strata th").all_inner_texts() == ["de", "en"]
+    values = page.locator(".strata th").all_inner_texts()
+    assert [text.split()[0] for text in values] == ["de", "en"]
     assert "Window restarted" in page.inner_text(".marks")
     assert page.evaluate(DRAWN) == {
         "distribution": ["baseline", "current"],

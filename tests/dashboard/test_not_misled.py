@@ -81,7 +81,7 @@ def test_the_value_with_most_flags_is_shown_beside_the_highest_rates(site, sourc
         for i in range(total)
     )
     shown = text_of(page_of(stream), "section", "strata")
-    assert re.search(r"l9 30% .*? highest rate .* en 3.8% .*? most flags See all 8", shown)
+    assert re.search(r"l9 highest rate 30% .* en most flags 3.8% .* See all 8", shown)
     every = page_of(stream, "/tags", tag="language")
     assert sorted(re.findall(r'scope="row">(\w+)', every)) == sorted(counts)
 
@@ -90,7 +90,7 @@ def test_an_import_is_broken_down_by_its_window_and_marked_as_selected(site, sou
     stream = site.stream(source)
     stream.post({"score": s, "tags": {"topic": "ab"[s > 400]}} for s in range(1, 501))
     shown = text_of(page_of(stream), "section", "strata")
-    assert re.search("Selected, not measured.* b 4% .* 4 of 100 .* a 0% .* 0 of 400", shown)
+    assert re.search("Selected, not measured.* b .* 4% .* 4 of 100 a 0% .* 0 of 400", shown)
 
 
 def test_a_spike_says_how_far_it_went_and_that_it_is_back(site, source):

@@ -70,7 +70,7 @@ def test_strata_agree_with_the_api_and_leave_out_attacks_and_ids(stream):
     stream.post([9.0] * 50, label="attack", tags={"region": "north"})
     page = page_of(stream)
     assert re.findall(r"<caption>(\w+)", page) == ["region"]
-    shown = re.findall(r'row">(north|south)</th>.*?<small>(\d+) of (\d+)', page, re.DOTALL)
+    shown = re.findall(r'row">(north|south).*?<small>(\d+) of (\d+)', page, re.DOTALL)
     strata = stream.get("/interval", by="region")["strata"]
     assert shown == [
         (region, *(str(strata[region]["measured_fpr"][field]) for field in ("count", "total")))

@@ -20,6 +20,7 @@ _LABELS = {
     "loosest_threshold": "Past the loosest threshold",
     "strictest_threshold": "Past the strictest threshold",
     "stuck": "Detector stuck",
+    "policy": "Policy changed",
     "min_recall_unchecked": "Recall unchecked",
 }
 CHANGE_PENDING = "The change is stored, but is not served until the stream can be recalibrated."

@@ -16,8 +16,8 @@ Json = Mapping[str, Any]
 HEADERS = ("Stream", "Budget", "Scores", "Measured FPR", "Reported FPR", "Certified", "Verdict")
 DISTORTED_NOTE = (
     "† Measured in part while flagged scores were missing from the feed, or while the detector "
-    "repeated one value. The true rate may be quite different. Marks start when the fault was "
-    "noticed, and it may have begun earlier."
+    "repeated one value. The true rate may be quite different. When the fault began is an "
+    "estimate."
 )
 IMPORTED_NOTE = (
     "Imported scores date from before guardcal served their stream, so no promise covered them. "

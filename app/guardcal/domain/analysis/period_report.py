@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 
 from guardcal.domain.alerts import Alert
@@ -114,7 +114,7 @@ def days(past: StreamPast, confidence: float) -> list[DayFigures]:
 
 def _day(whole: StreamPast, day: date, hours: Hours, confidence: float) -> DayFigures:
     since, until = max(whole.since, _midnight(day)), min(whole.until, _midnight(day) + _DAY)
-    alerts = [alert for alert in whole.alerts if lasted_into(alert, since, until)]
+    alerts = [alert for alert in map(_from_onset, whole.alerts) if lasted_into(alert, since, until)]
     imported = {hour: whole.imported[hour] for hour in hours if hour in whole.imported}
     past = StreamPast(since, until, hours, whole.changes, alerts, imported)
     median = p99 = None
@@ -127,6 +127,14 @@ def _day(whole: StreamPast, day: date, hours: Hours, confidence: float) -> DayFi
     return DayFigures(
         **vars(figures(past, confidence)), date=day, budget=budget, median=median, p99=p99
     )
+
+
+def _from_onset(alert: Alert) -> Alert:
+    """A faulty feed distorts the rates from when it began, which may be days before its alarm."""
+    if alert.kind not in _FEED_FAULTS or "since" not in alert.facts:
+        return alert
+    onset = datetime.fromisoformat(alert.facts["since"])
+    return replace(alert, started_at=min(alert.started_at, onset))
 
 
 def _midnight(day: date) -> datetime:

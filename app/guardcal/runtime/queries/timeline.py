@@ -124,7 +124,7 @@ def _by_time(
     calendar = Calendar(min(hours), max(now, max(hours) + timedelta(minutes=1)))
     changes = [(at, note) for _, at, note in _changes(found)]
     changes += [(alert.started_at, _alarm(alert)) for alert in known.alerts]
-    changes += [(event.at, f"{label(event.kind)}, by {event.actor}") for event in known.events]
+    changes += [(event.at, f"{label(event.kind)} ({event.actor})") for event in known.events]
     withheld = []
     for gap in known.gaps:
         later = {hour: each for hour, each in hours.items() if each.last_seq > gap.after}

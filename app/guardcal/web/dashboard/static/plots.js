@@ -119,7 +119,7 @@ function draw(canvas) {
       layout: { autoPadding: false, padding: { top: underPlot ? 8 : 22, right: 9 } },
       interaction: { mode: plot.y_ticks.length ? "nearestTip" : "index", intersect: false },
       scales: {
-        x: scale(plot.x_ticks, { ticks: plot.y_ticks.length ? { align: "inner", autoSkipPadding: 24 } : {} }),
+        x: scale(plot.x_ticks, { ticks: plot.y_ticks.length ? { align: plot.x_ticks[0]?.[0] === 0 ? "inner" : "center", autoSkipPadding: 24 } : {} }),
         y: scale(plot.y_ticks, { display: plot.y_ticks.length > 0, afterFit: underPlot ? aligned : plot.y_ticks.length ? roomy : undefined }),
       },
       plugins: {
