@@ -1,5 +1,6 @@
 import dataclasses
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -46,6 +47,18 @@ def test_the_public_surface_is_exactly_this(stand_in, connect):
     assert " ".join(field.name for field in dataclasses.fields(PanelDecision)) == (
         "flagged by thresholds status version age_seconds enforced"
     )
+
+
+def test_decisions_are_frozen_instances_of_the_public_classes(down, connect):
+    client = connect(down.url)
+    one = client.guard("chat", fallback=0.5).check(1)
+    many = client.panel("chat", "input", fallback={"a": 0.5}).check({"a": 1})
+    assert one == Decision(True, 0.5, "fallback", None, None)
+    assert many == PanelDecision(True, ("a",), {"a": 0.5}, "fallback", None, None)
+    for decision in (one, many):
+        assert pickle.loads(pickle.dumps(decision)) == decision
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            decision.flagged = False
 
 
 def test_importing_it_loads_only_the_standard_library():

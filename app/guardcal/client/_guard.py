@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, SupportsFloat
 
+from ._frozen import quick_constructor
 from ._served import Heard, Served
 from ._values import Name, finite
 from ._worker import Worker
@@ -37,6 +38,9 @@ class Decision:
 
     def __bool__(self) -> bool:
         raise TypeError("A Decision is neither true nor false; test decision.flagged.")
+
+
+_decision = quick_constructor(Decision)
 
 
 class Guard:
@@ -99,10 +103,10 @@ class Guard:
                 if threshold is not None:
                     flagged = score > threshold if flag == "above" else score < threshold
                     age = now - heard.at if now > heard.at else 0.0
-                    return Decision(flagged, threshold, status, version, age, enforced, level)
+                    return _decision(flagged, threshold, status, version, age, enforced, level)
         cut = self._fallback
         flagged = cut is not None and (score > cut if flag == "above" else score < cut)
-        return Decision(flagged, cut, "fallback", None, None, enforced, level)
+        return _decision(flagged, cut, "fallback", None, None, enforced, level)
 
     def _report_direction(self, served_flag: str) -> None:
         advice = (

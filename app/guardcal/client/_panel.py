@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import inf, isfinite
 from typing import NamedTuple, SupportsFloat
 
+from ._frozen import quick_constructor
 from ._guard import Owner
 from ._served import ServedPanel
 from ._values import Name, finite, panel_members
@@ -27,6 +28,9 @@ class PanelDecision:
 
     def __bool__(self) -> bool:
         raise TypeError("A PanelDecision is neither true nor false; test decision.flagged.")
+
+
+_decision = quick_constructor(PanelDecision)
 
 
 class _Rule(NamedTuple):
@@ -109,7 +113,7 @@ class Panel:
             status, version = heard.served.status, heard.served.version
             age = max(now - heard.at, 0.0)
         thresholds = rule.thresholds.copy()
-        return PanelDecision(bool(by), tuple(by), thresholds, status, version, age, rule.enforced)
+        return _decision(bool(by), tuple(by), thresholds, status, version, age, rule.enforced)
 
     def _rule_for(self, served: ServedPanel | None) -> _Rule:
         theirs = served.flags if served else {}
