@@ -15,10 +15,18 @@ export class Log {
     if (this.causes.get(task) === cause) return;
     const known = [...this.causes.values()].includes(cause);
     this.causes.set(task, cause);
-    if (!known) this.logger.warn(`guardcal: ${message}`);
+    if (!known) this.say("warn", message);
   }
 
   recovered(task: string, message: string): void {
-    if (this.causes.delete(task)) this.logger.info?.(`guardcal: ${message}`);
+    if (this.causes.delete(task)) this.say("info", message);
+  }
+
+  private say(level: keyof Logger, message: string): void {
+    try {
+      this.logger[level]?.(`guardcal: ${message}`);
+    } catch {
+      // A broken logger must neither fail a request nor end the background rounds.
+    }
   }
 }
