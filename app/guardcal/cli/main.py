@@ -9,6 +9,7 @@ from guardcal.cli import (
     alerts,
     apply,
     attacks,
+    channels,
     diff,
     drift,
     keys,
@@ -38,6 +39,7 @@ app = typer.Typer(
 )
 app.command(rich_help_panel="Run the service")(serve.serve)
 app.command(rich_help_panel="Run the service")(serve.migrate)
+app.add_typer(channels.app, name="channels", rich_help_panel="Run the service")
 app.command("import")(import_file)
 app.command()(threshold.threshold)
 app.command()(status.status)

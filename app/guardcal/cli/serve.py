@@ -53,6 +53,8 @@ def serve(
             "thresholds. Set GUARDCAL_ADMIN_KEY, or GUARDCAL_ALLOW_NO_AUTH=true."
         )
     _check_free(host, port)
+    for caution in settings.cautions():
+        say(f"Warning: {caution}", stderr=True)
     say(f"Using the database at {_migrate(settings)}", stderr=True)
     if demo:
         _load_demo(settings)

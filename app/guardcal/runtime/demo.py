@@ -117,7 +117,7 @@ def _play(
     stream_id: int,
     requests: Iterator[_Request],
 ) -> None:
-    audience = replace(settings.audience, has_webhook=False)
+    audience = replace(settings.audience, has_webhook=False, channels=())
     warm, threshold = None, None
     for number, request in enumerate(requests):
         at = from_micros(request[-1][0])

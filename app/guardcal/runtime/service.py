@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from guardcal.domain.errors import UnavailableError
 from guardcal.runtime import clock
@@ -20,6 +21,7 @@ from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import Writer
 from guardcal.storage.db.database import Database
 from guardcal.workflows.add_up import add_up_due
+from guardcal.workflows.channels.tell import Line, resume, tell_next
 from guardcal.workflows.channels.webhook import deliver_next
 from guardcal.workflows.lend import LEND_SECONDS
 from guardcal.workflows.prune import prune
@@ -75,6 +77,11 @@ class Service:
         ]
         if settings.webhook:
             self._loops.append(self._loop("deliver", self._deliver, POLL_SECONDS))
+        # A thread each, so that one that hangs delays no other.
+        self._loops += [
+            self._loop(f"channel {line.name}", partial(self._tell, line), POLL_SECONDS)
+            for line in settings.lines
+        ]
 
     @property
     def database_up(self) -> bool:
@@ -85,6 +92,8 @@ class Service:
         self.database.check()
         self.timekeeper.read_clock()
         self._refresh()
+        if self.settings.channels:
+            resume(self.database)
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
         sys.setswitchinterval(SWITCH_SECONDS)
@@ -127,6 +136,11 @@ class Service:
     def _deliver(self) -> Iterator[None]:
         webhook, rng = self.settings.webhook, random.Random()
         while webhook and deliver_next(self.database, webhook, clock.now, rng):
+            yield
+
+    def _tell(self, line: Line) -> Iterator[None]:
+        rng = random.Random()
+        while tell_next(self.database, line, clock.now, rng):
             yield
 
     def _loop(self, name: str, work: Work, every: float) -> threading.Thread:

@@ -1,11 +1,11 @@
 """Every setting, read from GUARDCAL_* environment variables."""
 
-import base64
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, HttpUrl, Json, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import InvalidInputError
@@ -16,6 +16,9 @@ from guardcal.domain.names import (
 )
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.workflows.announce import Audience
+from guardcal.workflows.channels.channel import Channel, destinations
+from guardcal.workflows.channels.signing import SHORTEST_KEY_BYTES, SigningSecret, signing_key
+from guardcal.workflows.channels.tell import Line
 from guardcal.workflows.channels.webhook import Webhook
 from guardcal.workflows.prune import Retention
 
@@ -39,8 +42,10 @@ class Settings(BaseSettings):
     allowed_hosts: str = ""
 
     webhook_url: HttpUrl | None = Field(default=None, repr=False)
-    webhook_secret: SecretStr | None = None
+    webhook_secret: SigningSecret | None = None
     webhook_timeout_seconds: Interval = 15
+    channels: Annotated[Json[list[Channel]], NoDecode] = Field(default=[], validate_default=False)
+    group_seconds: Seconds = 10
 
     max_body_bytes: Count = 16 * MIB
     max_scores_per_request: Count = 100_000
@@ -67,13 +72,6 @@ class Settings(BaseSettings):
     keep_attacks: Count = 100_000
     prune_seconds: Interval = 600
 
-    @field_validator("webhook_secret")
-    @classmethod
-    def _decodable(cls, secret: SecretStr | None) -> SecretStr | None:
-        if secret and not _signing_key(secret):
-            raise ValueError("must be whsec_ followed by base64")
-        return secret
-
     @property
     def tuning(self) -> Tuning:
         publish_every, calm = _spans(self.publish_seconds, self.drift_resolve_seconds)
@@ -85,7 +83,8 @@ class Settings(BaseSettings):
 
     @property
     def audience(self) -> Audience:
-        return Audience(str(self.public_url).rstrip("/"), self.webhook_url is not None)
+        base_url = str(self.public_url).rstrip("/")
+        return Audience(base_url, self.webhook_url is not None, self.channels)
 
     @property
     def retention(self) -> Retention:
@@ -103,8 +102,28 @@ class Settings(BaseSettings):
     def webhook(self) -> Webhook | None:
         if self.webhook_url is None:
             return None
-        secret = _signing_key(self.webhook_secret) if self.webhook_secret else None
+        secret = signing_key(self.webhook_secret)
         return Webhook(str(self.webhook_url), secret, *_spans(self.webhook_timeout_seconds))
+
+    @property
+    def lines(self) -> list[Line]:
+        waits = self.webhook_timeout_seconds, self.group_seconds, self.keep_deliveries_seconds
+        return [
+            Line(name, channel, self.audience.base_url, *_spans(*waits))
+            for name, channel in destinations(self.channels).items()
+        ]
+
+    def cautions(self) -> Iterator[str]:
+        """Settings that are allowed, but probably not meant."""
+        secrets = {f"The secret of channel {each.name}": each.channel.secret for each in self.lines}
+        for name, secret in ({"GUARDCAL_WEBHOOK_SECRET": self.webhook_secret} | secrets).items():
+            if (key := signing_key(secret)) and len(key) < SHORTEST_KEY_BYTES:
+                yield (
+                    f"{name} is short: it has {len(key)} bytes, and Standard Webhooks asks for 24 "
+                    "to 64. Make one with: echo whsec_$(openssl rand -base64 32)"
+                )
+        if self.webhook_url and self.webhook_url.host == "hooks.slack.com":
+            yield "Slack refuses what GUARDCAL_WEBHOOK_URL is sent. Put it in GUARDCAL_CHANNELS."
 
 
 def load_settings(**overrides: Any) -> Settings:
@@ -112,16 +131,14 @@ def load_settings(**overrides: Any) -> Settings:
         return Settings(**overrides)
     except ValidationError as error:
         # Not pydantic's own text, which quotes the value: that may be a secret.
-        faults = (f"GUARDCAL_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
+        faults = (f"{_place(*e['loc'])}: {e['msg']}." for e in error.errors())
         raise InvalidInputError(" ".join(faults)) from None
+
+
+def _place(setting: str | int, *within: str | int) -> str:
+    parts = (f"entry {part + 1}" if isinstance(part, int) else part for part in within)
+    return ", ".join([f"GUARDCAL_{str(setting).upper()}", *parts])
 
 
 def _spans(*seconds: float) -> list[timedelta]:
     return [timedelta(seconds=span) for span in seconds]
-
-
-def _signing_key(secret: SecretStr) -> bytes | None:
-    try:
-        return base64.b64decode(secret.get_secret_value().removeprefix("whsec_"), validate=True)
-    except ValueError:
-        return None

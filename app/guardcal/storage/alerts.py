@@ -26,20 +26,29 @@ def reconcile(
     findings: Sequence[tuple[Finding, str]],
     now: datetime,
     base_url: str,
-) -> list[Alert]:
-    """Make the open alerts match the findings and their summaries. Gives those that changed."""
+) -> tuple[list[Alert], list[Alert]]:
+    """Make the open alerts match the findings and their summaries.
+
+    Gives those that opened or resolved, and those that rose to critical.
+    """
     open_here = (_c.stream_id == stream_id) & _OPEN
     ended = alerts.update().where(open_here, _c.kind.not_in([f.kind for f, _ in findings]))
     changed = list(connection.execute(ended.values(resolved_at=now).returning(alerts)))
+    before = dict(connection.execute(sa.select(_c.kind, _c.severity).where(open_here)).all())
+    risen: list[sa.Row[Any]] = []
     for finding, summary in findings:
         details = _DETAILS.dump_json((finding.facts, finding.actions)).decode()
         values = {"kind": finding.kind, "severity": finding.severity, "summary": summary}
         told = {**values, "direction": finding.direction, "details": details}
-        lasting = alerts.update().where(open_here, _c.kind == finding.kind)
-        if not connection.execute(lasting.values(told)).rowcount:
+        if finding.kind in before:
+            lasting = alerts.update().where(open_here, _c.kind == finding.kind)
+            row = connection.execute(lasting.values(told).returning(alerts)).one()
+            if (before[finding.kind], finding.severity) == ("warning", "critical"):
+                risen.append(row)
+        else:
             new = {"stream_id": stream_id, "started_at": now, **vars(name), **told}
             changed += connection.execute(alerts.insert().values(new).returning(alerts))
-    return [_alert(row, base_url) for row in changed]
+    return [_alert(row, base_url) for row in changed], [_alert(row, base_url) for row in risen]
 
 
 def listing(

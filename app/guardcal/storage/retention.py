@@ -14,6 +14,7 @@ from guardcal.storage.db.tables import (
     events,
     history,
     hourly_totals,
+    notices,
     receipts,
     scores,
     status_changes,
@@ -25,10 +26,11 @@ from guardcal.storage.scores.read import IS_ATTACK, IS_BENIGN
 
 STEP = 5_000
 
-Log = Literal["receipts", "deliveries", "events", "alerts"]
+Log = Literal["receipts", "deliveries", "notices", "events", "alerts"]
 _DATED = {
     "receipts": receipts.c.created_at,
     "deliveries": deliveries.c.created_at,
+    "notices": notices.c.created_at,
     "events": events.c.at,
     "alerts": alerts.c.resolved_at,
 }

@@ -40,7 +40,9 @@ def summary(name: StreamName, finding: Finding) -> str:
         f"{step.text} `{command_for(step.action, name)}`" if step.action else step.text
         for step in advice.steps
     )
-    return ". ".join([f"{name}: {advice.what}", _serving(finding.facts["serving"]), *steps]) + "."
+    serving = finding.facts["serving"]
+    shadow = ["It is in shadow, so nothing is enforced"] if serving.get("mode") == "shadow" else []
+    return ". ".join([f"{name}: {advice.what}", _serving(serving), *shadow, *steps]) + "."
 
 
 def command_for(action: Action, name: StreamName) -> str:

@@ -6,15 +6,17 @@ from datetime import datetime
 
 from guardcal.domain.alerts import Finding
 from guardcal.domain.names import StreamName
-from guardcal.storage import alerts, outbox
+from guardcal.storage import alerts, channels, outbox
 from guardcal.storage.db.database import Connection
 from guardcal.text.advice import summary
+from guardcal.workflows.channels.channel import Channel
 
 
 @dataclass(frozen=True)
 class Audience:
     base_url: str
     has_webhook: bool
+    channels: Sequence[Channel] = ()
 
 
 def announce(
@@ -26,6 +28,10 @@ def announce(
     now: datetime,
 ) -> None:
     worded = [(finding, summary(name, finding)) for finding in findings]
-    for alert in alerts.reconcile(connection, stream_id, name, worded, now, audience.base_url):
-        if audience.has_webhook:
-            outbox.enqueue(connection, alert, now)
+    changed, risen = alerts.reconcile(connection, stream_id, name, worded, now, audience.base_url)
+    for alert in changed if audience.has_webhook else ():
+        outbox.enqueue(connection, alert, now)
+    for alert in (*changed, *risen):
+        # Any channel may have heard of one that resolves: its severity or the routing can change.
+        told = {c.id for c in audience.channels if alert.state == "resolved" or c.covers(alert)}
+        channels.enqueue(connection, told, alert, now)

@@ -65,7 +65,8 @@ def _prune_logs(database: Database, keep: Retention, now: datetime) -> Iterator[
 
 
 def _give_up(connection: Connection, before: datetime) -> int:
-    if abandoned := retention.trim_log(connection, "deliveries", before):
+    abandoned = retention.trim_log(connection, "deliveries", before)
+    if abandoned := abandoned + retention.trim_log(connection, "notices", before):
         log.error("Gave up on %d webhook notifications that were never accepted", abandoned)
     return abandoned
 

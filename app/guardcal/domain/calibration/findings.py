@@ -105,7 +105,7 @@ def explain(at: Situation, summary: Summary) -> tuple[Finding, ...]:
     """A finding for each of the record's alerts."""
     drifts = {raised.kind: move for move, raised in at.state.decisions.shifts.items()}
     record = at.record
-    fields = ("status", "reason", "threshold", "flag", "n", "scores_needed", "budget")
+    fields = ("status", "reason", "threshold", "flag", "n", "scores_needed", "budget", "mode")
     serving = {"serving": {field: getattr(record, field) for field in fields}}
 
     def finding(kind: AlertKind) -> Finding:
@@ -113,6 +113,8 @@ def explain(at: Situation, summary: Summary) -> tuple[Finding, ...]:
             severity, facts, actions = _drift(at, summary, move)
         else:
             severity, facts, actions = _DETAILS.get(kind, _as_monitored)(at, kind)
+        if record.mode == "shadow":
+            severity = "warning"  # Its verdicts reach no user, so it need wake nobody.
         return Finding(kind, severity, facts.get("direction"), facts | serving, tuple(actions))
 
     return tuple(map(finding, record.alerts))

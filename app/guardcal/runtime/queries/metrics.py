@@ -8,7 +8,7 @@ from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.storage import alerts, backlog, metrics, outbox
+from guardcal.storage import alerts, backlog, channels, metrics, outbox
 from guardcal.storage.backlog import Backlog
 from guardcal.storage.metrics import StreamMetrics
 
@@ -18,6 +18,7 @@ class PendingWork:
     recalibration: Backlog
     webhooks: int
     oldest_webhook_at: datetime | None
+    channels_failing: dict[str, bool]
 
 
 @dataclass(frozen=True)
@@ -36,5 +37,7 @@ def stored_metrics(service: Service, caller: Caller) -> StoredMetrics:
         firing = alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing")
         if caller.sees_everything:
             behind = backlog.measure(connection, clock.now())
-            work = PendingWork(behind, *outbox.backlog(connection))
+            failing = channels.failing(connection)
+            lines = {line.name: line.channel.id in failing for line in service.settings.lines}
+            work = PendingWork(behind, *outbox.backlog(connection), lines)
     return StoredMetrics(found, firing, work)

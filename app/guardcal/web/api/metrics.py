@@ -61,7 +61,7 @@ async def get_metrics(request: Request, caller: Reader, service: TheService) -> 
     families = [*stored, _gauge("database_up", "Whether the database answers and has room.", up)]
     if caller.sees_everything:
         families += [_gauge("database_full", "Whether its storage refuses writes.", full)]
-        families += _clock(service)
+        families += [_info(service), *_clock(service)]
         families += request.app.state.meters.collect()
     text = await to_thread.run_sync(generate_latest, _Scrape(families), limiter=_writing)
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
@@ -80,6 +80,12 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
             async with service.lanes.scrapes.turn(caller):
                 return await to_thread.run_sync(read, abandon_on_cancel=True, limiter=_reading)
     return []
+
+
+def _info(service: Service) -> Metric:
+    family = GaugeMetricFamily("guardcal_info", "Where links lead.", labels=["public_url"])
+    family.add_metric([service.settings.audience.base_url], 1)
+    return family
 
 
 def _clock(service: Service) -> Iterator[Metric]:
@@ -121,6 +127,11 @@ def _work(work: PendingWork) -> Iterator[Metric]:
     yield _gauge("webhooks_pending", "Notifications not yet delivered.", work.webhooks)
     help = "When the oldest undelivered notification was made."
     yield _gauge("oldest_webhook_timestamp_seconds", help, oldest.timestamp() if oldest else None)
+    help = "1 if the last attempt to tell the channel failed."
+    channels = GaugeMetricFamily("guardcal_channel_failing", help, labels=["channel"])
+    for name, failing in work.channels_failing.items():
+        channels.add_metric([name], failing)
+    yield channels
 
 
 def _family(name: str, help: str, *labels: str) -> GaugeMetricFamily:

@@ -1,0 +1,84 @@
+"""A channel's message in words. It is plain text, which each kind of channel must escape."""
+
+import shlex
+from collections.abc import Sequence
+
+from guardcal.domain.incidents import SHIFT, Incident, Message
+from guardcal.domain.names import StreamName
+from guardcal.text.labels import label
+from guardcal.text.numbers import counted
+
+LISTED_STREAMS = 10
+
+_LIKELY = {
+    SHIFT: "the detector, or what it is given, may have changed under the same name",
+    "stuck": "the detector is probably down",
+    "stale": "a guardrail that they share may be down, or unable to reach guardcal",
+}
+
+
+def headline(message: Message) -> str:
+    """One line, such as "Critical: Detector stuck on 30 streams of injection@v2"."""
+    incident, lead = message.incident, message.lead
+    if not incident.firing:
+        return f"Resolved: {_what(message)} on {_where(incident, incident.streams)}"
+    if lead.state == "resolved":
+        return f"Partly resolved: {_what(message)} on {_where(incident, _resolved(message))}"
+    urgency = "Now critical" if message.escalates else incident.severity.capitalize()
+    return f"{urgency}: {_what(message)} on {_where(incident, _firing(incident))}"
+
+
+def details(message: Message) -> list[str]:
+    """The paragraphs under the headline."""
+    incident, lead = message.incident, message.lead
+    firing, still = _firing(incident), set(incident.firing.values())
+    ended = [name for name in _resolved(message) if name not in still]
+    over = [f"Resolved: {_listed(ended)}."] if ended and len(incident.streams) > 1 else []
+    if lead.state == "resolved":
+        return over + ([f"Still has an alert open: {_listed(firing)}."] if firing else [])
+    if len(firing) == 1:
+        return [alert.summary for alert in message.alerts if alert.state == "firing"] + over
+    likely = _LIKELY.get(incident.cause.kind, "look for what they share")
+    only = [] if incident.cause.detector is None else [f"--detector={incident.cause.detector}"]
+    return [
+        f"These began together, so they probably have one cause: {likely}.",
+        f"Streams: {_listed(firing)}. `{shlex.join(['guardcal', 'alerts', *only])}` lists them.",
+        f"For example, {lead.summary}",
+        *over,
+    ]
+
+
+def link(message: Message, base_url: str) -> str:
+    """The stream's page, or for several the overview."""
+    return message.lead.url if len(message.incident.streams) == 1 else f"{base_url}/"
+
+
+def _what(message: Message) -> str:
+    kind = message.incident.cause.kind
+    if kind != SHIFT:
+        return label(kind)
+    if len(message.incident.streams) > 1 or not message.incident.firing:
+        return "Scores moved"
+    alike = (alert for alert in message.alerts if alert.state == message.lead.state)
+    return ", ".join(dict.fromkeys(label(alert.kind) for alert in alike))
+
+
+def _where(incident: Incident, streams: Sequence[StreamName]) -> str:
+    if len(streams) == 1:
+        return str(streams[0])
+    detector = incident.cause.detector
+    return counted(len(streams), "stream") + (f" of the detector {detector}" if detector else "")
+
+
+def _firing(incident: Incident) -> list[StreamName]:
+    return list(dict.fromkeys(incident.firing.values()))
+
+
+def _resolved(message: Message) -> list[StreamName]:
+    names = (StreamName(a.source, a.detector) for a in message.alerts if a.state == "resolved")
+    return list(dict.fromkeys(names))
+
+
+def _listed(streams: Sequence[StreamName]) -> str:
+    shown, more = ", ".join(map(str, streams[:LISTED_STREAMS])), len(streams) - LISTED_STREAMS
+    return f"{shown} and {more:,} more" if more > 0 else shown
