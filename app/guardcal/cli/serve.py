@@ -65,6 +65,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http="guardcal.web.no_upgrades:NoUpgrades",
             ws="none",
             lifespan="on",
             log_config=_LOGGING,

@@ -44,6 +44,7 @@ from guardcal.web.dashboard.site import add_dashboard
 from guardcal.web.dependencies import refuse_unknown_parameters
 from guardcal.web.fast_paths import FastScorePosts, FastThresholdReads
 from guardcal.web.meters import Metered, Meters
+from guardcal.web.methods import HeadAsGet
 from guardcal.web.problems import handle_errors
 from guardcal.web.turns import take_turn
 
@@ -81,7 +82,7 @@ def create_app() -> ASGIApp:
     api = create_api()
     api.state.service, api.state.meters = service, meters
     app = FastThresholdReads(BodyLimits(api, service.settings), service)
-    return Metered(Authentication(app, service), meters)
+    return HeadAsGet(Metered(Authentication(app, service), meters))
 
 
 def create_api() -> FastAPI:

@@ -10,11 +10,11 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from guardcal.domain.batch import Receipt
+from guardcal.web.methods import METHODS
 
 ROUTE = "guardcal.route"
 """Where in the scope a request that skips the router leaves its route's template."""
 
-_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
 
@@ -43,7 +43,7 @@ class Meters:
     def count_request(self, scope: Scope, status: int, seconds: float) -> None:
         # Templates and known methods only, so that callers cannot add series.
         route = scope.get(ROUTE) or getattr(scope.get("route"), "path_format", "other")
-        method = scope["method"] if scope["method"] in _METHODS else "other"
+        method = scope["method"] if scope["method"] in METHODS else "other"
         self._requests(method, route, status).observe(seconds)
 
     def count_scores(self, *receipts: Receipt) -> None:

@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from guardcal.domain import errors
 from guardcal.domain.names import PATTERN_MEANINGS
+from guardcal.web.methods import allowed_methods
 
 MEDIA_TYPE = "application/problem+json"
 MAX_FAULTS = 5
@@ -103,10 +104,13 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
         where = f"{request.method} {request.scope['path'][:300]}"
+        if error.status_code == 405:
+            allow = ", ".join(allowed_methods(request.scope))
+            detail = f"There is no route {where}. That path takes {allow}; see /docs."
+            return problem(405, detail, {"Allow": allow})
         detail = {
             400: "body: is not valid JSON, or is nested too deeply.",
             404: f"There is no route {where}. The routes are listed at /docs.",
-            405: f"There is no route {where}. The routes are listed at /docs.",
         }.get(error.status_code, str(error.detail))
         return problem(
             422 if error.status_code == 400 else error.status_code, detail, error.headers
