@@ -1,8 +1,10 @@
 """The `guardcal` command."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from guardcal.cli import (
     accept,
@@ -31,7 +33,22 @@ from guardcal.cli.output import say
 from guardcal.cli.report import report
 from guardcal.domain.errors import GuardcalError
 
+
+class _BareFlags(TyperGroup):
+    """Since 0.29, typer's help shows a flag as `--json <bool>`, as if it took a value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        commands: list[Any] = [self]
+        for command in commands:
+            commands += getattr(command, "commands", {}).values()
+            for parameter in command.get_params(ctx):
+                if getattr(parameter, "is_flag", False):
+                    parameter.metavar = ""
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_BareFlags,
     help="Certified thresholds and drift alerts for LLM guardrails.",
     no_args_is_help=True,
     add_completion=False,
