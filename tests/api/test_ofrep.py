@@ -125,3 +125,11 @@ def test_a_bad_request_gets_ofreps_own_error(keyed_server, body, code):
         error = reply.json()
         assert error.pop("errorDetails")
         assert (reply.status_code, error) == (400, {"errorCode": code, **more})
+
+
+def test_bulk_takes_the_hints_that_follow_a_change_event(keyed_server, source):
+    keyed_server.stream(source).post(range(1, 501))
+    body = {"context": {"targetingKey": source}}
+    for modified in 1771622898, "2026-02-20T21:28:18Z":
+        hints = {"flagConfigEtag": '"abc"', "flagConfigLastModified": modified}
+        assert keyed_server.call("POST", FLAGS, body, **hints)["flags"][0]["value"] == 496

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
@@ -62,6 +62,10 @@ class _ContextError(Exception):
         self.body = {"errorCode": code, "errorDetails": details}
 
 
+_FreshnessHint = Annotated[
+    str | None,
+    Query(description="A provider's hint to get past a cache. Accepted, and has no effect."),
+]
 _FAILED = {"model": Failure, "description": "An OFREP error."}
 _REQUEST = {
     "requestBody": {
@@ -111,7 +115,13 @@ async def evaluate_flag(
     responses={400: _FAILED, **NOT_MODIFIED},
     openapi_extra=_REQUEST,
 )
-async def evaluate_flags(request: Request, caller: Reader, service: TheService) -> Response:
+async def evaluate_flags(
+    request: Request,
+    caller: Reader,
+    service: TheService,
+    flagConfigEtag: _FreshnessHint = None,
+    flagConfigLastModified: _FreshnessHint = None,
+) -> Response:
     """Every detector of one source."""
     try:
         source = _source(await request.body(), caller)
