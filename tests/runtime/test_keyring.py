@@ -1,6 +1,6 @@
 import pytest
 
-from guardcal.domain.access import ADMIN
+from guardcal.domain.access import ADMIN, Grant
 from guardcal.runtime import clock
 from guardcal.runtime.keyring import Keyring
 from guardcal.storage import keys
@@ -8,7 +8,8 @@ from guardcal.workflows.keys import create_key, revoke_key
 
 
 def issue(database):
-    return create_key(database, "test", ["read"], ["*"], ADMIN, clock.now())
+    issued = create_key(database, Grant("test", ("read",), ("*",)), ADMIN, clock.now())
+    return issued.key, issued.secret
 
 
 def test_a_key_issued_in_the_middle_of_a_refresh_can_still_be_revoked(database, monkeypatch):

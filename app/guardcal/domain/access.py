@@ -20,6 +20,15 @@ Scope = Literal["read", "write", "admin"]
 
 
 @dataclass(frozen=True)
+class Grant:
+    """What a new key is to be."""
+
+    name: str
+    scopes: tuple[Scope, ...]
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Key:
     id: int
     name: str

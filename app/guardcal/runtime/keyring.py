@@ -24,6 +24,11 @@ class Keyring:
     def caller(self, secret: str) -> Caller | None:
         return self._holder(digest_of(secret))
 
+    @property
+    def seed(self) -> bytes:
+        """A secret that every replica has, and the database does not."""
+        return sessions.stretched(self._admin_key, b"guardcal keys")
+
     def open_session(self, secret: str) -> str | None:
         """A token that stands for this key, and does not give it away."""
         if (caller := self.caller(secret)) is None:

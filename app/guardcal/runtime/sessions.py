@@ -28,11 +28,11 @@ def is_valid(token: str, admin_key: str, digest: bytes) -> bool:
 
 
 def _signer(admin_key: str, digest: bytes) -> TimestampSigner:
-    secret = _stretched(admin_key)
+    secret = stretched(admin_key, b"guardcal sessions")
     return TimestampSigner(secret, digest, key_derivation="hmac", digest_method=hashlib.sha256)
 
 
 @cache
-def _stretched(admin_key: str) -> bytes:
-    """Whoever signs in can try guesses at the admin key on their token, so each must be slow."""
-    return hashlib.scrypt(admin_key.encode(), salt=b"guardcal sessions", n=2**14, r=8, p=1)
+def stretched(admin_key: str, purpose: bytes) -> bytes:
+    """Whoever holds what is made from the admin key can try guesses on it, so each is slow."""
+    return hashlib.scrypt(admin_key.encode(), salt=purpose, n=2**14, r=8, p=1)

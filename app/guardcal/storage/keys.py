@@ -1,35 +1,59 @@
 """API keys, of which only a hash is stored."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from guardcal.domain.access import Key, Scope
+from guardcal.domain.access import Grant, Key
 from guardcal.storage.db.database import Connection
+from guardcal.storage.db.dialect import upsert
 from guardcal.storage.db.tables import keys
 
 _FINGERPRINT = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(keys.c.id), 0))
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Of a key that was asked for under an Idempotency-Key."""
+
+    request: bytes
+    salt: bytes
+
+
+@dataclass(frozen=True)
+class StoredKey:
+    key: Key
+    digest: bytes
+    salt: bytes
+    """Empty if the key has no origin."""
+
+
 def add(
-    connection: Connection,
-    name: str,
-    digest: bytes,
-    scopes: Sequence[Scope],
-    sources: Sequence[str],
-    now: datetime,
-) -> Key:
-    new = keys.insert().values(
-        name=name,
+    connection: Connection, grant: Grant, digest: bytes, now: datetime, origin: Origin | None
+) -> StoredKey:
+    """The new key, or the one that the same request has already made."""
+    new = upsert(connection, keys).values(
+        name=grant.name,
         digest=digest,
-        scopes=json.dumps(scopes),
-        sources=json.dumps(sources),
+        scopes=json.dumps(grant.scopes),
+        sources=json.dumps(grant.sources),
         created_at=now,
+        **(vars(origin) if origin else {}),
     )
-    return _key(connection.execute(new.returning(keys)).one())
+    # An update that changes nothing, so that the earlier row is returned.
+    either = new.on_conflict_do_update(index_elements=["request"], set_={"name": keys.c.name})
+    row = connection.execute(either.returning(keys)).one()
+    return StoredKey(_key(row), row.digest, row.salt or b"")
+
+
+def forget_origins(connection: Connection, before: datetime) -> int:
+    """After this, nothing can give these keys' secrets again."""
+    old = keys.update().where(keys.c.request.is_not(None), keys.c.created_at < before)
+    return connection.execute(old.values(request=None, salt=None)).rowcount
 
 
 def delete(connection: Connection, key_id: int) -> Key | None:

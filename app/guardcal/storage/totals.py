@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 from pydantic_core import from_json
-from sqlalchemy.dialects import postgresql, sqlite
 
 from guardcal.domain.access import Selection
 from guardcal.domain.analysis.totals import (
@@ -32,7 +31,7 @@ from guardcal.domain.names import StreamName
 from guardcal.stats.histogram import Histogram
 from guardcal.storage import history
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import is_sqlite, selected, visible
+from guardcal.storage.db.dialect import selected, upsert, visible
 from guardcal.storage.db.shards import await_commits
 from guardcal.storage.db.tables import (
     hourly_totals,
@@ -118,8 +117,7 @@ def lock(connection: Connection, stream_id: int) -> int:
 def _create_cursor(connection: Connection, stream_id: int) -> None:
     # The lock makes a deletion wait, so that the pruner cannot miss the new row.
     start = sa.select(streams.c.id, *[sa.literal_column("0")] * 3).where(streams.c.id == stream_id)
-    insert = (sqlite.insert if is_sqlite(connection) else postgresql.insert)(totals_cursors)
-    insert = insert.from_select(
+    insert = upsert(connection, totals_cursors).from_select(
         ["stream_id", "revision", "seq", "version"],
         start.with_for_update(read=True, key_share=True),
     )

@@ -11,7 +11,7 @@ from guardcal.domain.analysis.totals import start_of_hour
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError, UnavailableError
 from guardcal.domain.rhythm.hours import Span
-from guardcal.storage import retention, states, timekeeping, totals
+from guardcal.storage import keys, retention, states, timekeeping, totals
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.states import Snapshot
 from guardcal.workflows.add_up import add_up
@@ -61,6 +61,8 @@ def _prune_logs(database: Database, keep: Retention, now: datetime) -> Iterator[
     }
     for name, age in ages.items():
         yield from _drain(database.write, partial(retention.trim_log, log=name, before=now - age))
+    retried_until = now - keep.idempotency_keys
+    yield from _drain(database.write, partial(keys.forget_origins, before=retried_until))
     yield from _drain(database.write, partial(_give_up, before=now - keep.deliveries))
 
 

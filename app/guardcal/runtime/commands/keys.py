@@ -1,9 +1,8 @@
 """Issuing and revoking API keys, and signing in with one."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
-from guardcal.domain.access import Caller, Key, Scope
+from guardcal.domain.access import Caller, Grant
 from guardcal.domain.errors import (
     ConflictError,
     ForbiddenError,
@@ -12,17 +11,15 @@ from guardcal.domain.errors import (
 )
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.workflows.keys import create_key, revoke_key
+from guardcal.workflows.keys import IssuedKey, Retry, create_key, revoke_key
 
 
-def issue(
-    service: Service, name: str, scopes: Sequence[Scope], sources: Sequence[str], caller: Caller
-) -> tuple[Key, str]:
-    """The key and its secret."""
+def issue(service: Service, grant: Grant, caller: Caller, idempotency_key: str | None) -> IssuedKey:
     if not service.keyring:
         # It would protect nothing now, and would start to work when keys are turned on.
         raise ConflictError("Keys are off. Restart the service with GUARDCAL_ADMIN_KEY set.")
-    return create_key(service.database, name, scopes, sources, caller, clock.now())
+    retry = Retry(idempotency_key, service.keyring.seed) if idempotency_key else None
+    return create_key(service.database, grant, caller, clock.now(), retry)
 
 
 def revoke(service: Service, key_id: int, caller: Caller) -> None:

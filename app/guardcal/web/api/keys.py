@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Response
 from pydantic import BaseModel, Field
 
-from guardcal.domain.access import EVERY_SOURCE, Key, Scope
+from guardcal.domain.access import EVERY_SOURCE, Grant, Key, Scope
 from guardcal.domain.names import PrintableName, SourceGlob
 from guardcal.runtime.commands import keys
 from guardcal.runtime.queries.keys import keys_after
 from guardcal.web import paging
+from guardcal.web.api.idempotency import REPLAYED, IdempotencyKey, unquoted
 from guardcal.web.dependencies import Operator, TheService
 from guardcal.web.fields import MAX_ID, STRICT_KEYS
 
@@ -43,9 +44,19 @@ class KeyPage:
 
 
 @router.post("/v1/keys", status_code=201)
-def issue_key(body: KeyBody, caller: Operator, service: TheService) -> NewKey:
-    key, secret = keys.issue(service, body.name, body.scopes, body.sources, caller)
-    return NewKey(**vars(key), key=secret)
+def issue_key(
+    body: KeyBody,
+    caller: Operator,
+    service: TheService,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> NewKey:
+    """Issue an API key. Keep its secret, `key`: only a hash is stored."""
+    grant = Grant(body.name, tuple(body.scopes), tuple(body.sources))
+    issued = keys.issue(service, grant, caller, unquoted(idempotency_key))
+    if issued.replayed:
+        response.headers.update(REPLAYED)
+    return NewKey(**vars(issued.key), key=issued.secret)
 
 
 @router.get("/v1/keys")

@@ -5,7 +5,6 @@ say what is wrong with a body that msgspec refuses. A test holds the two to the 
 """
 
 import hashlib
-import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
@@ -31,11 +30,11 @@ from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
 from guardcal.runtime.settings import Settings
 from guardcal.stats.arrays import Ints
+from guardcal.web.api.idempotency import unquoted
 from guardcal.web.fields import parse_time
 from guardcal.web.problems import explain
 
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-_KEY = re.compile(r"[ -~]{1,200}")
 
 
 @with_config(_STRICT)
@@ -113,7 +112,7 @@ def _decoder(longest: int, max_tags: int) -> msgspec.json.Decoder[_Posted]:
 def parse_batch(
     body: bytes, stream: StreamName, idempotency_key: str | None, settings: Settings, now: datetime
 ) -> Batch:
-    key = _unquoted(idempotency_key)
+    key = unquoted(idempotency_key)
     posted = _decoded(body, settings)
     values, count = posted.scores, len(posted.scores)
     _check_count(count, settings)
@@ -224,13 +223,3 @@ def _micros(time: datetime, position: int, latest: int, settings: Settings) -> i
         else f"is in the future; it may be at most {settings.max_clock_skew_seconds:g} s ahead"
     )
     raise InvalidInputError(f"scores[{position}].observed_at: {time.isoformat()} {fault}.")
-
-
-def _unquoted(key: str | None) -> str | None:
-    if key is None:
-        return None
-    if len(key) > 1 and key[0] == key[-1] == '"':
-        key = key[1:-1]
-    if not _KEY.fullmatch(key):
-        raise InvalidInputError("Idempotency-Key: must be 1-200 printable ASCII characters.")
-    return key

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
 from guardcal.runtime import clock
+from guardcal.web.api.idempotency import REPLAYED, IdempotencyKey
 from guardcal.web.api.score_bodies import parse_batch
 from guardcal.web.dependencies import STREAM, AnyCaller, TheService, WriteStream
 
@@ -49,9 +50,7 @@ async def post_scores(
     wait: Annotated[
         bool, Query(description="Recalibrate first, and add `threshold` to the reply.")
     ] = False,
-    idempotency_key: Annotated[
-        str | None, Header(description="A retry with the same key and body counts once.")
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Store all of the scores or none. The reply means that they are committed."""
     # The body is validated straight from its bytes, at twice the speed of parsing it first.
@@ -70,5 +69,5 @@ async def post_scores(
                 caller, service.calibrator.catch_up, stored.stream_id
             )
         reply += f',"threshold":{record if caller.has("read") else "null"}'
-    headers = {"Idempotent-Replayed": "true"} if receipt.replayed else None
+    headers = REPLAYED if receipt.replayed else None
     return Response(f"{{{reply}}}", headers=headers, media_type="application/json")
