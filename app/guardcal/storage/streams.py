@@ -1,7 +1,8 @@
 """The `streams` table, which ingest owns: names, and how far each stream has got."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from guardcal.domain.batch import Head
 from guardcal.domain.calibration.lending import tenant_of
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.errors import NotFoundError
+from guardcal.domain.errors import GuardcalError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import panel_of
 from guardcal.domain.stream_limits import StreamLimits
@@ -93,42 +94,70 @@ def ensure(
     now: datetime,
     limits: StreamLimits,
     caller: Caller = ANONYMOUS,
-    *,
-    for_panel: bool = False,
 ) -> int:
     """The stream's id, after creating it if need be."""
+    if refused := ensure_all(connection, {name: caller}, now, limits):
+        raise refused[name]
+    return require(connection, name)
+
+
+def ensure_all(
+    connection: Connection,
+    callers: Mapping[StreamName, Caller],
+    now: datetime,
+    limits: StreamLimits,
+    for_panels: Container[StreamName] = (),
+) -> dict[StreamName, GuardcalError]:
+    """Create those that do not exist, in a few statements. Gives why any of them was refused."""
     # One creator at a time keeps the limit exact, and no change of policy can miss a new stream.
     policies.lock(connection)
-    if (existing := find(connection, name)) is not None:
-        return existing
-    weights = panels.weights_of(connection, name.detector)
-    if for_panel and weights is None:
-        panel = panel_of(name.detector)
-        raise NotFoundError(
-            f"There is no panel {panel}. Define it under `panels:` in the fleet file, "
-            f"or with PUT /v1/panels/{panel}."
-        )
-    tenant = tenant_of(caller)
-    counts = sa.select(sa.func.count(), sa.func.count().filter(streams.c.created_by == tenant))
-    limits.check(name, caller, *connection.execute(counts.select_from(streams)).one())
-    new = streams.insert().values(**vars(name), created_at=now, created_by=tenant, last_seq=0)
-    new = new.values(members=weights and json.dumps(list(weights)))
-    stream_id: int = connection.execute(new.returning(streams.c.id)).scalar_one()
-    connection.execute(
-        stream_state.insert().values(
-            stream_id=stream_id,
-            revision=0,
-            epoch=0,
-            cursor=0,
-            # Not at once: an empty version 1 would race with the scores that created it.
-            due_at=now + timedelta(seconds=10),
-            flag="above",
-            baseline_after=0,
-            accept_requested=False,
-            overrides="{}",
-        )
+    wanted = sa.tuple_(*_NAME).in_([(name.source, name.detector) for name in callers])
+    existing = {StreamName(*row) for row in connection.execute(sa.select(*_NAME).where(wanted))}
+    if not (missing := sorted(callers.keys() - existing)):
+        return {}
+    counts = sa.select(streams.c.created_by, sa.func.count()).group_by(streams.c.created_by)
+    created = Counter(dict(connection.execute(counts).all()))
+    stored, weights = created.total(), panels.all_weights(connection)
+    rows: list[dict[str, object]] = []
+    refused: dict[StreamName, GuardcalError] = {}
+    for name in missing:
+        tenant, members = tenant_of(callers[name]), weights.get(name.detector)
+        try:
+            if name in for_panels and members is None:
+                raise _no_panel(panel_of(name.detector))
+            limits.check(name, callers[name], stored + len(rows), created[tenant])
+        except GuardcalError as error:
+            refused[name] = error
+        else:
+            created[tenant] += 1
+            listed = members and json.dumps(list(members))
+            rows.append({**vars(name), "created_by": tenant, "members": listed})
+    if rows:
+        _insert(connection, rows, now)
+    return refused
+
+
+def _no_panel(panel: str | None) -> NotFoundError:
+    return NotFoundError(
+        f"There is no panel {panel}. Define it under `panels:` in the fleet file, "
+        f"or with PUT /v1/panels/{panel}."
     )
-    return stream_id
+
+
+def _insert(connection: Connection, rows: list[dict[str, object]], now: datetime) -> None:
+    new = streams.insert().values(created_at=now, last_seq=0).returning(streams.c.id)
+    state = stream_state.insert().values(
+        revision=0,
+        epoch=0,
+        cursor=0,
+        # Not at once: an empty version 1 would race with the scores that created it.
+        due_at=now + timedelta(seconds=10),
+        flag="above",
+        baseline_after=0,
+        accept_requested=False,
+        overrides="{}",
+    )
+    connection.execute(state, [{"stream_id": id_} for id_ in connection.scalars(new, rows)])
 
 
 def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamName, Head]:

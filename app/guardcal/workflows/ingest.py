@@ -9,7 +9,7 @@ import numpy as np
 
 from guardcal.domain.access import ANONYMOUS, Caller
 from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Rows, Stored, append
-from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError, NotFoundError
+from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import mismatch
 from guardcal.domain.stream_limits import StreamLimits
@@ -45,19 +45,9 @@ def ingest(
                 return [next(outcomes) if b.stream in heads else refused[b.stream] for b in batches]
         # Streams are created with no stream locked, which keeps the order of locks.
         panels = {batch.stream for batch in batches if batch.members}
+        creators = {name: (callers or {}).get(name, ANONYMOUS) for name in missing}
         with database.write() as connection:
-            for name in sorted(missing):
-                try:
-                    streams.ensure(
-                        connection,
-                        name,
-                        clock(),
-                        limits,
-                        (callers or {}).get(name, ANONYMOUS),
-                        for_panel=name in panels,
-                    )
-                except (ConflictError, NotFoundError) as error:
-                    refused[name] = error
+            refused |= streams.ensure_all(connection, creators, clock(), limits, panels)
 
 
 def _store(
