@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import ssl
+import subprocess
 import sys
 import threading
 import time
@@ -10,6 +12,8 @@ from dataclasses import dataclass, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.needs import program
 
 
 @dataclass
@@ -132,6 +136,18 @@ class StandIn(ThreadingHTTPServer):
         self.started = True
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
+
+    def use_tls(self, directory):
+        """Before `start`. Gives the path of its self-signed certificate."""
+        certificate, key = directory / "certificate.pem", directory / "key.pem"
+        command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=a"
+        options = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+        subprocess.run([program("openssl"), *command.split(), *options], check=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.url = self.url.replace("http", "https")
+        return certificate
 
     def __exit__(self, *exception):
         self.released.set()

@@ -1,16 +1,15 @@
-import shutil
-import subprocess
-import sys
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 import pytest
 
-from tests.client.scenarios.guardrail import Guardrail, forward
-from tests.support.needs import ROOT, program
-
-HERE = Path(__file__).parent
+from tests.client.scenarios.guardrail import (
+    PYTHON_DRIVER,
+    Guardrail,
+    forward,
+    install_packed_client,
+    node_driver,
+)
 
 
 @pytest.fixture
@@ -20,20 +19,7 @@ def engine():
 
 @pytest.fixture(scope="session")
 def node_project(tmp_path_factory):
-    """A fresh project that has installed what `npm pack` made. `../package` is what was packed."""
-    root, npm = tmp_path_factory.mktemp("node"), program("npm")
-    package, project = root / "package", root / "project"
-    unwanted = shutil.ignore_patterns("node_modules", "dist")
-    shutil.copytree(ROOT / "clients/typescript", package, ignore=unwanted)
-    project.mkdir()
-    (project / "package.json").write_text("{}")
-    quiet = ("--no-audit", "--no-fund", "--no-update-notifier")
-    subprocess.run([npm, "ci", "--prefer-offline", *quiet], cwd=package, check=True)
-    subprocess.run([npm, "pack", "--pack-destination", root, *quiet], cwd=package, check=True)
-    [tarball] = root.glob("*.tgz")
-    subprocess.run([npm, "install", "--offline", tarball, *quiet], cwd=project, check=True)
-    shutil.copy(HERE / "driver.mjs", project)
-    return project
+    return install_packed_client(tmp_path_factory.mktemp("node"))
 
 
 @pytest.fixture(params=["python", "typescript"])
@@ -54,9 +40,9 @@ def start(request, language, proxy, keyed_server, source):
     key = keyed_server.new_key(sources=[f"{source}*"])["key"]
 
     def started(language=language, **options):
-        command = [sys.executable, HERE / "driver.py"]
+        command = PYTHON_DRIVER
         if language == "typescript":
-            command = [program("node"), request.getfixturevalue("node_project") / "driver.mjs"]
+            command = node_driver(request.getfixturevalue("node_project"))
         options = {"url": proxy.url, "api_key": key, "timeout": 30, **options}
         return stack.enter_context(Guardrail(command, options))
 

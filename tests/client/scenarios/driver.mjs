@@ -21,6 +21,8 @@ const calls = {
   panel: (source, name, options) => checkers.push(client.panel(source, name, camel(options))) - 1,
   check: (which, scores, details) =>
     scores.map((score) => snake(checkers[which].check(score, details))),
+  spread: (sources, scores) =>
+    sources.forEach((name) => scores.forEach((s) => client.guard(name, { fallback: null }).check(s))),
   flush: (seconds) => client.flush(seconds),
   close: (seconds) => client.close(seconds),
   stats: () => client.stats(),

@@ -29,6 +29,9 @@ def main():
         "check": lambda which, scores, details: [
             checkers[which].check(score, **details) for score in scores
         ],
+        "spread": lambda sources, scores: len(
+            [client.guard(name, fallback=None).check(score) for name in sources for score in scores]
+        ),
         "flush": client.flush,
         "close": client.close,
         "stats": client.stats,

@@ -1,20 +1,48 @@
 """A process that holds a client in either language, and a proxy that misbehaves on request."""
 
 import json
+import shutil
 import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
+from tests.support.needs import ROOT, program
 from tests.support.server import environment
+
+HERE = Path(__file__).parent
+PYTHON_DRIVER = (sys.executable, HERE / "driver.py")
+
+
+def install_packed_client(root):
+    """A fresh project that has installed what `npm pack` made. `../package` is what was packed."""
+    npm = program("npm")
+    package, project = root / "package", root / "project"
+    unwanted = shutil.ignore_patterns("node_modules", "dist")
+    shutil.copytree(ROOT / "clients/typescript", package, ignore=unwanted)
+    project.mkdir()
+    (project / "package.json").write_text("{}")
+    quiet = ("--loglevel=error", "--no-audit", "--no-fund", "--no-update-notifier")
+    subprocess.run([npm, "ci", "--prefer-offline", *quiet], cwd=package, check=True)
+    subprocess.run([npm, "pack", "--pack-destination", root, *quiet], cwd=package, check=True)
+    [tarball] = root.glob("*.tgz")
+    subprocess.run([npm, "install", "--offline", tarball, *quiet], cwd=project, check=True)
+    shutil.copy(HERE / "driver.mjs", project)
+    return project
+
+
+def node_driver(project):
+    return program("node"), project / "driver.mjs"
 
 
 class Guardrail:
     """Its methods are the client's. Guards and panels come back as their `check`, for lists."""
 
-    def __init__(self, command, options):
+    def __init__(self, command, options, **variables):
         self.process = subprocess.Popen(
             [*command, json.dumps(options)],
-            env=environment(),
+            env=environment() | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -42,6 +70,10 @@ class Guardrail:
 
     def panel(self, source, name, **options):
         return partial(self._check, self.call("panel", source, name, options))
+
+    def spread(self, sources, scores):
+        """Check the same scores for each of these sources, with no pause between them."""
+        self.call("spread", sources, scores)
 
     def end(self):
         """Let the program run out, without closing its client. Gives its exit status."""
