@@ -55,6 +55,28 @@ def test_another_detector_or_kind_is_another_cause_but_a_silent_guardrail_is_one
     assert headline(sent[-1][1]) == "Warning: Stale on 2 streams"
 
 
+def about(firing, **parts):
+    return replace(firing, facts=parts)
+
+
+def test_a_headline_names_the_levels_or_members():
+    breach = about(alert(1, "budget_breach", severity="critical"), levels=["block", "review"])
+    stuck = about(alert(2, "stuck", "panel:input"), members=["v2"])
+    assert [headline(message) for _, message in told((0, breach), (0, stuck))] == [
+        "Critical: Budget breach at level block and review on s1 (v2)",
+        "Warning: Detector stuck for member v2 on s2 (panel:input)",
+    ]
+
+
+def test_a_members_drift_joins_its_detectors_incident_and_the_panels_breach_follows():
+    drift = about(alert(2, detector="panel:input"), members=["v2"])
+    breach = replace(drift, id=3, kind="budget_breach", facts={})
+    other = about(alert(4, detector="panel:input"), members=["toxicity"])
+    sent = [message for _, message in told(*enumerate([alert(1), drift, breach, other]))]
+    assert [list(message.incident.firing) for message in sent] == [[1], [4], [1, 2, 3]]
+    assert "s1 (v2), s2 (panel:input). `guardcal alerts` lists them" in details(sent[2])[1]
+
+
 def test_a_trickle_is_reported_ever_less_often_and_at_least_every_five_minutes():
     sent = told(*((20 * i, alert(i)) for i in range(60)))
     assert len(sent) <= 6

@@ -217,6 +217,8 @@ def test_a_message_that_pagerduty_calls_bad_is_not_retried(database, pager, capl
     fleet.tell(after=3_600)
     assert (len(pager.received), fleet.failing) == (1, 1)
     assert "gave up on a message at attempt 1: status 400" in caplog.text
+    resume(database)
+    assert fleet.failing == 0
 
 
 @on_one_database

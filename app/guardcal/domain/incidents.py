@@ -18,6 +18,9 @@ JOINS_WITHIN = timedelta(minutes=15)
 LONGEST_WAIT = timedelta(minutes=5)
 """So that a steady trickle of alerts, with no lull, is still reported."""
 
+PARTS = ("levels", "members")
+"""The facts that say which parts of a stream or panel an alert is about. Notices keep no others."""
+
 SHIFT = "shift"
 _SHIFTS = ("median_drift", "p99_drift", "budget_breach")
 """One move of the scores raises these together."""
@@ -92,8 +95,10 @@ class Agenda:
 
 
 def cause_of(alert: Alert) -> Cause:
-    detector = None if alert.kind in _OF_THE_FEED else alert.detector
-    return Cause(SHIFT if alert.kind in _SHIFTS else alert.kind, detector)
+    """A panel's alert about a member shares its cause with that detector's own streams."""
+    detector, *_ = alert.facts.get("members") or [alert.detector]
+    kind = SHIFT if alert.kind in _SHIFTS else alert.kind
+    return Cause(kind, None if kind in _OF_THE_FEED else detector)
 
 
 def agenda(
@@ -123,6 +128,9 @@ class _Draft:
     def __init__(self, start: Incident, was: Severity | None) -> None:
         self.start, self.was, self.notices = start, was, list[Notice]()
         self.firing, self.grew_at = dict(start.firing), start.grew_at
+
+    def takes(self, notice: Notice) -> bool:
+        return bool(self.firing) and notice.at - self.grew_at <= JOINS_WITHIN
 
     def add(self, notice: Notice) -> None:
         self.notices.append(notice)
@@ -166,8 +174,10 @@ def _sorted_into_incidents(
     drafts, strays = [_Draft(each, each.severity) for each in incidents], []
     holding = {alert_id: draft for draft in drafts for alert_id in draft.firing}
     newest = {draft.start.cause: draft for draft in sorted(drafts, key=lambda d: d.grew_at)}
+    reaching = {(d.start.cause.kind, name): d for d in drafts for name in d.firing.values()}
     for notice in notices:
         alert, cause = notice.alert, cause_of(notice.alert)
+        name = StreamName(alert.source, alert.detector)
         if alert.state == "resolved":
             if draft := holding.pop(alert.id, None):
                 draft.add(notice)
@@ -175,13 +185,15 @@ def _sorted_into_incidents(
                 strays.append(notice.id)
             continue
         if alert.id not in holding:
-            draft = newest.get(cause)
-            if not (draft and draft.firing and notice.at - draft.grew_at <= JOINS_WITHIN):
+            # A panel's breach names no member, but belongs with its member's drift.
+            related = (newest.get(cause), reaching.get((cause.kind, name)))
+            draft = next((each for each in related if each and each.takes(notice)), None)
+            if draft is None:
                 # With the time, since two services may share a pager and number alerts alike.
-                name = f"{alert.id}_{to_micros(notice.at)}"
-                draft = _Draft(Incident(name, cause, notice.at, notice.at, alert.severity), None)
+                key = f"{alert.id}_{to_micros(notice.at)}"
+                draft = _Draft(Incident(key, cause, notice.at, notice.at, alert.severity), None)
                 drafts.append(draft)
                 newest[cause] = draft
-            holding[alert.id] = draft
+            holding[alert.id] = reaching[cause.kind, name] = draft
         holding[alert.id].add(notice)
     return drafts, strays

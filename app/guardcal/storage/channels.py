@@ -1,7 +1,7 @@
 """What each channel has been told, and has yet to be. A channel is known here only by a digest."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy.dialects import postgresql, sqlite
 
 from guardcal.domain.alerts import Alert
-from guardcal.domain.incidents import Agenda, Incident, Message, Notice
+from guardcal.domain.incidents import PARTS, Agenda, Incident, Message, Notice
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among, is_sqlite
 from guardcal.storage.db.tables import channel_states, notices
@@ -32,7 +32,8 @@ class Turn:
 
 
 def enqueue(connection: Connection, channels: Iterable[str], alert: Alert, now: datetime) -> None:
-    text = _ALERT.dump_json(alert, exclude={"facts", "actions"}).decode()
+    parts = {name: alert.facts[name] for name in PARTS if name in alert.facts}
+    text = _ALERT.dump_json(replace(alert, facts=parts, actions=())).decode()
     if rows := [{"channel": c, "alert": text, "created_at": now, "seen": False} for c in channels]:
         connection.execute(notices.insert(), rows)
 
@@ -94,6 +95,7 @@ def postpone(connection: Connection, turn: Turn, failure: str, until: datetime) 
 def resume(connection: Connection, stopped_until: datetime) -> None:
     stopped = channel_states.update().where(_c.rests_until == stopped_until)
     connection.execute(stopped.values(rests_until=None))
+    connection.execute(channel_states.update().where(_c.message.is_(None)).values(failure=None))
 
 
 def failing(connection: Connection) -> Sequence[str]:

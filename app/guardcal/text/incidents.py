@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
-from guardcal.domain.incidents import SHIFT, Incident, Message
+from guardcal.domain.alerts import Alert
+from guardcal.domain.incidents import PARTS, SHIFT, Incident, Message
 from guardcal.domain.names import StreamName
 from guardcal.text.labels import label
 from guardcal.text.numbers import counted
@@ -39,7 +40,8 @@ def details(message: Message) -> list[str]:
     if len(firing) == 1:
         return [alert.summary for alert in message.alerts if alert.state == "firing"] + over
     likely = _LIKELY.get(incident.cause.kind, "look for what they share")
-    only = [] if incident.cause.detector is None else [f"--detector={incident.cause.detector}"]
+    shared = all(name.detector == incident.cause.detector for name in firing)
+    only = [f"--detector={incident.cause.detector}"] if shared else []
     return [
         f"These began together, so they probably have one cause: {likely}.",
         f"Streams: {_listed(firing)}. `{shlex.join(['guardcal', 'alerts', *only])}` lists them.",
@@ -54,13 +56,16 @@ def link(message: Message, base_url: str) -> str:
 
 
 def _what(message: Message) -> str:
-    kind = message.incident.cause.kind
-    if kind != SHIFT:
-        return label(kind)
-    if len(message.incident.streams) > 1 or not message.incident.firing:
-        return "Scores moved"
+    incident = message.incident
+    if len(incident.streams) > 1 or not incident.firing:
+        return "Scores moved" if incident.cause.kind == SHIFT else label(incident.cause.kind)
     alike = (alert for alert in message.alerts if alert.state == message.lead.state)
-    return ", ".join(dict.fromkeys(label(alert.kind) for alert in alike))
+    return ", ".join(dict.fromkeys(label(alert.kind) + _parts(alert) for alert in alike))
+
+
+def _parts(alert: Alert) -> str:
+    levels, members = (" and ".join(alert.facts.get(name, ())) for name in PARTS)
+    return (f" at level {levels}" if levels else "") + (f" for member {members}" if members else "")
 
 
 def _where(incident: Incident, streams: Sequence[StreamName]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from guardcal.domain.alerts import Severity
-from guardcal.domain.incidents import Message
+from guardcal.domain.incidents import PARTS, Message
 from guardcal.text.incidents import details, headline, link
 from guardcal.workflows.channels.channel import Channel, ChannelKind
 
@@ -66,7 +66,10 @@ def _webhook(_: Channel, message: Message, url: str) -> list[Body]:
         "url": url,
         "streams": len(set(incident.firing.values())),
         "changes": len(message.alerts),
-        "alerts": [{n: getattr(a, n) for n in brief} for a in message.alerts[:LISTED_ALERTS]],
+        "alerts": [
+            {n: getattr(a, n) for n in brief} | {n: a.facts.get(n, []) for n in PARTS}
+            for a in message.alerts[:LISTED_ALERTS]
+        ],
     }
     kind = f"alert.{lead.state}"
     return [{"type": kind, "timestamp": message.at, "data": data, "incident": about}]

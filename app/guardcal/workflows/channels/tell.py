@@ -65,7 +65,7 @@ def tell_next(
 
 
 def resume(database: Database) -> None:
-    """Give every channel that answered 410 another try."""
+    """Give every channel that answered 410 another try, and forget messages that were given up."""
     with database.write() as connection:
         channels.resume(connection, _STOPPED)
 
