@@ -1,4 +1,8 @@
 # alertmanager --config.file=deploy/alertmanager.yml
+
+# The words and the link in Slack's and PagerDuty's messages.
+templates: [guardcal.tmpl]
+
 route:
   receiver: on-call
   # One change of traffic often raises several kinds of alert. They arrive as one message.
@@ -12,3 +16,8 @@ receivers:
     webhook_configs:
       - url: http://127.0.0.1:5001/
         send_resolved: true
+    # slack_configs:
+    #   - api_url_file: /etc/alertmanager/slack.url
+    #     send_resolved: true
+    # pagerduty_configs:
+    #   - routing_key_file: /etc/alertmanager/pagerduty.key

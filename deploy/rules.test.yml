@@ -5,6 +5,20 @@ tests:
   - name: each kind of alert has its rule, with the severity that guardcal gave it
     interval: 1m
     input_series:
+      - series: guardcal_info{public_url="https://guardcal.example"}
+        values: 1
+      - series: guardcal_threshold_status{source="chat", detector="v2", status="held"}
+        values: 1
+      - series: guardcal_threshold_status{source="chat", detector="v2", status="certified"}
+        values: 0
+      - series: guardcal_baseline_median{source="chat", detector="v2"}
+        values: 0.001
+      - series: guardcal_benign_median{source="chat", detector="v2"}
+        values: 0.0064321
+      - series: guardcal_baseline_p99{source="chat", detector="v2"}
+        values: 0.5
+      - series: guardcal_benign_p99{source="chat", detector="v2"}
+        values: 0.25
       - series: guardcal_alert_firing{source="chat", detector="v2", kind="median_drift", severity="warning"}
         values: 1
       - series: guardcal_alert_firing{source="chat", detector="v2", kind="p99_drift", severity="critical"}
@@ -33,78 +47,132 @@ tests:
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: median_drift, severity: warning}
             exp_annotations:
-              summary: The benign median of chat (v2) has moved from its baseline.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              summary: The benign median of chat (v2) has moved from its baseline of 0.001 to 0.006432.
+              description: &look "Its status is held. For the figures and what to do: guardcal alerts --source chat"
+              link: &page https://guardcal.example/streams/chat?detector=v2
       - eval_time: 0m
         alertname: GuardcalP99Drift
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: p99_drift, severity: critical}
             exp_annotations:
-              summary: The benign p99 of chat (v2) has moved from its baseline.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              summary: The benign p99 of chat (v2) has moved from its baseline of 0.5 to 0.25.
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalBudgetBreach
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: budget_breach, severity: critical}
             exp_annotations:
               summary: chat (v2) flags more benign traffic than its budget allows.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalCensoredFeed
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: censored_feed, severity: critical}
             exp_annotations:
               summary: chat (v2) seems to post only the scores that it allowed.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalBlind
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: blind, severity: critical}
             exp_annotations:
               summary: chat (v2) has no threshold that both keeps the budget and catches attacks.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalStale
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: stale, severity: warning}
             exp_annotations:
               summary: chat (v2) has stopped posting scores.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalStuck
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: stuck, severity: critical}
             exp_annotations:
               summary: The detector of chat (v2) gives every request the same score, and is probably down.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalLateScores
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: late_scores, severity: warning}
             exp_annotations:
               summary: Over a fifth of the scores of chat (v2) arrive too late to be watched.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalNotApplied
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: not_applied, severity: warning}
             exp_annotations:
               summary: A guardrail of chat (v2) is not applying the served threshold.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalUncertified
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: uncertified, severity: warning}
             exp_annotations:
               summary: chat (v2) has been unable to certify a threshold for an hour.
-              description: "For the figures and what to do: guardcal alerts --source chat"
+              description: *look
+              link: *page
       - eval_time: 0m
         alertname: GuardcalOtherAlert
         exp_alerts:
           - exp_labels: {source: chat, detector: v2, kind: from_a_later_release, severity: warning}
             exp_annotations:
               summary: chat (v2) has the alert from_a_later_release.
+              description: *look
+              link: *page
+
+  - name: an alert names its levels or members, and keeps its link through an outage
+    interval: 1m
+    input_series:
+      - series: guardcal_info{public_url="https://guardcal.example"}
+        values: 1 stale
+      - series: guardcal_alert_firing{source="chat", detector="default", kind="budget_breach", severity="critical"}
+        values: 1 stale
+      - series: guardcal_alert_part{source="chat", detector="default", kind="budget_breach", level="block"}
+        values: 1 stale
+      - series: guardcal_alert_firing{source="chat", detector="panel:input", kind="median_drift", severity="warning"}
+        values: 1
+      - series: guardcal_alert_part{source="chat", detector="panel:input", kind="median_drift", member="toxicity"}
+        values: 1
+      - series: guardcal_alert_part{source="chat", detector="panel:input", kind="median_drift", member="injection"}
+        values: 1
+      - series: guardcal_alert_part{source="chat", detector="panel:input", kind="stuck", member="topic"}
+        values: 1
+    alert_rule_test:
+      - eval_time: 0m
+        alertname: GuardcalMedianDrift
+        exp_alerts:
+          - exp_labels: {source: chat, detector: "panel:input", kind: median_drift, severity: warning}
+            exp_annotations:
+              summary: The benign median of chat (panel:input) has moved from its baseline.
+              description: "For member injection. For member toxicity. For the figures and what to do: guardcal alerts --source chat"
+              link: https://guardcal.example/streams/chat?detector=panel%3Ainput
+      - eval_time: 0m
+        alertname: GuardcalBudgetBreach
+        exp_alerts:
+          - exp_labels: &breach {source: chat, detector: default, kind: budget_breach, severity: critical}
+            exp_annotations:
+              summary: chat (default) flags more benign traffic than its budget allows.
+              description: "At level block. For the figures and what to do: guardcal alerts --source chat"
+              link: https://guardcal.example/streams/chat
+      - eval_time: 20m
+        alertname: GuardcalBudgetBreach
+        exp_alerts:
+          - exp_labels: *breach
+            exp_annotations:
+              summary: chat (default) flags more benign traffic than its budget allows.
               description: "For the figures and what to do: guardcal alerts --source chat"
+              link: https://guardcal.example/streams/chat
 
   - name: two replicas raise one alert, which ends when guardcal resolves it
     interval: 1m
@@ -304,6 +372,23 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: A guardcal alert has waited 11m 0s for its webhook.
+
+  - name: a channel keeps failing; a short failure is let pass
+    interval: 1m
+    input_series:
+      - series: guardcal_channel_failing{instance="a", channel="1 (slack)"}
+        values: 1x15
+      - series: guardcal_channel_failing{instance="b", channel="1 (slack)"}
+        values: 1x15
+      - series: guardcal_channel_failing{instance="a", channel="2 (pagerduty)"}
+        values: 0x4 1x10
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: GuardcalChannelFailing
+        exp_alerts:
+          - exp_labels: {channel: 1 (slack), severity: critical}
+            exp_annotations:
+              summary: guardcal cannot deliver its alerts to channel 1 (slack).
 
   - name: posts fail, and busy reads do not hide it
     interval: 1m

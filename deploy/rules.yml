@@ -10,65 +10,98 @@ groups:
           max by (source, detector, kind, severity) (guardcal_alert_firing)
           or (stream:guardcal_alert_firing:max unless on () guardcal_database_up == 1)
 
+      # GUARDCAL_PUBLIC_URL, which also outlasts an outage.
+      - record: service:guardcal_info:max
+        expr: |
+          max by (public_url) (guardcal_info)
+          or (service:guardcal_info:max unless on () guardcal_info)
+
       - alert: GuardcalMedianDrift
         expr: stream:guardcal_alert_firing:max{kind="median_drift"}
         annotations:
-          summary: "The benign median of {{ $labels.source }} ({{ $labels.detector }}) has moved from its baseline."
-          description: &look "For the figures and what to do: guardcal alerts --source {{ $labels.source }}"
+          summary: >-
+            The benign median of {{ $labels.source }} ({{ $labels.detector }}) has moved from its baseline
+            {{- $stream := printf "{source=%q, detector=%q}" $labels.source $labels.detector }}
+            {{- range printf "max(guardcal_baseline_median%s)" $stream | query }} of {{ printf "%.4g" .Value }}{{ end }}
+            {{- range printf "max(guardcal_benign_median%s)" $stream | query }} to {{ printf "%.4g" .Value }}{{ end }}.
+          description: &look >-
+            {{ $stream := printf "source=%q, detector=%q" $labels.source $labels.detector }}
+            {{- range printf "max by (level, member) (guardcal_alert_part{%s, kind=%q})" $stream $labels.kind | query | sortByLabel "level" | sortByLabel "member" }}
+            {{- with .Labels.level }}At level {{ . }}. {{ end }}
+            {{- with .Labels.member }}For member {{ . }}. {{ end }}
+            {{- end }}
+            {{- range printf "topk(1, guardcal_threshold_status{%s} == 1)" $stream | query }}Its status is {{ .Labels.status }}. {{ end -}}
+            For the figures and what to do: guardcal alerts --source {{ $labels.source }}
+          link: &page >-
+            {{ range query "topk(1, service:guardcal_info:max)" }}{{ .Labels.public_url }}/streams/{{ $labels.source }}
+            {{- if ne $labels.detector "default" }}?detector={{ urlquery $labels.detector }}{{ end }}{{ end }}
 
       - alert: GuardcalP99Drift
         expr: stream:guardcal_alert_firing:max{kind="p99_drift"}
         annotations:
-          summary: "The benign p99 of {{ $labels.source }} ({{ $labels.detector }}) has moved from its baseline."
+          summary: >-
+            The benign p99 of {{ $labels.source }} ({{ $labels.detector }}) has moved from its baseline
+            {{- $stream := printf "{source=%q, detector=%q}" $labels.source $labels.detector }}
+            {{- range printf "max(guardcal_baseline_p99%s)" $stream | query }} of {{ printf "%.4g" .Value }}{{ end }}
+            {{- range printf "max(guardcal_benign_p99%s)" $stream | query }} to {{ printf "%.4g" .Value }}{{ end }}.
           description: *look
+          link: *page
 
       - alert: GuardcalBudgetBreach
         expr: stream:guardcal_alert_firing:max{kind="budget_breach"}
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) flags more benign traffic than its budget allows."
           description: *look
+          link: *page
 
       - alert: GuardcalCensoredFeed
         expr: stream:guardcal_alert_firing:max{kind="censored_feed"}
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) seems to post only the scores that it allowed."
           description: *look
+          link: *page
 
       - alert: GuardcalBlind
         expr: stream:guardcal_alert_firing:max{kind="blind"}
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) has no threshold that both keeps the budget and catches attacks."
           description: *look
+          link: *page
 
       - alert: GuardcalStale
         expr: stream:guardcal_alert_firing:max{kind="stale"}
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) has stopped posting scores."
           description: *look
+          link: *page
 
       - alert: GuardcalStuck
         expr: stream:guardcal_alert_firing:max{kind="stuck"}
         annotations:
           summary: "The detector of {{ $labels.source }} ({{ $labels.detector }}) gives every request the same score, and is probably down."
           description: *look
+          link: *page
 
       - alert: GuardcalLateScores
         expr: stream:guardcal_alert_firing:max{kind="late_scores"}
         annotations:
           summary: "Over a fifth of the scores of {{ $labels.source }} ({{ $labels.detector }}) arrive too late to be watched."
           description: *look
+          link: *page
 
       - alert: GuardcalNotApplied
         expr: stream:guardcal_alert_firing:max{kind="not_applied"}
         annotations:
           summary: "A guardrail of {{ $labels.source }} ({{ $labels.detector }}) is not applying the served threshold."
           description: *look
+          link: *page
 
       - alert: GuardcalUncertified
         expr: stream:guardcal_alert_firing:max{kind="uncertified"}
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) has been unable to certify a threshold for an hour."
           description: *look
+          link: *page
 
       # So that a kind which a later release adds is not lost.
       - alert: GuardcalOtherAlert
@@ -76,6 +109,7 @@ groups:
         annotations:
           summary: "{{ $labels.source }} ({{ $labels.detector }}) has the alert {{ $labels.kind }}."
           description: *look
+          link: *page
 
   - name: guardcal-service
     rules:
@@ -126,6 +160,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A guardcal alert has waited {{ $value | humanizeDuration }} for its webhook."
+
+      - alert: GuardcalChannelFailing
+        expr: max by (channel) (guardcal_channel_failing) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "guardcal cannot deliver its alerts to channel {{ $labels.channel }}."
 
       # A body that is refused before it is routed has the route "other".
       - alert: GuardcalIngestFailing

@@ -11,7 +11,7 @@ class Slack(Receiver):
     """Answers 400 to a message with nothing to show."""
 
     def __init__(self):
-        super().__init__(self.take, path="/services/T0/B0/url-credential")
+        super().__init__(self.take, path="/services/T0/B0/url-credential", reply=b"ok")
         self.channel = {"kind": "slack", "url": self.url}
 
     def take(self, request):

@@ -28,8 +28,8 @@ class Receiver:
     at any time. `received` lists every request, and `accepted` those that were answered 2xx.
     """
 
-    def __init__(self, answer=lambda _: (204, {}), *, port=0, path="/hook"):
-        self.answer, self.received, self.accepted = answer, [], []
+    def __init__(self, answer=lambda _: (204, {}), *, port=0, path="/hook", reply=b""):
+        self.answer, self.reply, self.received, self.accepted = answer, reply, [], []
         self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.receiver = self
         self.url = f"http://127.0.0.1:{self._server.server_port}{path}"
@@ -66,9 +66,10 @@ class _Handler(BaseHTTPRequestHandler):
         if 200 <= status < 300:
             receiver.accepted.append(request)
         self.send_response(status)
-        for name, value in ({"content-length": "0"} | headers).items():
+        for name, value in ({"content-length": str(len(receiver.reply))} | headers).items():
             self.send_header(name, value)
         self.end_headers()
+        self.wfile.write(receiver.reply)
 
     do_GET = do_POST  # So that a followed redirect is seen
 

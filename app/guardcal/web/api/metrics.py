@@ -73,7 +73,7 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
     def read() -> list[Metric]:
         stored = stored_metrics(service, caller)
         work = _work(stored.work) if stored.work else ()
-        return [*_streams(stored.streams), _alerts(stored.firing), *work]
+        return [*_streams(stored.streams), *_alerts(stored.firing), *work]
 
     if service.database_up:
         with suppress(UnavailableError), move_on_after(DATABASE_WAIT_SECONDS):
@@ -111,11 +111,18 @@ def _streams(found: Iterable[StreamMetrics]) -> Iterator[Metric]:
     yield from (*families.values(), status, heard)
 
 
-def _alerts(firing: Iterable[Alert]) -> Metric:
+def _alerts(firing: Iterable[Alert]) -> Iterator[Metric]:
     family = _family("alert_firing", "1 for each open alert.", "kind", "severity")
+    help = "1 for each level or panel member that an open alert is about."
+    parts = _family("alert_part", help, "kind", "level", "member")
     for alert in firing:
-        family.add_metric([alert.source, alert.detector, alert.kind, alert.severity], 1)
-    return family
+        labels = [alert.source, alert.detector, alert.kind]
+        family.add_metric([*labels, alert.severity], 1)
+        for level in alert.facts.get("levels", ()):
+            parts.add_metric([*labels, level, ""], 1)
+        for member in alert.facts.get("members", ()):
+            parts.add_metric([*labels, "", member], 1)
+    yield from (family, parts)
 
 
 def _work(work: PendingWork) -> Iterator[Metric]:
