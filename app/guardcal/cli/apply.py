@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,47 +18,48 @@ _MOST_NAMED = 5
 """Of the streams that change in one way: enough to see that the pattern caught the right ones."""
 
 
-@dataclass(frozen=True)
-class _Section:
-    """One key at the top of the file. The service judges its content, and replies `changed`."""
-
-    route: str
-    show: Callable[[dict[str, Any]], None]
-
-
 def apply(
-    file: Annotated[Path, typer.Argument(help="YAML or JSON with `rules`.", show_default=False)],
+    file: Annotated[
+        Path,
+        typer.Argument(help="YAML or JSON with `rules`, `panels` or both.", show_default=False),
+    ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Only show the changes, and exit 1 if there are any.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Replace the service's policy rules with those of a file."""
+    """Replace the service's policy rules and panels with those of a file."""
     from guardcal.files.fleet import read_fleet
 
-    fleet, preview = read_fleet(file, _SECTIONS), dry_run or check
+    fleet, preview = read_fleet(file, ("rules", "panels")), dry_run or check
     try:
-        replies = {
-            key: call("PUT", _SECTIONS[key].route, body={key: content}, dry_run=preview)
-            for key, content in fleet.sections.items()
-        }
+        reply = call("PUT", "/v1/policy/rules", body=fleet.sections, dry_run=preview)
     except GuardcalError as error:
         if (located := fleet.locate(str(error))) == str(error):
             raise
         raise InvalidInputError(f"{located}\nNothing has changed.") from error
-    changed = any(reply["changed"] for reply in replies.values())
+    changed = reply["changed"]
     if as_json:
-        print_json({"changed": changed, "dry_run": preview, **replies})
+        print_json({"changed": changed, "dry_run": preview, "rules": reply})
     elif not changed:
         say(f"The service matches {file}.")
-        _show_overridden(replies.get("rules", {}))
+        _show_overridden(reply)
     else:
-        for key, reply in replies.items():
-            _SECTIONS[key].show(reply)
+        _show_panels(reply)
+        _show_rules(reply)
         say(f"\nThe service differs from {file}. Nothing has changed." if preview else "\nApplied.")
     if check and changed:
         raise typer.Exit(1)
+
+
+def _show_panels(reply: dict[str, Any]) -> None:
+    for change in reply["panels"]:
+        for sign, panel in (("-", change["old"]), ("+", change["new"])):
+            if panel:
+                weights = ", ".join(f"{name}: {w:g}" for name, w in panel["detectors"].items())
+                budget = f", budget {panel['budget']}" if panel["budget"] else ""
+                say(f"{sign} panel {change['name']}: {{{weights}}}{budget}")
 
 
 def _show_rules(reply: dict[str, Any]) -> None:
@@ -93,7 +93,10 @@ def _left_out_of_cutover(streams: Sequence[Any]) -> list[str]:
 
 
 def _show_overridden(reply: dict[str, Any]) -> None:
-    if overridden := reply.get("overridden"):
+    for panel, numbers in reply["overruled"].items():
+        rules = _first_few([f"rule {number}" for number in numbers])
+        say(f"\nWarning: the budget of panel {panel} is overridden, where it matches, by {rules}.")
+    if overridden := reply["overridden"]:
         say(
             f"\nThe rules are overridden on {counted(len(overridden), 'stream')}. "
             "`guardcal policy SOURCE --detector NAME --reset` ends that."
@@ -120,6 +123,3 @@ def _show_grouped(streams: Sequence[Any], describe: Callable[[Any], str]) -> Non
 def _first_few(names: Sequence[str]) -> str:
     rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + rest
-
-
-_SECTIONS = {"rules": _Section("/v1/policy/rules", _show_rules)}

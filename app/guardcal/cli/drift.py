@@ -23,12 +23,13 @@ def drift(source: Source, detector: Detector = DEFAULT_DETECTOR, as_json: AsJson
         quiet = "paused"
     rows = (
         (
-            name,
-            _quantile(report[name]["baseline"]),
-            _quantile(report[name]["current"]),
-            report[name]["ratio"] and f"{report[name]['ratio']:.3g}",
-            report[name]["direction"] or quiet,
+            f"{member} {name}".lstrip(),
+            _quantile(part[name]["baseline"]),
+            _quantile(part[name]["current"]),
+            part[name]["ratio"] and f"{part[name]['ratio']:.3g}",
+            part[name]["direction"] or quiet,
         )
+        for member, part in (report.get("members") or {"": report}).items()
         for name in ("median", "p99")
     )
     print_table(("", "Baseline (95% interval)", "Current (95% interval)", "Ratio", "Drift"), rows)

@@ -36,6 +36,7 @@ def pin(
     version: Annotated[int | None, typer.Option(help="Roll back to this version.")] = None,
     expires_at: Annotated[str | None, typer.Option(help="ISO 8601, with an offset.")] = None,
     note: NoteOption = None,
+    level: Annotated[str | None, typer.Option(help="Pin this level, not the main budget.")] = None,
     clear: Annotated[bool, typer.Option("--clear", help="End the pin.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -49,23 +50,32 @@ def pin(
     if WILDCARD in source:
         if not clear:
             raise InvalidInputError("A pattern goes only with --clear: a pin is for one stream.")
-        return _clear_matching(source, detector, note, as_json)
+        return _clear_matching(source, detector, level, note, as_json)
     body = {"threshold": threshold, "version": version, "expires_at": expires_at, "note": note}
     method, path = "DELETE" if clear else "PUT", stream_path(source, "/pin")
     record = call(
-        method, path, body=None if clear else body, detector=detector, note=note if clear else None
+        method,
+        path,
+        body=None if clear else body,
+        detector=detector,
+        level=level,
+        note=note if clear else None,
     )
     return show_threshold(record, as_json)
 
 
-def _clear_matching(pattern: str, detector: str | None, note: str | None, as_json: bool) -> None:
+def _clear_matching(
+    pattern: str, detector: str | None, level: str | None, note: str | None, as_json: bool
+) -> None:
     streams, records = matching_streams(pattern, detector), []
     with connect() as client:
         for stream in streams:
-            if stream["status"] == "pinned":
+            if (stream["levels"].get(level) if level else stream["status"]) == "pinned":
                 path = stream_path(stream["source"], "/pin")
                 records.append(
-                    record := send(client, "DELETE", path, detector=stream["detector"], note=note)
+                    record := send(
+                        client, "DELETE", path, detector=stream["detector"], level=level, note=note
+                    )
                 )
                 if not as_json:
                     done = PENDING if is_pending(record) else "pin cleared"

@@ -13,7 +13,7 @@ from guardcal.domain.errors import InvalidInputError
 
 Command = Callable[..., None]
 
-_NUMBER, _BOOLEAN, _PATTERN = "NUMBER", "true|false", "PATTERN"
+_NUMBER, _BOOLEAN, _PATTERN, _LEVELS = "NUMBER", "true|false", "PATTERN", "NAME=BUDGET,..."
 
 # Each field's help, and the kind of value that it takes.
 _FLAGS = {
@@ -32,6 +32,7 @@ _FLAGS = {
     "mode": ("Whether guardrails act on it.", "enforce|shadow|retired"),
     "borrow_from": ("Sources that lend a threshold; or null.", _PATTERN),
     "sibling_by": ("What counts as one lender.", "key|source"),
+    "levels": ("More budgets, as block=0.001; or none.", _LEVELS),
 }
 
 
@@ -77,8 +78,17 @@ def _value(field: str, text: str) -> object:
         return {"true": True, "false": False}.get(text.lower(), text)
     if kind in (_NUMBER, _PATTERN) and text.lower() in ("null", "none"):
         return None
-    if kind != _NUMBER:
-        return text
+    if kind == _LEVELS:
+        pairs = [] if text.lower() in ("null", "none") else [p.split("=") for p in text.split(",")]
+        if any(len(pair) != 2 for pair in pairs):
+            raise InvalidInputError(
+                f"--levels takes block=0.001,review=0.05 or none, not {text!r}."
+            )
+        return {name.strip(): _number(field, budget) for name, budget in pairs}
+    return _number(field, text) if kind == _NUMBER else text
+
+
+def _number(field: str, text: str) -> float:
     with suppress(ValueError):
         if math.isfinite(value := float(text)):
             return int(value) if value.is_integer() else value

@@ -147,7 +147,7 @@ def is_detector_pattern(detector: str | None) -> bool:
 
 def matching_streams(source: str | None, detector: str | None) -> list[dict[str, Any]]:
     """As `GET /v1/sources` lists them. A filter that matches none is an error."""
-    streams = call_pages("/v1/sources", "sources", source=source, detector=detector)
+    streams = call_pages("/v1/sources", "sources", source=source, detector=detector, panels=True)
     if not streams:
         require_streams(source, detector)
     return streams

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from guardcal.cli.output import print_json, say
+from guardcal.cli.output import print_json, print_table, say
 from guardcal.domain.names import StreamName
-from guardcal.text.numbers import number, percent
+from guardcal.text.numbers import exact_percent, number, percent
 
 PENDING = "stored, but not yet served"
 
@@ -22,12 +22,49 @@ def show_threshold(record: dict[str, Any], as_json: bool) -> None:
     say(record["statement"])
     if record["pin"]:
         _show_pin(record["pin"])
+    _show_parts(record)
     if record["recall"]:
         say(f"Attacks caught: {rate_text(record['recall'])}")
     for field in ("warnings", "alerts"):
         if record[field]:
             say(f"{field.capitalize()}: {', '.join(record[field])}")
     return None
+
+
+def _show_parts(record: dict[str, Any]) -> None:
+    if levels := record.get("levels"):
+        print_table(
+            ("Level", "Budget", "Status", "Threshold", "Scores needed"),
+            (
+                (
+                    name,
+                    exact_percent(each["budget"]),
+                    status_text(each),
+                    _exact(each),
+                    f"{each['scores_needed']:,}",
+                )
+                for name, each in levels.items()
+            ),
+        )
+    if members := record.get("members"):
+        shares = ("share_of_flags", "share_of_attacks")
+        print_table(
+            ("Member", "Weight", "Flags", "Threshold", "Share of flags", "Of attacks caught"),
+            (
+                (
+                    each["detector"],
+                    f"{each['weight']:g}",
+                    each["flag"],
+                    _exact(each),
+                    *(None if each[share] is None else percent(each[share], 2) for share in shares),
+                )
+                for each in members
+            ),
+        )
+
+
+def _exact(served: dict[str, Any]) -> str | None:
+    return None if served["threshold"] is None else repr(served["threshold"])
 
 
 def _show_pin(pin: dict[str, Any]) -> None:
@@ -48,7 +85,9 @@ def status_text(record: dict[str, Any]) -> str:
 
 
 def serving_text(record: dict[str, Any]) -> str:
-    served = "no threshold" if record["threshold"] is None else repr(record["threshold"])
+    served = (
+        "its members' thresholds" if record.get("thresholds") else _exact(record) or "no threshold"
+    )
     return f"Now {status_text(record)}, serving {served}."
 
 

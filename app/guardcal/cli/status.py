@@ -70,6 +70,7 @@ def _needs_attention(stream: dict[str, Any]) -> bool:
 def _notes(stream: dict[str, Any]) -> list[str]:
     """Its alerts and warnings, and whether the measured rate's whole interval is over budget."""
     notes, budget = [*stream["alerts"], *stream["warnings"]], stream.get("budget")
+    notes += [f"level {n} {s}" for n, s in stream["levels"].items() if s in ("held", "pinned")]
     if budget is not None and stream["measured_fpr"]["low"] > budget:
         notes.append(f"over the {exact_percent(budget)} budget")
     return notes

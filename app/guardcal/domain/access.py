@@ -95,6 +95,8 @@ class Selection:
     source: str | None = None
     """A name or a pattern."""
     detector: str | None = None
+    panels: bool | None = None
+    """True for panels alone, and False for all but them. A name does not tell which it is."""
 
     def covers(self, name: StreamName) -> bool:
         return (

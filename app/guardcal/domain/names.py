@@ -11,11 +11,13 @@ WILDCARD = "*"
 
 SOURCE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$"
 SOURCE_GLOB_PATTERN = r"^[A-Za-z0-9*][A-Za-z0-9._:*-]{0,127}$"
+SHORT_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 NO_NUL_PATTERN = r"^[^\x00]*$"
 
 PATTERN_MEANINGS = {
     SOURCE_PATTERN: "must be 1-128 of A-Za-z0-9._:- and start with a letter or digit",
     SOURCE_GLOB_PATTERN: "must be a source name, in which * stands for any characters",
+    SHORT_NAME_PATTERN: "must be 1-64 of A-Za-z0-9._- and start with a letter or digit",
     NO_NUL_PATTERN: "must not contain NUL",
 }
 
@@ -32,6 +34,8 @@ PrintableName = Annotated[
     str, StringConstraints(min_length=1, max_length=200), AfterValidator(_printable)
 ]
 DetectorName = PrintableName
+ShortName = Annotated[str, StringConstraints(pattern=SHORT_NAME_PATTERN)]
+"""Of a level or a panel."""
 Text = Annotated[str, StringConstraints(min_length=1, pattern=NO_NUL_PATTERN)]
 """An id, group or tag. Postgres cannot store NUL. The longest allowed is a setting."""
 

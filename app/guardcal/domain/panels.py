@@ -5,13 +5,13 @@ carries its members' scores, and is itself the number of members that flagged it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import Flag, Policy
 from guardcal.stats.arrays import Floats
 
 PREFIX = "panel:"
@@ -53,6 +53,27 @@ def panel_of(detector: str) -> str:
     return detector.removeprefix(PREFIX)
 
 
+def panel_policy(inherited: Policy) -> Policy:
+    """Without what a panel lacks. Each member has its own `flag`."""
+    return replace(inherited, flag="above", levels={}, time_of_day=False, borrow_from=None)
+
+
+def member_risks(scores: Floats, members: Sequence[Member]) -> Floats:
+    """A column for each member, in which high is risky."""
+    return np.where([member.flag == "above" for member in members], scores, 0.0 - scores)
+
+
+def member_policies(policy: Policy, members: Sequence[Member]) -> dict[str, Policy]:
+    """For watching each member as a stream. Its budget is about what it will flag."""
+    whole = sum(member.weight for member in members)
+    return {
+        member.detector: replace(
+            policy, flag=member.flag, budget=policy.budget * member.weight / whole, min_recall=None
+        )
+        for member in members
+    }
+
+
 def mismatch(
     stream: StreamName, members: Sequence[str], sent: MemberScores | None
 ) -> GuardcalError | None:
@@ -68,7 +89,7 @@ def mismatch(
         return None
     has = dict(zip(sent.names, ~lacking.T, strict=True))
     if unknown := [name for name in sent.names if name not in members]:
-        row, fault = has[unknown[0]].argmax(), f"{unknown[0]!r} is not a member"
+        row, fault = has[unknown[0]].argmax(), f"{unknown[0][:200]!r} is not a member"
     else:
         absent = next(name for name in members if name not in has or not has[name].all())
         row, fault = has[absent].argmin() if absent in has else 0, f"lacks {absent!r}"

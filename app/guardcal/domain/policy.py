@@ -1,17 +1,20 @@
 """What a stream promises, and how far it may move on its own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypeVar
 
-from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.errors import InvalidInputError, NotFoundError
 from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import scores_required
 from guardcal.text.numbers import exact_percent
 
 MAX_WINDOW_SIZE = 1_000_000
 MAX_LEVELS = 4
+
+MAIN = ""
+"""Stands for the policy's own budget, among the names of its levels."""
 
 Flag = Literal["above", "below"]
 OnDrift = Literal["follow", "tighten"]
@@ -42,6 +45,8 @@ class Policy:
     """A pattern of the sources whose thresholds the stream may serve until it has its own."""
     sibling_by: SiblingBy = "key"
     """Whether the sources that one scoped key created lend as one sibling, or each for itself."""
+    levels: dict[str, float] = field(default_factory=dict)
+    """More budgets on the same window, by name."""
 
     def oldest_allowed(self, now: datetime) -> datetime | None:
         if self.max_age_seconds is None:
@@ -49,7 +54,7 @@ class Policy:
         return now - timedelta(seconds=self.max_age_seconds)
 
 
-_FIELDS = tuple(field.name for field in fields(Policy))
+_FIELDS = tuple(each.name for each in fields(Policy))
 
 OPERATORS_FIELDS = ("borrow_from", "sibling_by")
 """They bear on other tenants, so a scoped key can neither set nor drop them."""
@@ -89,18 +94,31 @@ def inherit(*layers: Overrides) -> Policy:
 
 def origins(layers: Layers) -> dict[str, str]:
     """For each field, the layer that has the last word on it, or "default"."""
-    last = {field: origin for origin, layer in layers.items() for field in layer}
-    return {field: last.get(field, "default") for field in _FIELDS}
+    last = {name: origin for origin, layer in layers.items() for name in layer}
+    return {name: last.get(name, "default") for name in _FIELDS}
 
 
-def check_certifiable(policy: Policy, whose: str) -> None:
+def require_level(policy: Policy, level: str) -> None:
+    if level != MAIN and level not in policy.levels:
+        known = ", ".join(sorted(policy.levels)) or "none"
+        raise NotFoundError(f"level: the stream has no level {level}. Its policy has: {known}.")
+
+
+def check_certifiable(policy: Policy, whose: str, members: int = 0) -> None:
+    """`members` is how many a panel has. Each needs an outlier of its own, and it has no levels."""
     strictest, loosest, flag = policy.strictest_threshold, policy.loosest_threshold, policy.flag
     if strictest is not None and loosest is not None and mirror(strictest - loosest, flag) > 0:
         raise InvalidInputError(
             f"With flag: {flag}, a strictest_threshold of {strictest!r} is looser than the "
             f"loosest_threshold of {loosest!r} for {whose}, so nothing could be served."
         )
-    needed = scores_required(policy.budget, policy.confidence)
+    _check_window(policy, policy.budget, whose, max(members - 1, 0))
+    for name, budget in () if members else policy.levels.items():
+        _check_window(policy, budget, f"level {name} of {whose}", 0)
+
+
+def _check_window(policy: Policy, budget: float, whose: str, allowed: int) -> None:
+    needed = scores_required(budget, policy.confidence, allowed)
     if policy.window_size >= needed:
         return
     remedy = (
@@ -110,6 +128,6 @@ def check_certifiable(policy: Policy, whose: str) -> None:
     )
     raise InvalidInputError(
         f"A window_size of {policy.window_size} can never certify a budget of "
-        f"{exact_percent(policy.budget)} at {exact_percent(policy.confidence)} confidence "
+        f"{exact_percent(budget)} at {exact_percent(policy.confidence)} confidence "
         f"for {whose}: {remedy}."
     )

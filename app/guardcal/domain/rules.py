@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -55,6 +55,8 @@ class Inheritance:
     service: Overrides
     detectors: Mapping[str, Overrides]
     index: RuleIndex
+    panels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Each panel's weights, by its detector."""
 
     def layers(self, name: StreamName, own: Overrides) -> Layers:
         rules = {rule_name(p): self.index.rules[p].policy for p in self.index.for_stream(name)}
@@ -67,11 +69,15 @@ class Inheritance:
     def check(self, name: StreamName, own: Overrides, whose: str) -> None:
         """Refuse a policy that can never certify, naming the last rule with a part in it."""
         try:
-            check_certifiable(self.policy(name, own), whose)
+            check_certifiable(self.policy(name, own), whose, self.members(name.detector))
         except InvalidInputError as error:
             if (position := self.last_rule_to_set(name, _CERTIFYING - own.keys())) is None:
                 raise
             raise InvalidInputError(f"rules[{position}]: {error}") from None
+
+    def members(self, detector: str) -> int:
+        """How many it has, if it is a panel's."""
+        return len(self.panels.get(detector, ()))
 
     def last_rule_to_set(self, name: StreamName, fields: set[str]) -> int | None:
         rules = self.index.rules
@@ -88,7 +94,7 @@ class Inheritance:
         rules = self.index.rules
         for source in dict.fromkeys(rule.source for rule in rules):
             named = [rules[position].detector for position in self.index.for_source(source)]
-            for detector in dict.fromkeys([*named, *self.detectors]):
+            for detector in dict.fromkeys([*named, *self.detectors, *self.panels]):
                 yield StreamName(source, detector)
 
 
@@ -100,6 +106,7 @@ _CERTIFYING = {
     "flag",
     "loosest_threshold",
     "strictest_threshold",
+    "levels",
 }
 
 

@@ -1,5 +1,6 @@
 """Stored scores as the calibration step sees them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -39,12 +40,16 @@ class Scores:
     """When the service stored it, in microseconds since 1970."""
     applied: Floats
     """The guardrail's threshold, as a risk: inf if it flagged nothing, NaN if it did not say."""
+    levels: Ints | None = None
+    """Like `flagged`, for a stream that has levels: see `stamps.level_flags`."""
+    members: Floats | None = None
+    """In a panel, a column of risks for each member."""
 
     def __len__(self) -> int:
         return len(self.seq)
 
     def __getitem__(self, rows: slice | Bools | Ints) -> "Scores":
-        return Scores(*(column[rows] for column in vars(self).values()))
+        return Scores(*[c if c is None else c[rows] for c in vars(self).values()])  # type: ignore[arg-type]
 
     def without(self, hidden: Bools) -> "Scores":
         return self[~hidden] if hidden.any() else self
@@ -63,6 +68,11 @@ _COLUMN_TYPES = ("i8", "f8", "i8", "i8", "i1", "i8", "?", "?", "i8", "f8")
 NO_SCORES = Scores(*(np.empty(0, kind) for kind in _COLUMN_TYPES))
 
 
+def joined(parts: Sequence[Scores]) -> Scores:
+    columns = zip(*(vars(part).values() for part in parts), strict=True)
+    return Scores(*[c[0] if c[0] is None else np.concatenate(c) for c in columns])  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True)
 class Window:
     """The columns that calibration keeps of benign scores, ordered by time and then by seq."""
@@ -72,18 +82,20 @@ class Window:
     time: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     group: Ints | None = None
     """None saves the memory when no score has a group."""
+    members: Floats | None = None
 
     @classmethod
     def of(cls, scores: Scores) -> "Window":
         group = scores.group if scores.group.any() else None
-        return cls(scores.seq, scores.risk, scores.time, group)
+        return cls(scores.seq, scores.risk, scores.time, group, scores.members)
 
     def __len__(self) -> int:
         return len(self.seq)
 
     def __getitem__(self, rows: slice | Bools | Ints) -> "Window":
         group = None if self.group is None else self.group[rows]
-        return Window(self.seq[rows], self.risk[rows], self.time[rows], group)
+        members = None if self.members is None else self.members[rows]
+        return Window(self.seq[rows], self.risk[rows], self.time[rows], group, members)
 
     @property
     def groups(self) -> Ints:
@@ -91,18 +103,21 @@ class Window:
 
     @property
     def nbytes(self) -> int:
-        return len(self) * (24 if self.group is None else 32)
+        members = 0 if self.members is None else self.members.nbytes
+        return members + len(self) * (24 if self.group is None else 32)
 
     def newest(self, count: int) -> "Window":
         return self[max(len(self) - count, 0) :]
 
     def then(self, other: "Window") -> "Window":
         grouped = self.group is not None or other.group is not None
+        members = [part.members for part in (self, other) if part.members is not None]
         return Window(
             np.concatenate([self.seq, other.seq]),
             np.concatenate([self.risk, other.risk]),
             np.concatenate([self.time, other.time]),
             np.concatenate([self.groups, other.groups]) if grouped else None,
+            np.concatenate(members) if members else None,
         )
 
     def without_groups(self, groups: tuple[int, ...]) -> "Window":

@@ -19,6 +19,7 @@ class CachedThreshold:
     revision: int
     body: bytes
     etag: str
+    of_panel: bool
 
 
 def etag_of(body: bytes) -> str:
@@ -50,7 +51,8 @@ class ThresholdCache:
         with self._changing:
             index = self._index = self._index or NameIndex(self._entries)
             entries = self._entries
-        return [(name, entries[name]) for name in index.covered(selection)]
+        found = ((name, entries[name]) for name in index.covered(selection))
+        return [each for each in found if selection.panels in (None, each[1].of_panel)]
 
     def put(self, current: Current, read_in: int | None = None) -> None:
         """`read_in` is the database's generation from before the record was read or made."""
@@ -125,4 +127,6 @@ def _keep_newer(entries: dict[StreamName, CachedThreshold], new: Current) -> Non
     old = entries.get(new.name)
     if new.record and (not old or (old.stream_id, old.revision) < (new.stream_id, new.revision)):
         body = new.record.encode()
-        entries[new.name] = CachedThreshold(new.stream_id, new.revision, body, etag_of(body))
+        entries[new.name] = CachedThreshold(
+            new.stream_id, new.revision, body, etag_of(body), new.of_panel
+        )

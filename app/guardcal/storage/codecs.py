@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -10,10 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 from guardcal.domain.calibration.fallbacks import Fallbacks
 from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.state import AllSums, Lingering, Published, State
+from guardcal.domain.calibration.state import Lingering, Published, State
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.monitors.registry import MONITORS
-from guardcal.domain.policy import Pin, Policy
+from guardcal.domain.panels import Member, member_policies
+from guardcal.domain.policy import MAIN, Pin, Policy
 from guardcal.domain.rhythm.memory import Rhythm
 from guardcal.domain.stamps import Cutoffs
 
@@ -23,6 +24,7 @@ SUMS_FORMAT = 2
 RECORD = TypeAdapter(Threshold)
 SUMMARY = TypeAdapter(Summary)
 PIN = TypeAdapter(Pin)
+LEVEL_PINS = TypeAdapter(dict[str, Pin])
 CUTOFFS = TypeAdapter(Cutoffs)
 
 
@@ -35,6 +37,8 @@ class _Decided:
     fallbacks: Fallbacks
     lingering: Lingering
     rhythm: Rhythm = field(default_factory=Rhythm)
+    panel: tuple[Member, ...] = ()
+    members: dict[str, "_Decided"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,20 @@ _DECIDED, _SERVED = TypeAdapter(_Decided), TypeAdapter(_Served)
 _SUMS = {monitor.name: TypeAdapter(type(monitor.initial)) for monitor in MONITORS}
 
 
+def decode_pins(main: str | None, levels: str | None) -> dict[str, Pin]:
+    """By level."""
+    pins = LEVEL_PINS.validate_json(levels) if levels else {}
+    return {MAIN: PIN.validate_json(main), **pins} if main else pins
+
+
 def encode_decisions(state: State) -> str:
-    decided = _Decided(state.cursor, state.journal, state.fallbacks, state.lingering, state.rhythm)
-    return _DECIDED.dump_json(decided).decode()
+    unused = None if state.panel else {"panel", "members"}
+    return _DECIDED.dump_json(_decided(state), exclude=unused).decode()
+
+
+def _decided(state: State) -> _Decided:
+    own = (state.cursor, state.journal, state.fallbacks, state.lingering, state.rhythm)
+    return _Decided(*own, state.panel, {name: _decided(m) for name, m in state.members.items()})
 
 
 def encode_published(policy: Policy, published: Published) -> str:
@@ -60,9 +75,14 @@ def encode_published(policy: Policy, published: Published) -> str:
 
 
 def encode_sums(state: State) -> str:
-    parts = (
-        f'"{name}":{codec.dump_json(state.sums[name]).decode()}' for name, codec in _SUMS.items()
-    )
+    parts = [
+        f'"{name}":{codec.dump_json(state.sums[name]).decode()}'
+        for name, codec in _SUMS.items()
+        if name in state.sums
+    ]
+    if state.members:
+        members = (f"{json.dumps(name)}:{encode_sums(m)}" for name, m in state.members.items())
+        parts.append(f'"members":{{{",".join(members)}}}')
     return f"[{SUMS_FORMAT},{state.cursor},{{{','.join(parts)}}}]"
 
 
@@ -72,17 +92,25 @@ def decode_state(decisions: str, published: str, record: str, sums: str | None) 
     parts = json.loads(published)
     parts["published"] |= {"record": json.loads(record)}
     served = _SERVED.validate_python(parts)
-    found = _decode_sums(sums, decided.cursor)
-    return State(**vars(decided), **vars(served), sums=found)
+    try:
+        stored_sums = json.loads(sums or "")
+    except ValueError:
+        stored_sums = None
+    return replace(_state(decided, served.policy, stored_sums), published=served.published)
 
 
-def _decode_sums(text: str | None, cursor: int) -> AllSums:
+def _state(decided: _Decided, policy: Policy, stored_sums: Any) -> State:
     sums: dict[str, Any] = {}
-    with suppress(ValueError, TypeError):
-        version, summed_through, parts = json.loads(text or "")
-        for name in (
-            _SUMS.keys() & parts if (version, summed_through) == (SUMS_FORMAT, cursor) else ()
-        ):
-            with suppress(ValidationError):
-                sums[name] = _SUMS[name].validate_python(parts[name])
-    return sums
+    of_members: dict[str, Any] = {}
+    with suppress(ValueError, TypeError, AttributeError):
+        version, summed_through, parts = stored_sums
+        if (version, summed_through) == (SUMS_FORMAT, decided.cursor):
+            of_members = dict(parts.get("members", {}))
+            for name in _SUMS.keys() & parts:
+                with suppress(ValidationError):
+                    sums[name] = _SUMS[name].validate_python(parts[name])
+    members = {
+        name: _state(decided.members[name], own, of_members.get(name))
+        for name, own in member_policies(policy, decided.panel).items()
+    }
+    return replace(State(**vars(decided), policy=policy, sums=sums), members=members)

@@ -18,6 +18,7 @@ from guardcal.storage.db.tables import events
 EventKind = Literal[
     "policy",
     "rules",
+    "panel",
     "attacks",
     "pin",
     "unpin",

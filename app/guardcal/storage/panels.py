@@ -35,6 +35,12 @@ def delete(connection: Connection, detector: str) -> None:
     connection.execute(panels.delete().where(_c.detector == detector))
 
 
+def stream_ids(connection: Connection, source: str | None = None) -> list[int]:
+    """Of every panel, or those of one source."""
+    query = sa.select(streams.c.id).where(streams.c.members.is_not(None))
+    return list(connection.scalars(query.where(streams.c.source == source) if source else query))
+
+
 def sources_using(connection: Connection, detector: str) -> list[str]:
     """Those that have a stream with this detector, panel or not."""
     query = sa.select(streams.c.source).where(streams.c.detector == detector)

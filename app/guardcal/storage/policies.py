@@ -9,12 +9,13 @@ import sqlalchemy as sa
 
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Layers, Overrides, Pin, Policy, inherit
+from guardcal.domain.panels import Member
+from guardcal.domain.policy import Flag, Layers, Overrides, Pin, Policy, inherit
 from guardcal.domain.rules import Inheritance
-from guardcal.storage import rules
-from guardcal.storage.codecs import PIN
+from guardcal.storage import panels, rules
+from guardcal.storage.codecs import decode_pins
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import Condition, matching
+from guardcal.storage.db.dialect import Condition, among, matching
 from guardcal.storage.db.tables import SERVICE_WIDE, policies, stream_state, streams
 
 # SQLite refuses a condition 1,000 deep, and well before that a plain scan is as quick.
@@ -28,7 +29,8 @@ class Heir:
     id: int
     name: StreamName
     own: Overrides
-    pin: Pin | None
+    pins: dict[str, Pin]
+    """By level."""
 
 
 def lock(connection: Connection) -> None:
@@ -59,6 +61,24 @@ _LAYERS = (
 def in_force(connection: Connection, row: sa.Row[Any]) -> Policy:
     """A stream's policy, from a row with its name, its overrides and the INHERITED columns."""
     return inherit(*_layers_in(connection, row).values())
+
+
+def members_of(connection: Connection, row: sa.Row[Any], flag: Flag) -> tuple[Member, ...]:
+    """For a row as above, of a panel whose policy has this `flag`.
+
+    That yields to any that the member has as a detector, from a rule, or on its own stream.
+    """
+    weights = panels.weights_of(connection, row.detector) or {}
+    names = list(weights)
+    shared = sa.select(policies).where(among(connection, policies.c.detector, names))
+    detectors = {detector: json.loads(text) for detector, text in connection.execute(shared)}
+    inherited = Inheritance({"flag": flag}, detectors, rules.load(connection, row.rules_digest))
+    alone = (streams.c.source == row.source) & among(connection, streams.c.detector, names)
+    own = {heir.name.detector: heir.own for heir in _heirs(connection, alone)}
+    return tuple(
+        Member(name, weight, inherited.policy(StreamName(row.source, name), own.get(name, {})).flag)
+        for name, weight in weights.items()
+    )
 
 
 def of_stream(connection: Connection, stream_id: int) -> Layers:
@@ -92,7 +112,8 @@ def save(connection: Connection, detector: str | None, overrides: Overrides) -> 
 
 def inheritance(connection: Connection) -> Inheritance:
     detectors = {d: json.loads(text) for d, text in connection.execute(sa.select(policies))}
-    return Inheritance(detectors.pop(SERVICE_WIDE), detectors, rules.current(connection))
+    service, index = detectors.pop(SERVICE_WIDE), rules.current(connection)
+    return Inheritance(service, detectors, index, panels.all_weights(connection))
 
 
 def heir(connection: Connection, stream_id: int) -> Heir:
@@ -124,8 +145,9 @@ def heirs_matching(connection: Connection, patterns: Collection[tuple[str, str]]
 
 def _heirs(connection: Connection, which: Condition) -> list[Heir]:
     name, state = (streams.c.source, streams.c.detector), stream_state.c
-    query = sa.select(streams.c.id, *name, state.overrides, state.pin).join(stream_state)
+    query = sa.select(streams.c.id, *name, state.overrides, state.pin, state.level_pins)
+    rows = connection.execute(query.join(stream_state).where(which).order_by(*name))
     return [
-        Heir(id, StreamName(source, detector), json.loads(own), pin and PIN.validate_json(pin))
-        for id, source, detector, own, pin in connection.execute(query.where(which).order_by(*name))
+        Heir(id, StreamName(source, detector), json.loads(own), decode_pins(*pins))
+        for id, source, detector, own, *pins in rows
     ]

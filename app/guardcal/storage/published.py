@@ -8,6 +8,7 @@ from guardcal.domain.calibration.learning import reader
 from guardcal.domain.calibration.state import Published, State
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import RECENT_SIZE
+from guardcal.domain.policy import MAIN, require_level
 from guardcal.domain.rhythm.hours import sampled
 from guardcal.domain.rhythm.time_of_day import PER_DAY
 from guardcal.domain.scores import Scores, Window
@@ -25,7 +26,7 @@ class Serving:
     published: Published
 
     def reader(self, connection: Connection) -> ScoreReader:
-        return ScoreReader(connection, self.snapshot.id, self.state.policy.flag)
+        return ScoreReader(connection, self.snapshot.id, self.state.policy, self.state.panel)
 
     def scores(self, connection: Connection) -> Scores:
         """The window, the recent scores and the attacks."""
@@ -33,13 +34,16 @@ class Serving:
         bounds, lowest_seq = self.published.bounds, self.published.span[0]
         return self.reader(connection).evidence(bounds, max_attacks, lowest_seq)
 
-    def sample(self, connection: Connection) -> Sample:
+    def sample(self, connection: Connection, level: str = MAIN) -> Sample:
+        """With the window that is behind this level's threshold."""
         published, flag = self.published, self.state.policy.flag
-        sample = sample_of(self.scores(connection), published.bounds, flag, published.set_aside)
-        if not published.hours:
+        require_level(self.state.policy, level)
+        aside, hours = published.levels.get(level, (published.set_aside, published.hours))
+        sample = sample_of(self.scores(connection), published.bounds, flag, aside)
+        if not hours:
             return sample
-        days = sampled(published.hours, PER_DAY, reader(self.state, self.reader(connection)))
-        return replace(sample, window=reduce(Window.then, days).without_groups(published.set_aside))
+        days = sampled(hours, PER_DAY, reader(self.state, self.reader(connection)))
+        return replace(sample, window=reduce(Window.then, days).without_groups(aside))
 
     def baseline(self, connection: Connection) -> Scores:
         first, last = self.published.baseline

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -13,7 +14,12 @@ from guardcal.storage.streams import named
 
 _c = stream_state.c
 _CURRENT = sa.select(
-    streams.c.source, streams.c.detector, _c.stream_id, _c.revision, _c.record
+    streams.c.source,
+    streams.c.detector,
+    _c.stream_id,
+    _c.revision,
+    _c.record,
+    streams.c.members.is_not(None),
 ).join(stream_state)
 _FINGERPRINT = sa.select(sa.func.count(), sa.func.sum(_c.stream_id), sa.func.sum(_c.revision))
 
@@ -24,6 +30,7 @@ class Current:
     stream_id: int
     revision: int
     record: str | None
+    of_panel: bool = False
 
 
 def fingerprint(connection: Connection) -> tuple[object, ...]:
@@ -39,5 +46,5 @@ def current(connection: Connection, which: Sequence[int] | StreamName) -> list[C
     where = (
         named(which) if isinstance(which, StreamName) else among(connection, streams.c.id, which)
     )
-    rows = connection.execute(_CURRENT.where(where))
+    rows: Any = connection.execute(_CURRENT.where(where))
     return [Current(StreamName(source, detector), *rest) for source, detector, *rest in rows]

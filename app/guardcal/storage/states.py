@@ -1,7 +1,7 @@
 """The `stream_state` table: what recalibration reads and commits, and what asks for one."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,12 +13,15 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Requests, State, Stream, Tuning
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides, Pin, same_evidence
+from guardcal.domain.panels import panel_policy
+from guardcal.domain.policy import MAIN, Overrides, Pin, same_evidence
+from guardcal.domain.stamps import cutoffs_of
 from guardcal.stats.borrowing import Loan, Offers
 from guardcal.storage import codecs, loans, policies
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among
 from guardcal.storage.db.tables import stream_state, streams
+from guardcal.storage.records import Current
 
 _c = stream_state.c
 
@@ -81,14 +84,17 @@ class Snapshot:
         """Whether people have asked for something that the state does not yet reflect."""
         if self.state is None or self.state.policy != self.stream.policy:
             return True
-        return self.requests != Requests()
+        return self.must_reload
 
     @property
     def must_reload(self) -> bool:
         """Whether what people have asked for changes which scores count."""
         if self.state is None or not same_evidence(self.state.policy, self.stream.policy):
             return True
-        return self.requests != Requests()
+        return self.requests != Requests() or self.state.panel != self.stream.members
+
+    def current(self, revision: int, record: str | None) -> Current:
+        return Current(self.stream.name, self.id, revision, record, bool(self.stream.members))
 
     @property
     def served(self) -> Threshold | None:
@@ -99,12 +105,15 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
     row = connection.execute(_LOAD, {"id": stream_id}).first()
     if row is None:
         raise NotFoundError("The stream has been deleted.")
+    policy, pins = policies.in_force(connection, row), codecs.decode_pins(row.pin, row.level_pins)
     stream = Stream(
         name=StreamName(row.source, row.detector),
-        policy=policies.in_force(connection, row),
+        policy=panel_policy(policy) if row.members else policy,
         silent_since=row.last_score_at or row.created_at,
-        pin=row.pin and codecs.PIN.validate_json(row.pin),
+        pin=pins.pop(MAIN, None),
         tuning=tuning,
+        level_pins=pins,
+        members=policies.members_of(connection, row, policy.flag) if row.members else (),
     )
     return Snapshot(
         id=stream_id,
@@ -161,11 +170,13 @@ def commit(
     if (published := state.published) and (
         seen.failing or not seen.state or published is not seen.state.published
     ):
+        cutoffs, short = cutoffs_of(published.record), published.record.budgets
         values |= {
             "version": published.record.version,
             "threshold": published.record.threshold,
             "flag": published.record.flag,
-            "scores_needed": published.record.scores_needed,
+            "cutoffs": cutoffs and codecs.CUTOFFS.dump_json(cutoffs).decode(),
+            "scores_needed": min(filter(None, (each.scores_needed for each in short)), default=0),
             "record": record,
             "published": codecs.encode_published(state.policy, published),
             "summary": codecs.SUMMARY.dump_json(published.summary).decode(),
@@ -231,19 +242,23 @@ def lock(connection: Connection, stream_id: int) -> None:
     connection.execute(row.with_for_update(key_share=True))
 
 
-def pin_of(connection: Connection, stream_id: int) -> Pin | None:
-    text = connection.scalar(sa.select(_c.pin).where(_c.stream_id == stream_id))
-    return codecs.PIN.validate_json(text) if text else None
+def pins_of(connection: Connection, stream_id: int) -> dict[str, Pin]:
+    """By level."""
+    query = sa.select(_c.pin, _c.level_pins).where(_c.stream_id == stream_id)
+    return codecs.decode_pins(*connection.execute(query).first() or (None, None))
 
 
-def forget_pin(connection: Connection, stream_id: int) -> None:
-    """For a pin that has expired. That changes nothing served, so no recalibration follows."""
-    connection.execute(stream_state.update().where(_c.stream_id == stream_id).values(pin=None))
-
-
-def set_pin(connection: Connection, stream_id: int, pin: Pin | None, now: datetime) -> None:
-    text = pin and codecs.PIN.dump_json(pin).decode()
-    _touch(connection, _c.stream_id == stream_id, now, pin=text)
+def save_pins(connection: Connection, stream_id: int, pins: Mapping[str, Pin]) -> None:
+    """This asks for no recalibration, since forgetting an expired pin changes nothing served."""
+    levels = dict(pins)
+    main = levels.pop(MAIN, None)
+    update = stream_state.update().where(_c.stream_id == stream_id)
+    connection.execute(
+        update.values(
+            pin=main and codecs.PIN.dump_json(main).decode(),
+            level_pins=codecs.LEVEL_PINS.dump_json(levels).decode() if levels else None,
+        )
+    )
 
 
 def request_accept(connection: Connection, stream_id: int, now: datetime) -> None:

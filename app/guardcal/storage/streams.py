@@ -75,6 +75,12 @@ def name_of(connection: Connection, stream_id: int) -> StreamName | None:
     return StreamName(*row) if row else None
 
 
+def members_of(connection: Connection, stream_id: int) -> list[str]:
+    """Their names, if it is a panel's."""
+    text = connection.scalar(sa.select(streams.c.members).where(streams.c.id == stream_id))
+    return list(json.loads(text or "[]"))
+
+
 def require(connection: Connection, name: StreamName) -> int:
     if (stream_id := find(connection, name)) is not None:
         return stream_id
@@ -167,9 +173,10 @@ def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamNa
 
 
 def _head(*columns: Any) -> Head:
-    *plain, cutoffs, members = columns
-    parts = (cutoffs and CUTOFFS.validate_json(cutoffs), tuple(json.loads(members or "[]")))
-    return Head(*plain, *parts) if cutoffs or members else Head(*plain)
+    *fields, cutoffs, members = columns
+    if cutoffs or members:
+        fields += [cutoffs and CUTOFFS.validate_json(cutoffs), tuple(json.loads(members or "[]"))]
+    return Head(*fields)
 
 
 def advance(connection: Connection, heads: Iterable[Head]) -> None:

@@ -31,7 +31,16 @@ def advice_for(alert: Alert | Finding) -> Advice:
     if words is None:
         return _plain(alert)
     what, *steps = words(alert.facts, *alert.actions)
-    return Advice(what.text, tuple(steps))
+    return Advice(_whose(alert.facts) + what.text, tuple(steps))
+
+
+def _whose(facts: Facts) -> str:
+    """Which part of a stream or panel the alert is about. Its figures are the first one's."""
+    if level := facts.get("level"):
+        return f"at level {level}, "
+    first, *others = facts.get("members") or [None]
+    also = f" (and also {', '.join(others)})" if others else ""
+    return f"for member {first}{also}, " if first else ""
 
 
 def summary(name: StreamName, finding: Finding) -> str:
@@ -270,18 +279,22 @@ _WORDS: dict[str, Callable[..., list[Step]]] = {
 
 
 def _serving(record: Facts) -> str:
-    if record["threshold"] is None:
+    panel = record.get("thresholds")
+    if record["threshold"] is None and not panel:
         return "No threshold is being served, so guardrails are on their own fallbacks"
-    serving = f"Serving {number(record['threshold'])}"
+    serving = (
+        "Serving each member's threshold" if panel else f"Serving {number(record['threshold'])}"
+    )
+    unit = "request" if panel else "score"
     if record["status"] == "certified":
-        return f"{serving}, certified on {counted(record['n'], 'score')}"
+        return f"{serving}, certified on {counted(record['n'], unit)}"
     if record["status"] == "pinned":
         return f"{serving}, pinned by a person"
     if record["status"] == "borrowed":
         return f"{serving}, borrowed and not certified"
     held = f"{serving}, held from earlier and not certified"
     if record["scores_needed"] and record["reason"] in ("drift", "too_few_scores"):
-        return f"{held}; the window needs {counted(record['scores_needed'], 'more score')}"
+        return f"{held}; the window needs {counted(record['scores_needed'], f'more {unit}')}"
     return held
 
 

@@ -39,6 +39,7 @@ _WHY = {
 _DEEDS = {
     "unpin": "Cleared the pin.",
     "pin_expired": "The pin reached its end.",
+    "panel": "Changed this panel's weights or budget.",
     "rules": "Changed the rules that this stream inherits its policy from.",
     "attacks": "Changed the detector's attack suite.",
 }

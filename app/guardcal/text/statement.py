@@ -19,12 +19,16 @@ def statement(record: Threshold) -> str:
         return _warming_up(record)
     sentences = [_claim(record)]
     if record.status in ("held", "borrowed") and record.scores_needed:
-        sentences.append(f"The window needs {counted(record.scores_needed, 'more score')}.")
+        sentences.append(
+            f"The window needs {counted(record.scores_needed, f'more {_unit(record)}')}."
+        )
     sentences += _outlook(record) + _groups(record)
     return " ".join(sentences + _doubts(record))
 
 
 def _claim(record: Threshold) -> str:
+    if record.panel:
+        return _panel_claim(record)
     rule = f"Flag scores {record.flag} {record.threshold!r}"
     if record.status == "pinned":
         return f"{rule}: a person pinned this threshold, and it carries no promise."
@@ -42,6 +46,24 @@ def _claim(record: Threshold) -> str:
     if record.threshold is None:
         return f"No threshold is served: {why}, and no earlier threshold qualifies."
     return f"{rule}: this earlier threshold is held, with no promise, because {why}."
+
+
+def _panel_claim(record: Threshold) -> str:
+    rule = "Flag a request if any member's score is beyond its threshold"
+    if record.reason is None:
+        return (
+            f"{rule}: at most {exact_percent(record.budget)} of benign traffic like the last "
+            f"{counted(record.n, 'request')} is flagged, with "
+            f"{exact_percent(record.confidence)} confidence."
+        )
+    why = _WHY_HELD[record.reason].replace("the detector", "a member")
+    if not record.serves:
+        return f"No thresholds are served: {why}, and no earlier ones qualify."
+    return f"{rule}: these earlier thresholds are held, with no promise, because {why}."
+
+
+def _unit(record: Threshold) -> str:
+    return "request" if record.panel else "score"
 
 
 def _terms(record: Threshold, borrowed: Borrowed) -> str:
@@ -65,7 +87,7 @@ def _warming_up(record: Threshold) -> str:
     sentences = [
         f"No threshold yet: certifying {exact_percent(record.budget)} with "
         f"{exact_percent(record.confidence)} confidence needs "
-        f"{counted(record.scores_needed, 'more benign score')}."
+        f"{counted(record.scores_needed, f'more benign {_unit(record)}')}."
     ]
     if best := record.best_available:
         sentences.append(
@@ -88,11 +110,17 @@ def _doubts(record: Threshold) -> list[str]:
     """What a reader of the promise alone must still be told."""
     sentences = []
     if aside := record.set_aside:
-        whom = counted(aside.groups, "group")
+        what, whom = counted(aside.scores, _unit(record)), counted(aside.groups, "group")
         sentences.append(
-            f"This leaves out {counted(aside.scores, 'score')} from {whom} that would have swayed "
+            f"This leaves out {what} from {whom} that would have swayed "
             "the window, and is about everyone else."
         )
+    if unspent := [member for member in record.members or () if member.unspent_turns]:
+        shares = (f"{m.detector} ({m.unspent_turns} of {m.turns} turns)" for m in unspent)
+        sentences.append(f"Tied scores leave part of the budget unspent by {', '.join(shares)}.")
+    if unbacked := [n for n, level in record.levels.items() if level.status != "certified"]:
+        states = (f"{name} ({record.levels[name].status.replace('_', ' ')})" for name in unbacked)
+        sentences.append(f"Levels with no promise: {', '.join(states)}.")
     if "saturated" in record.warnings:
         sentences.append("No score between 0 and 1 can pass this threshold, so it flags nothing.")
     if "late_scores" in record.warnings:
@@ -107,5 +135,5 @@ def _groups(record: Threshold) -> list[str]:
         return ["Nearly all of these scores share one group, so more groups are needed."]
     return [
         "Scores in one group resemble each other, so these count as about "
-        f"{counted(record.effective_n, 'independent score')}; that is an approximation."
+        f"{counted(record.effective_n, f'independent {_unit(record)}')}; that is an approximation."
     ]

@@ -11,12 +11,14 @@ from fastapi.security import HTTPBearer
 
 from guardcal.domain.access import Caller, Scope, Selection
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceName, StreamName
+from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, ShortName, SourceName, StreamName
+from guardcal.domain.panels import detector_of
 from guardcal.runtime.service import Service
 from guardcal.web.auth import caller_of
 from guardcal.web.fields import DetectorFilter, SourceFilter
 
 STREAM = "/v1/sources/{source}"
+PANEL_STREAM = f"{STREAM}/panels/{{name}}"
 
 # Authentication reads the key. This only declares it in the schema.
 _bearer = HTTPBearer(auto_error=False, description="Needed when GUARDCAL_ADMIN_KEY is set.")
@@ -72,6 +74,25 @@ def _stream(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
 ReadStream = Annotated[StreamName, Depends(_stream("read"))]
 WriteStream = Annotated[StreamName, Depends(_stream("write"))]
 AdminStream = Annotated[StreamName, Depends(_stream("admin"))]
+
+
+PanelName = Annotated[ShortName, Path(description="The panel's name.", examples=["input"])]
+
+
+def _panel(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
+    async def stream(
+        caller: AnyCaller,
+        source: Annotated[SourceName, Path(examples=["support-chat"])],
+        name: PanelName,
+    ) -> StreamName:
+        caller.require(scope, source)
+        return StreamName(source, detector_of(name))
+
+    return stream
+
+
+ReadPanel = Annotated[StreamName, Depends(_panel("read"))]
+WritePanel = Annotated[StreamName, Depends(_panel("write"))]
 
 
 async def _selection(

@@ -7,7 +7,7 @@ from fastapi import Query
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from guardcal.domain.analysis import questions
-from guardcal.domain.names import NO_NUL_PATTERN, DetectorName, SourceGlob
+from guardcal.domain.names import NO_NUL_PATTERN, DetectorName, ShortName, SourceGlob
 
 MAX_ID = 2**62
 STRICT_KEYS = ConfigDict(extra="forbid")
@@ -48,6 +48,10 @@ Confidence = Annotated[questions.Confidence, Field(allow_inf_nan=False)]
 Note = Annotated[str, Field(max_length=500, pattern=NO_NUL_PATTERN)]
 
 NoteQuery = Annotated[Note | None, Query(description="Why, for whoever reads the history.")]
+LevelQuery = Annotated[
+    ShortName | None,
+    Query(description="One of the policy's `levels`, in place of its main budget."),
+]
 ConfidenceQuery = Annotated[Confidence, Query(description="Of the intervals and bounds.")]
 DailyRequests = Annotated[
     questions.Count | None,

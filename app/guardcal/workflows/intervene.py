@@ -4,31 +4,40 @@ from datetime import datetime
 
 from guardcal.domain.access import THE_SERVICE, Caller
 from guardcal.domain.calibration.accepting import acceptable
+from guardcal.domain.calibration.pinning import require_order, require_pinnable
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Pin, inherit
-from guardcal.storage import events, history, policies, states, streams
+from guardcal.domain.policy import MAIN, Pin
+from guardcal.storage import events, history, panels, states, streams
 from guardcal.storage.db.database import Connection, Database
 from guardcal.workflows.announce import Audience, announce
 
 
-def threshold_of_version(database: Database, name: StreamName, version: int) -> float:
+def threshold_of_version(
+    database: Database, name: StreamName, version: int, level: str = MAIN
+) -> float:
     """The number to pin in order to roll back."""
     with database.read() as connection:
-        stream_id = streams.require(connection, name)
+        stream = states.load(
+            connection, stream_id := streams.require(connection, name), Tuning()
+        ).stream
         found = history.past(connection, stream_id, before_version=version + 1)
-        flag = inherit(*policies.of_stream(connection, stream_id).values()).flag
-    if not found or found[0].version != version:
+    require_pinnable(stream, level)
+    if not found or (record := found[0]).version != version:
         raise NotFoundError(f"The history of {name} has no version {version}.")
-    if found[0].threshold is None:
-        raise ConflictError(f"Version {version} served no threshold, so it cannot be pinned.")
-    if found[0].flag != flag:
+    served = record if level == MAIN else record.levels.get(level)
+    if served is None or served.threshold is None:
+        which = "" if level == MAIN else f" for level {level}"
         raise ConflictError(
-            f"Version {version} flagged scores {found[0].flag} its threshold, "
-            f"and the policy now flags those {flag}."
+            f"Version {version} served no threshold{which}, so it cannot be pinned."
         )
-    return found[0].threshold
+    if record.flag != stream.policy.flag:
+        raise ConflictError(
+            f"Version {version} flagged scores {record.flag} its threshold, "
+            f"and the policy now flags those {stream.policy.flag}."
+        )
+    return served.threshold
 
 
 def set_pin(
@@ -38,32 +47,48 @@ def set_pin(
     caller: Caller,
     now: datetime,
     note: str | None = None,
+    level: str = MAIN,
 ) -> int:
     """None clears the pin, and `note` says why. Asking for what is already so is not logged."""
     with database.write() as connection:
         stream_id = streams.require(connection, name)
         states.lock(connection, stream_id)
-        end_expired_pin(connection, stream_id, name, now)
-        if (old := states.pin_of(connection, stream_id)) == pin:
+        pins = end_expired_pins(connection, stream_id, name, now)
+        seen = states.load(connection, stream_id, Tuning())
+        require_pinnable(seen.stream, level)
+        if (old := pins.pop(level, None)) == pin:
             return stream_id
-        states.set_pin(connection, stream_id, pin, now)
         if pin:
-            events.add(connection, "pin", caller, now, vars(pin), **vars(name))
+            require_order(seen.stream, seen.served, level, pin, now)
+            pins[level] = pin
+            events.add(connection, "pin", caller, now, vars(pin) | _of(level), **vars(name))
         elif old:
-            detail = {"threshold": old.threshold, "note": note}
+            detail = {"threshold": old.threshold, "note": note, **_of(level)}
             events.add(connection, "unpin", caller, now, detail, **vars(name))
+        states.save_pins(connection, stream_id, pins)
+        states.touch(connection, [stream_id], now)
     return stream_id
 
 
-def end_expired_pin(
+def end_expired_pins(
     connection: Connection, stream_id: int, name: StreamName, now: datetime
-) -> None:
-    """Log the expiry once, under its own time. The transaction must hold the stream's state."""
-    pin = states.pin_of(connection, stream_id)
-    if pin and pin.expires_at and not pin.holds_at(now):
-        states.forget_pin(connection, stream_id)
-        detail = {"threshold": pin.threshold}
-        events.add(connection, "pin_expired", THE_SERVICE, pin.expires_at, detail, **vars(name))
+) -> dict[str, Pin]:
+    """Log each expiry once, under its own time, and give the pins that are left.
+
+    The transaction must hold the stream's state.
+    """
+    pins = states.pins_of(connection, stream_id)
+    for level, pin in list(pins.items()):
+        if pin.expires_at and not pin.holds_at(now):
+            del pins[level]
+            states.save_pins(connection, stream_id, pins)
+            detail = {"threshold": pin.threshold, **_of(level)}
+            events.add(connection, "pin_expired", THE_SERVICE, pin.expires_at, detail, **vars(name))
+    return pins
+
+
+def _of(level: str) -> dict[str, str]:
+    return {} if level == MAIN else {"level": level}
 
 
 def accept(
@@ -86,7 +111,20 @@ def delete_stream(
 ) -> int:
     with database.write() as connection:
         stream_id = streams.require(connection, name)
-        if streams.delete(connection, stream_id):
-            announce(connection, audience, stream_id, name, (), now)
-            events.add(connection, "deletion", caller, now, None, **vars(name))
+        delete_within(connection, stream_id, name, audience, caller, now)
+        # One of them may have taken a member's `flag` from this stream.
+        states.touch(connection, panels.stream_ids(connection, name.source), now)
     return stream_id
+
+
+def delete_within(
+    connection: Connection,
+    stream_id: int,
+    name: StreamName,
+    audience: Audience,
+    caller: Caller,
+    now: datetime,
+) -> None:
+    if streams.delete(connection, stream_id):
+        announce(connection, audience, stream_id, name, (), now)
+        events.add(connection, "deletion", caller, now, None, **vars(name))

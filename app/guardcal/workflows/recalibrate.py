@@ -8,7 +8,6 @@ from guardcal.domain.calibration.lending import needs_loan, offers_from
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend, gathered
-from guardcal.domain.monitors.registry import MONITORS
 from guardcal.storage import attack_suites, history, states
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Connection, Database
@@ -19,7 +18,7 @@ from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 from guardcal.text.statement import statement
 from guardcal.workflows.announce import Audience, announce
-from guardcal.workflows.intervene import end_expired_pin
+from guardcal.workflows.intervene import end_expired_pins
 from guardcal.workflows.lend import LoanBook
 
 log = logging.getLogger(__name__)
@@ -66,14 +65,14 @@ def recalibrate(
     with database.read() as connection:
         seen = states.load(connection, stream_id, tuning)
         if not force and _up_to_date(seen, now):
-            unchanged = Current(seen.stream.name, seen.id, seen.revision, seen.record)
+            unchanged = seen.current(seen.revision, seen.record)
             return Recalibrated(unchanged, warm, seen.cursor, seen.last_seq)
         await_commits(connection, [stream_id])
         stream, state = seen.stream, seen.state or State(seen.stream.policy)
-        if state.cursor and len(state.sums) < len(MONITORS):
+        if state.cursor and len(state.sums) < len(stream.monitors):
             log.warning("Rebuilding the monitors of %s from its stored scores", stream.name)
         borrower = _as_borrower(connection, seen, book or LoanBook())
-        reader = ScoreReader(connection, stream_id, stream.policy.flag)
+        reader = ScoreReader(connection, stream_id, stream.policy, stream.members)
         through = min(seen.last_seq, state.cursor + MAX_SCORES_PER_STEP)
         state, evidence = step(
             replace(stream, loan=borrower.loan) if borrower else stream,
@@ -158,10 +157,10 @@ def _commit(
     with database.write(generation) as connection:
         if not states.commit(connection, seen, state, record, offers, borrower):
             return None
-        if seen.stream.pin:
-            end_expired_pin(connection, seen.id, seen.stream.name, now)
+        if seen.stream.pins:
+            end_expired_pins(connection, seen.id, seen.stream.name, now)
         if not earlier or published.record.version != earlier.record.version:
             history.add(connection, seen.id, published, record)
         if not earlier or published.findings != earlier.findings:
             announce(connection, audience, seen.id, seen.stream.name, published.findings, now)
-    return Current(seen.stream.name, seen.id, seen.revision + 1, record)
+    return seen.current(seen.revision + 1, record)

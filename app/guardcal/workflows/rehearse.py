@@ -1,6 +1,7 @@
 """One stream run through the service's own ingest order and step, with no database or clock."""
 
-from dataclasses import fields, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -11,8 +12,10 @@ from guardcal.domain.calibration.state import Published, Requests, State, Stream
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import Bounds, Evidence, gathered
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import Member, member_risks, panel_policy
 from guardcal.domain.policy import Pin, Policy, mirror
-from guardcal.domain.scores import NO_SCORES, Scores
+from guardcal.domain.scores import NO_SCORES, Scores, joined
+from guardcal.domain.stamps import cutoffs_of
 from guardcal.domain.times import to_micros
 from guardcal.stats.arrays import Ints
 from guardcal.text.statement import statement
@@ -27,9 +30,10 @@ class ScoresInMemory:
     def add(self, scores: Scores) -> None:
         start, end = len(self.all), len(self.all) + len(scores)
         if end > len(self._room):
-            self._room = Scores(*(np.resize(each, 2 * end) for each in vars(self.all).values()))
-        for field in fields(Scores):
-            getattr(self._room, field.name)[start:end] = getattr(scores, field.name)
+            self._room = joined([self.all, scores] * 2 if start else [scores] * 2)
+        for room, column in zip(vars(self._room).values(), vars(scores).values(), strict=True):
+            if column is not None:
+                room[start:end] = column
         self.all = self._room[:end]
 
     def between(self, after: int, through: int) -> Scores:
@@ -52,14 +56,20 @@ class ScoresInMemory:
 
 
 class Rehearsal:
-    """`policy` and `pin` may be changed between steps."""
+    """`policy` and the pins may be changed between steps. With `members`, it is a panel."""
 
-    def __init__(self, name: StreamName, policy: Policy, created_at: datetime) -> None:
+    def __init__(
+        self, name: StreamName, policy: Policy, created_at: datetime, members: Sequence[Member] = ()
+    ) -> None:
+        self.members = tuple(sorted(members, key=lambda member: member.detector))
+        self.level_pins: dict[str, Pin] = {}
+        policy = panel_policy(policy) if members else policy
         self.name, self.policy, self._created_at = name, policy, created_at
         self.pin: Pin | None = None
         self.tuning, self.past, self.state = Tuning(), ScoresInMemory(), State(policy)
         self.evidence = Evidence(self.state.bounds(created_at))
-        self._head = Head(1, 0, None, None, None, policy.flag)
+        names = tuple(member.detector for member in self.members)
+        self._head = Head(1, 0, None, None, None, policy.flag, members=names)
 
     @property
     def published(self) -> Published:
@@ -81,6 +91,8 @@ class Rehearsal:
             late=rows.late,
             arrived=np.full(len(rows.seq), to_micros(now)),
             applied=applied_risks(np.full(len(rows.seq), rows.applied, float), self.policy.flag),
+            levels=np.zeros_like(rows.seq) if rows.levels is None else rows.levels,
+            members=None if rows.members is None else member_risks(rows.members, self.members),
         )
         self.past.add(scores)
         return scores
@@ -97,7 +109,16 @@ class Rehearsal:
             )
             self.evidence = gathered(self.past.evidence(bounds, most), bounds, most)
         self.state, self.evidence = step(
-            Stream(self.name, self.policy, silent_since, self.pin, self.tuning),
+            Stream(
+                self.name,
+                self.policy,
+                silent_since,
+                self.pin,
+                self.tuning,
+                None,
+                self.level_pins,
+                self.members,
+            ),
             self.state,
             self.evidence,
             self.past,
@@ -109,5 +130,7 @@ class Rehearsal:
             force=force,
         )
         record = self.published.record
-        self._head = replace(self._head, threshold=record.threshold, flag=record.flag)
+        self._head = replace(
+            self._head, threshold=record.threshold, flag=record.flag, cutoffs=cutoffs_of(record)
+        )
         return record

@@ -13,6 +13,7 @@ S = "/v1/sources/{source}"
 TENANT = f"walk-{uuid.uuid4().hex[:8]}"
 SOURCE = f"{TENANT}:chat"
 CONTEXT = {"context": {"targetingKey": SOURCE}}
+PANEL, REQUESTS = {"detectors": {"a": 1}}, {"requests": [{"scores": {"a": 0.5}}]}
 
 KEYS = {
     "read": (["read"], [f"{TENANT}:*"]),
@@ -76,6 +77,13 @@ RULES = {
     "DELETE /v1/policy": Rule(OPERATE, None, {"detector": TENANT}),
     "GET /v1/policy/rules": Rule(OPERATE),
     "PUT /v1/policy/rules": Rule(OPERATE, {"rules": []}),
+    "GET /v1/panels": Rule(OPERATE),
+    "GET /v1/panels/{name}": Rule(OPERATE),
+    "PUT /v1/panels/{name}": Rule(OPERATE, PANEL),
+    "DELETE /v1/panels/{name}": Rule(OPERATE),
+    f"POST {S}/panels/{{name}}/scores": Rule(WRITE, REQUESTS),
+    f"GET {S}/panels/{{name}}/threshold": Rule(READ),
+    "GET /v1/panel-thresholds": Rule(LIST),
     "PUT /v1/attacks": Rule(OPERATE, {"scores": [0.9]}, {"detector": TENANT}),
     "GET /v1/attacks": Rule(OPERATE, None, {"detector": TENANT}),
     "DELETE /v1/attacks": Rule(OPERATE, None, {"detector": TENANT}),
@@ -118,6 +126,9 @@ def seed(service):
     if service.stream(SOURCE, "v2").request("GET", "/policy").status_code == 404:
         service.stream(SOURCE, "v2").post([0.5])
     service.call("PUT", "/v1/attacks", {"scores": [0.9]}, detector=TENANT)
+    if service.http.get(f"/v1/panels/{TENANT}").status_code == 404:
+        service.call("PUT", f"/v1/panels/{TENANT}", PANEL)
+        service.call("POST", f"/v1/sources/{SOURCE}/panels/{TENANT}/scores", REQUESTS)
 
 
 def changes(service):
@@ -138,7 +149,7 @@ def test_every_route_has_a_rule_and_the_schema_says_which_need_a_key():
 def test_a_route_serves_the_keys_in_its_rule_and_does_nothing_for_the_rest(service, secrets, route):
     rule, (method, path) = RULES[route], route.split()
     doomed = service.new_key()["id"] if "{id}" in path else None
-    path = path.format(source=SOURCE, key="default", id=doomed)
+    path = path.format(source=SOURCE, name=TENANT, key="default", id=doomed)
 
     def status(name):
         return ask(service, secrets[name], method, path, rule.body, **rule.query).status_code

@@ -25,7 +25,8 @@ class Watched:
 
     def post(self, second, applied, served=SERVED):
         applied = np.atleast_1d(np.asarray(applied, float))
-        blank = Scores(*(np.zeros(len(applied), each.dtype) for each in vars(NO_SCORES).values()))
+        columns = (each for each in vars(NO_SCORES).values() if each is not None)
+        blank = Scores(*(np.zeros(len(applied), each.dtype) for each in columns))
         arrived = blank.arrived + to_micros(START) + np.asarray(second * 1e6, np.int64)
         scores = replace(blank, arrived=arrived, applied=applied)
         context = Context(self.open, threshold=served)

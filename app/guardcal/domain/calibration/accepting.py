@@ -25,7 +25,7 @@ class Accepted:
 
 def acceptable(state: State) -> Accepted | None:
     """None if no alarm is open that accepting would resolve."""
-    resolved = tuple(kind for kind in ACCEPTABLE if kind in state.decisions.open)
+    resolved = tuple(kind for kind in ACCEPTABLE if kind in state.conditions)
     if not resolved or (published := state.published) is None:
         return None
     median, p99 = published.summary.median, published.summary.p99

@@ -1,16 +1,19 @@
 """What follows when a person changes a stream's policy or its past, or accepts its traffic."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from guardcal.domain.calibration.choice import Choice, refutes
-from guardcal.domain.calibration.fallbacks import MAIN
 from guardcal.domain.calibration.intake import Intake
 from guardcal.domain.calibration.journal import Journal
+from guardcal.domain.calibration.levels import pinned_or, served_levels
+from guardcal.domain.calibration.record import Level, Threshold
 from guardcal.domain.calibration.rewinding import before_any_censoring
 from guardcal.domain.calibration.state import Requests
 from guardcal.domain.monitors import breach
+from guardcal.domain.monitors.level_breach import LEVEL_BREACH, condition_of
 from guardcal.domain.monitors.protocol import StreamEvent
-from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.policy import MAIN, Policy, mirror
 from guardcal.domain.rhythm.memory import Rhythm
 
 _LATEST = 200
@@ -30,6 +33,9 @@ def amend(intake: Intake, old: Policy, requests: Requests) -> bool:
         _forget(intake, requests.removed_from)
     if (old.budget, old.flag) != (new.budget, new.flag) and intake.state.cursor:
         intake.note(_replacement(intake))
+    for name, budget in old.levels.items():
+        if new.levels.get(name) != budget and intake.state.cursor:
+            intake.note(_replacement(intake, condition_of(name)))
     if requests.accept:
         intake.accept()
     if amended := old != new or requests != Requests():
@@ -39,26 +45,41 @@ def amend(intake: Intake, old: Policy, requests: Requests) -> bool:
     return amended
 
 
-def mended_breach(intake: Intake, choice: Choice) -> StreamEvent | None:
+def mended_breaches(intake: Intake, choice: Choice) -> Iterator[StreamEvent]:
     """When a looser threshold takes over for a reason, the flags of the old one are history."""
-    published, decisions = intake.state.published, intake.state.decisions
-    if published is None or (served := published.record).threshold is None:
-        return None
-    pinned = intake.stream.pinned_risk(intake.now)
-    risk = choice.risk if pinned is None else pinned
-    routine = served.status == "certified" and published.bounds.after == decisions.window_after
-    if (routine and pinned is None) or risk is None:
-        return None
-    if not breach.suspected(intake.state.sums[breach.KIND]) and breach.KIND not in decisions.open:
-        return None
-    recent = intake.evidence.recent.without_groups(decisions.muted)
-    latest = recent.risk[recent.seq > decisions.changed_after][-_LATEST:]
-    budget, old = intake.state.policy.budget, mirror(served.threshold, served.flag)
-    return _replacement(intake) if risk > old and not refutes(latest, risk, budget) else None
+    published, decisions, sums = intake.state.published, intake.state.decisions, intake.state.sums
+    if published is None:
+        return
+    served, policy = published.record, intake.state.policy
+    restarted = published.bounds.after != decisions.window_after
+
+    def mended(kind: str, was: Threshold | Level, new: Choice, own: breach.Breach) -> bool:
+        routine = was.status == "certified" and not restarted and new.status != "pinned"
+        if routine or not (breach.suspected(own) or kind in decisions.open):
+            return False
+        if intake.stream.members:
+            return new.status == "certified"
+        if was.threshold is None or new.risk is None:
+            return False
+        latest, old = (
+            intake.evidence.current(decisions)[-_LATEST:],
+            mirror(was.threshold, served.flag),
+        )
+        return new.risk > old and not refutes(latest, new.risk, budgets[kind])
+
+    budgets = {breach.KIND: policy.budget} | {condition_of(n): b for n, b in policy.levels.items()}
+    main = pinned_or(choice, intake.stream, MAIN, intake.now)
+    if mended(breach.KIND, served, main, sums[breach.KIND]):
+        yield _replacement(intake)
+    for name, level in served_levels(intake.stream, choice, intake.now).items():
+        kind, was = condition_of(name), served.levels.get(name)
+        if was and mended(kind, was, level, sums[LEVEL_BREACH.name].of(name)):
+            yield _replacement(intake, kind)
 
 
-def _replacement(intake: Intake) -> StreamEvent:
-    return StreamEvent("replaced", "noted", intake.here, intake.here)
+def _replacement(intake: Intake, kind: str = breach.KIND) -> StreamEvent:
+    facts = {} if kind == breach.KIND else {"kind": kind}
+    return StreamEvent("replaced", "noted", intake.here, intake.here, facts)
 
 
 def _policy_change(intake: Intake, old: Policy, new: Policy) -> StreamEvent:

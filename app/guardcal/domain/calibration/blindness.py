@@ -7,6 +7,7 @@ import numpy as np
 
 from guardcal.domain.calibration.choice import Choice, limit_broken
 from guardcal.domain.calibration.describing import saturated
+from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.policy import Policy
 from guardcal.stats.certificate import nth_largest
@@ -30,9 +31,18 @@ def cause_of(
     return None if risk is None else _catches_nothing(policy, risk, choice, evidence)
 
 
+def of_panel(record: Threshold) -> Cause | None:
+    recall = record.recall
+    useless = (
+        recall and recall.total >= FEWEST_ATTACKS and recall.count <= record.budget * recall.total
+    )
+    return "overlap" if useless else None
+
+
 def could_return(policy: Policy, choice: Choice, evidence: Evidence) -> bool:
     """Whether chance alone could soon make a certified threshold blind again."""
-    if choice.status != "certified" or (allowed := choice.certificate.allowed) is None:
+    allowed = choice.certificate.allowed
+    if choice.status != "certified" or choice.risk is None or allowed is None:
         return False
     place = max(allowed - math.ceil(_WOBBLE * math.sqrt(allowed + 1)), 0)
     looser = nth_largest(choice.basis.window.risk, place)

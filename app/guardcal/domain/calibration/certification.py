@@ -1,7 +1,7 @@
 """What a window certifies, before any hold or pin has its say."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Certificate:
     risk: float | None = None
     """The certified threshold; None when the window is too small."""
     fpr: FprDistribution | None = None
+    unspent: int = 0
+    """For a panel's member, how many of the outliers allowed it are tied with its threshold."""
 
 
 def basis_of(window: Window, policy: Policy, muted: tuple[int, ...] = ()) -> Basis:
@@ -50,15 +52,23 @@ def worth(window: Window, budget: float) -> int:
 
 
 def certify(basis: Basis, budget: float, confidence: float) -> Certificate:
+    certificate = sized(basis, budget, confidence)
+    if certificate.allowed is None:
+        return certificate
+    return replace(certificate, risk=nth_largest(basis.window.risk, certificate.allowed))
+
+
+def sized(basis: Basis, budget: float, confidence: float, fewest_allowed: int = 0) -> Certificate:
+    """All but the threshold, which is all that depends on the scores themselves."""
     n, effective_n = len(basis.window), basis.effective_n
     k = allowed_outliers(effective_n, budget, confidence)
-    if k is None:
-        short = scores_required(budget, confidence) - effective_n
+    if k is None or k < fewest_allowed:
+        short = scores_required(budget, confidence, fewest_allowed) - effective_n
         return Certificate(n, effective_n, math.ceil(short * n / effective_n) if n else short)
     # The same share of the window lies at or beyond the threshold as of the smaller sample.
     allowed = (k + 1) * n // effective_n - 1
     fpr = fpr_distribution(effective_n, k, confidence)
-    return Certificate(n, effective_n, 0, allowed, nth_largest(basis.window.risk, allowed), fpr)
+    return Certificate(n, effective_n, 0, allowed, None, fpr)
 
 
 def carried_over(baseline: Scores, current: Scores, policy: Policy) -> Rate:

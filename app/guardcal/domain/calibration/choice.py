@@ -1,18 +1,18 @@
 """From decisions, policy and window to the number that is served, for one budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
 from scipy.special import bdtrc
 
 from guardcal.domain.calibration.certification import Certificate, certify
-from guardcal.domain.calibration.fallbacks import MAIN
+from guardcal.domain.calibration.fallbacks import last_certified
 from guardcal.domain.calibration.record import Borrowed, Limit, Reason, Status
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import censoring, stuck
-from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.policy import MAIN, Policy, mirror
 from guardcal.stats.arrays import Floats
 
 HOLDS: dict[str, Reason] = {stuck.KIND: "constant_scores", censoring.KIND: "censored_feed"}
@@ -36,13 +36,27 @@ class Choice:
     stopped_by: Limit | None = None
     """The limit that forbids the window's threshold, or leaves nothing to hold."""
     borrowed: Borrowed | None = None
+    parts: dict[str, "Choice"] = field(default_factory=dict)
+    """For each level or, if a panel has thresholds to serve, for each member. In name order."""
+    kept_in_order: bool = False
+    """Whether a level serves a neighbour's threshold in place of its own."""
 
 
 def choose(
-    policy: Policy, state: State, evidence: Evidence, basis: Basis, now: datetime, name: str = MAIN
+    policy: Policy,
+    state: State,
+    evidence: Evidence,
+    basis: Basis,
+    now: datetime,
+    name: str = MAIN,
+    certificate: Certificate | None = None,
 ) -> Choice:
-    """For the budget in `policy`. Its earlier thresholds are kept under `name`."""
-    certificate, decisions = certify(basis, policy.budget, policy.confidence), state.decisions
+    """For the budget in `policy`. Its earlier thresholds are kept under `name`.
+
+    A panel's member brings its `certificate`, which was made together with the others'.
+    """
+    certificate = certificate or certify(basis, policy.budget, policy.confidence)
+    decisions = state.decisions
     risk, attacks = certificate.risk, evidence.attacks
     earlier = [each.risks[name] for each in reversed(state.fallbacks) if name in each.risks]
     accepted = [each.risks[name] for each in decisions.ceilings(now) if name in each.risks]
@@ -54,7 +68,7 @@ def choose(
         pass
     elif risk is None and not earlier:
         return Choice(basis, certificate, "warming_up", None, None)
-    elif risk is None and _awaits_new_traffic(state):
+    elif risk is None and _awaits_new_traffic(state, name):
         reason = "drift"
         earlier.insert(0, _known_level(policy, state, evidence, earlier[0], accepted))
     elif risk is None:
@@ -87,11 +101,11 @@ def ceiling_of(policy: Policy, state: State, now: datetime, name: str) -> float:
     return max(accepted)
 
 
-def _awaits_new_traffic(state: State) -> bool:
+def _awaits_new_traffic(state: State, name: str) -> bool:
     """A restart is to blame for a shortage only until the new window has certified once."""
     restarts = state.decisions.restarts
     drifted = bool(restarts) and restarts[-1].cause == "drift"
-    return drifted and state.fallbacks[-1].seq <= restarts[-1].start.seq
+    return drifted and (last_certified(state.fallbacks, name) or 0) <= restarts[-1].start.seq
 
 
 def _known_level(

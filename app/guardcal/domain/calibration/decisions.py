@@ -1,6 +1,6 @@
 """What has been decided about a stream, and how each event changes that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -32,6 +32,8 @@ class Gap:
     through: int
     risk: float | None = None
     """In a detector's outage, the one value that it gave; None for a censored feed."""
+    whole: bool = False
+    """Whether the outage's other values go too, as a panel's requests do."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,24 @@ class Decisions:
             return []
         earlier = self.earlier_ceiling
         return [self.ceiling, earlier[0]] if earlier and now < earlier[1] else [self.ceiling]
+
+
+def with_members(panel: Decisions, members: Collection[Decisions]) -> Decisions:
+    """One member's restart, outage or muted group is the whole panel's."""
+    restarts = {replace(r, alarm=None) for each in (panel, *members) for r in each.restarts}
+    in_order = sorted(restarts, key=lambda r: (r.start.seq, r.began.seq, r.cause, r.move or ()))
+    outages = list[Gap]()
+    for gap in sorted((g for each in members for g in each.outages), key=lambda g: g.after):
+        if outages and gap.after <= outages[-1].through:
+            outages[-1] = replace(outages[-1], through=max(gap.through, outages[-1].through))
+        else:
+            outages.append(replace(gap, whole=True))
+    return replace(
+        panel,
+        restarts=tuple(in_order[-MAX_RESTARTS:]),
+        gaps=(*panel.gaps, *outages),
+        muted=tuple(sorted({group for each in (panel, *members) for group in each.muted})),
+    )
 
 
 def apply(decisions: Decisions, entry: Entry) -> Decisions:
@@ -209,7 +229,7 @@ def _muted(decisions: Decisions, entry: Entry) -> Decisions:
 
 
 def _replaced(decisions: Decisions, entry: Entry) -> Decisions:
-    return _turn(decisions, breach.KIND, entry.event.found)
+    return _turn(decisions, entry.event.facts.get("kind", breach.KIND), entry.event.found)
 
 
 def _accepted(decisions: Decisions, entry: Entry) -> Decisions:

@@ -8,10 +8,12 @@ import numpy as np
 
 from guardcal.domain.calibration.certification import worth
 from guardcal.domain.calibration.choice import HOLDS, Choice, choose
+from guardcal.domain.calibration.levels import served_levels
 from guardcal.domain.calibration.pinning import about_pin, would_flag
 from guardcal.domain.calibration.record import (
     BestAvailable,
     Caveat,
+    Level,
     Pinned,
     SetAside,
     Threshold,
@@ -20,7 +22,7 @@ from guardcal.domain.calibration.record import (
 from guardcal.domain.calibration.state import Published, State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import lateness
-from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.policy import MAIN, Policy, mirror
 from guardcal.domain.scores import Window
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Floats
@@ -36,10 +38,8 @@ def describe(
     """The record, with its version, alerts and statement still to be filled in."""
     policy, certificate, basis = stream.policy, choice.certificate, choice.basis
     threshold = None if choice.risk is None else mirror(choice.risk, policy.flag)
-    status, reason, pinned = choice.status, choice.reason, None
-    if (pin := stream.pin) and pin.holds_at(now):
-        flagged = would_flag(mirror(pin.threshold, policy.flag), state.decisions, evidence)
-        pinned = Pinned(pin.note, pin.expires_at, threshold, flagged)
+    status, reason = choice.status, choice.reason
+    if (pinned := _pin(stream, MAIN, state, choice, evidence, now)) and (pin := stream.pin):
         status, reason, threshold = "pinned", None, pin.threshold
     risk = None if threshold is None else mirror(threshold, policy.flag)
     reachable, ready_at = _readiness(policy, choice)
@@ -81,6 +81,42 @@ def describe(
         basis="time_of_day" if basis.hours else "window",
         mode=policy.mode,
         borrowed=choice.borrowed if status == "borrowed" else None,
+        levels={
+            name: _level(stream, name, level, evidence, pin)
+            for name, level in served_levels(stream, choice, now).items()
+            for pin in [_pin(stream, name, state, choice.parts[name], evidence, now)]
+        },
+    )
+
+
+def _pin(
+    stream: Stream, level: str, state: State, choice: Choice, evidence: Evidence, now: datetime
+) -> Pinned | None:
+    if (risk := stream.pinned_risk(now, level)) is None:
+        return None
+    pin, beneath = stream.pins[level], choice.risk and mirror(choice.risk, stream.policy.flag)
+    return Pinned(pin.note, pin.expires_at, beneath, would_flag(risk, state.decisions, evidence))
+
+
+def _level(
+    stream: Stream, name: str, choice: Choice, evidence: Evidence, pin: Pinned | None
+) -> Level:
+    policy, certificate, risk = stream.policy, choice.certificate, choice.risk
+    threshold, certified = risk and mirror(risk, policy.flag), choice.status == "certified"
+    return Level(
+        budget=policy.levels[name],
+        status=choice.status,
+        reason=choice.reason,
+        threshold=threshold,
+        threshold_inclusive=None if threshold is None else inclusive(threshold, policy.flag),
+        n=certificate.n,
+        allowed=certificate.allowed if certified else None,
+        scores_needed=min(certificate.scores_needed, policy.window_size),
+        certified_fpr=certificate.fpr if certified else None,
+        recall=None if risk is None else recall_at(risk, evidence.attacks),
+        basis="time_of_day" if choice.basis.hours else "window",
+        pin=pin,
+        kept_in_order=choice.kept_in_order,
     )
 
 
@@ -94,7 +130,8 @@ def what_if(
     choice = choose(stream.policy, state, evidence, basis, served.computed_at)
     if choice.certificate.risk is None and choice.reason not in HOLDS.values():
         choice = Choice(basis, choice.certificate, "warming_up", None, None)
-    record = describe(replace(stream, pin=None), state, choice, evidence, served.computed_at)
+    alone = replace(stream, pin=None, policy=replace(stream.policy, levels={}))
+    record = describe(alone, state, choice, evidence, served.computed_at)
     return replace(record, version=served.version, alerts=served.alerts)
 
 

@@ -1,9 +1,6 @@
 """The certified thresholds that a stream can fall back on: dense lately, sparse long ago."""
 
-from dataclasses import dataclass
-
-MAIN = ""
-"""The name of the policy's own budget, among those that a stream certifies."""
+from dataclasses import dataclass, replace
 
 MAX_LENGTH = 40
 SLACK = 25
@@ -15,7 +12,9 @@ class Fallback:
     seq: int
     """The last score that these thresholds had seen."""
     risks: dict[str, float]
-    """The thresholds that were certified together, by name."""
+    """The thresholds of the main budget and of the levels, by name."""
+    carried: tuple[str, ...] = ()
+    """Those that were not certified here, and are the same as in the fallback before."""
 
 
 Fallbacks = tuple[Fallback, ...]
@@ -23,12 +22,18 @@ Fallbacks = tuple[Fallback, ...]
 
 def added(fallbacks: Fallbacks, new: Fallback, restart: int) -> Fallbacks:
     """With thresholds that have just been certified, unless they have been since the restart."""
-    if fallbacks and fallbacks[-1].risks == new.risks and fallbacks[-1].seq > restart:
+    if fallbacks and replace(fallbacks[-1], seq=new.seq) == new and fallbacks[-1].seq > restart:
         return fallbacks
     kept = [*fallbacks, new]
     if len(kept) > MAX_LENGTH:
         del kept[min(range(1, MAX_LENGTH), key=lambda i: _gap_for_its_age(kept, i))]
     return tuple(kept)
+
+
+def last_certified(fallbacks: Fallbacks, name: str) -> int | None:
+    """The seq at which this budget last was."""
+    own = (each for each in reversed(fallbacks) if name in each.risks and name not in each.carried)
+    return next((fallback.seq for fallback in own), None)
 
 
 def _gap_for_its_age(kept: list[Fallback], i: int) -> float:

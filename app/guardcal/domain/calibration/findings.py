@@ -1,7 +1,7 @@
 """Which alerts should be open, how urgent each is, and what can be done about it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from guardcal.domain.alerts import Action, AlertKind, Facts, Finding, Severity
 from guardcal.domain.calibration import blindness
 from guardcal.domain.calibration.choice import Choice
+from guardcal.domain.calibration.levels import served_levels
 from guardcal.domain.calibration.period import started_at, suspect_period
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Lingering, State, Stream
@@ -16,6 +17,7 @@ from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors import breach, censoring, lateness, not_applied, stuck
 from guardcal.domain.monitors.drift import KINDS
+from guardcal.domain.monitors.level_breach import LEVEL_BREACH, alert_of, condition_of
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.policy import mirror
 from guardcal.stats.drift.evidence import Move
@@ -30,6 +32,8 @@ _ORDER = {kind: place for place, kind in enumerate((*KINDS.values(), *_BY_NAME))
 _ACCEPT, _UNPIN = Action("accept"), Action("unpin")
 _SHOW_DRIFT, _SHOW_POLICY = Action("show_drift"), Action("show_policy")
 
+_SERVING = ("status", "reason", "threshold", "flag", "n", "scores_needed", "budget", "mode")
+
 _Details = tuple[Severity, Facts, list[Action]]
 
 
@@ -40,6 +44,7 @@ class Situation:
     evidence: Evidence
     choice: Choice
     record: Threshold
+    members: dict[str, "Situation"] = field(default_factory=dict)
 
     @property
     def awaits_acceptance(self) -> bool:
@@ -48,7 +53,8 @@ class Situation:
     @property
     def blind_because(self) -> blindness.Cause | None:
         pinned = self.stream.pinned_risk(self.record.computed_at)
-        return blindness.cause_of(self.stream.policy, self.choice, pinned, self.evidence)
+        cause = blindness.cause_of(self.stream.policy, self.choice, pinned, self.evidence)
+        return cause or (blindness.of_panel(self.record) if self.members else None)
 
 
 def assess(at: Situation) -> Situation:
@@ -66,7 +72,8 @@ def assess(at: Situation) -> Situation:
         "stale": stale_at is not None and now >= stale_at,
         "uncertified": uncertified_at is not None and now >= uncertified_at,
     }
-    raised = sorted(at.state.decisions.open, key=lambda kind: _ORDER.get(kind, len(_ORDER)))
+    kinds = set(map(alert_of, at.state.conditions))
+    raised = sorted(kinds, key=lambda kind: (_ORDER.get(kind, len(_ORDER)), kind))
     alerts = (*raised, *(kind for kind, holds in derived.items() if holds))
     return replace(at, record=replace(at.record, alerts=alerts))
 
@@ -103,21 +110,29 @@ def _short_since(at: Situation) -> datetime | None:
 
 def explain(at: Situation, summary: Summary) -> tuple[Finding, ...]:
     """A finding for each of the record's alerts."""
-    drifts = {raised.kind: move for move, raised in at.state.decisions.shifts.items()}
-    record = at.record
-    fields = ("status", "reason", "threshold", "flag", "n", "scores_needed", "budget", "mode")
-    serving = {"serving": {field: getattr(record, field) for field in fields}}
+    return tuple(_finding(at, summary, kind) for kind in at.record.alerts)
 
-    def finding(kind: AlertKind) -> Finding:
-        if move := drifts.get(kind):
-            severity, facts, actions = _drift(at, summary, move)
-        else:
-            severity, facts, actions = _DETAILS.get(kind, _as_monitored)(at, kind)
-        if record.mode == "shadow":
-            severity = "warning"  # Its verdicts reach no user, so it need wake nobody.
-        return Finding(kind, severity, facts.get("direction"), facts | serving, tuple(actions))
 
-    return tuple(map(finding, record.alerts))
+def _finding(at: Situation, summary: Summary, kind: AlertKind) -> Finding:
+    record, opened = at.record, at.state.decisions.open
+    raised = {n: e for n, m in at.members.items() if (e := m.state.decisions.open.get(kind))}
+    if raised and kind not in opened:
+        # One alert for all the members that it concerns, in the words of the first.
+        names = sorted(raised, key=lambda name: raised[name].found.seq)
+        first = _finding(at.members[names[0]], summary.members[names[0]], kind)
+        return replace(first, facts=first.facts | {"members": names})
+    if move := next((m for m, e in at.state.decisions.shifts.items() if e.kind == kind), None):
+        severity, facts, actions = _drift(at, summary, move)
+    else:
+        severity, facts, actions = _DETAILS.get(kind, _as_monitored)(at, kind)
+    if record.mode == "shadow":
+        severity = "warning"  # Its verdicts reach no user, so it need wake nobody.
+    level = record.levels.get(facts.get("level", ""))
+    serving = {name: getattr(level, name, getattr(record, name)) for name in _SERVING}
+    serving |= {"thresholds": record.thresholds} if record.panel else {}
+    return Finding(
+        kind, severity, facts.get("direction"), facts | {"serving": serving}, tuple(actions)
+    )
 
 
 def _as_monitored(at: Situation, kind: AlertKind) -> _Details:
@@ -153,9 +168,25 @@ def _drift(at: Situation, summary: Summary, move: Move) -> _Details:
 
 
 def _breach(at: Situation, kind: AlertKind) -> _Details:
-    severity, facts, _ = _as_monitored(at, kind)
-    if at.record.pin:
-        return severity, facts | {"cause": "pin"}, [_UNPIN]
+    """Of the main budget or else, if only levels are over theirs, of the smallest of those."""
+    opened, budgets = at.state.decisions.open, at.stream.policy.levels
+    levels = sorted((n for n in budgets if condition_of(n) in opened), key=budgets.__getitem__)
+    pinned, unpin = at.record.pin is not None, _UNPIN
+    if kind in opened or not levels:
+        severity, facts, _ = _as_monitored(at, kind)
+    else:
+        name, raised = levels[0], opened[condition_of(levels[0])]
+        counts = breach.BREACH.facts(at.state.sums[LEVEL_BREACH.name].of(name), raised)
+        severity, facts = (
+            "critical",
+            {"since": raised.began.at.isoformat(), "level": name, **counts},
+        )
+        at = replace(at, choice=served_levels(at.stream, at.choice, at.record.computed_at)[name])
+        pinned = at.choice.status == "pinned"
+        unpin = Action("unpin", {"level": name}) if at.record.levels[name].pin else _UNPIN
+    facts |= {"levels": levels} if levels else {}
+    if pinned:
+        return severity, facts | {"cause": "pin"}, [unpin]
     if at.choice.stopped_by:
         return severity, facts | {"cause": at.choice.stopped_by}, [_SHOW_POLICY]
     if at.awaits_acceptance:
@@ -169,7 +200,7 @@ def _distrusted(at: Situation, kind: AlertKind) -> _Details:
     """A stuck detector, with its one score, or a censored feed, with where it was cut."""
     severity, facts, _ = _as_monitored(at, kind)
     score = mirror(facts.pop("risk"), at.stream.policy.flag)
-    return severity, facts | {"score": score}, [_ACCEPT]
+    return severity, facts | {"score": None if at.members else score}, [_ACCEPT]
 
 
 def _not_applied(at: Situation, kind: AlertKind) -> _Details:

@@ -6,10 +6,9 @@ from datetime import datetime
 from guardcal.domain.calibration import learning
 from guardcal.domain.calibration.certification import basis_of, certify, worth
 from guardcal.domain.calibration.choice import Choice, ceiling_of, limit_broken
-from guardcal.domain.calibration.fallbacks import MAIN
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence, PastScores, ThisHour
-from guardcal.domain.policy import Policy
+from guardcal.domain.policy import MAIN, Policy
 from guardcal.domain.rhythm.hours import HOUR
 from guardcal.domain.rhythm.time_of_day import DAYS, fallen, pool_for, riskier
 from guardcal.domain.times import from_micros, to_micros

@@ -4,8 +4,8 @@ Live scores and stored ones take this same path. When some scores turn out not t
 stream goes back to before them, and takes in the rest again.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from guardcal.domain.calibration import (
@@ -20,6 +20,7 @@ from guardcal.domain.calibration import (
 from guardcal.domain.calibration.certification import basis_of
 from guardcal.domain.calibration.choice import Choice, choose
 from guardcal.domain.calibration.decisions import acceptance
+from guardcal.domain.calibration.levels import served_levels, with_levels
 from guardcal.domain.calibration.rewinding import rewind
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence, PastScores, extend, gathered
@@ -36,12 +37,14 @@ _LIVE_ONLY = [monitor.name for monitor in MONITORS if monitor.live_only]
 
 
 @dataclass(frozen=True)
-class _Served:
+class Served:
     """The threshold that the next scores meet."""
 
     risk: float | None = None
     held: bool = False
     by_hour: bool = False
+    parts: Mapping[str, float | None] = field(default_factory=dict)
+    """Those of the levels, or of a panel's members."""
 
 
 class Intake:
@@ -52,12 +55,16 @@ class Intake:
     ) -> None:
         self.stream, self.state, self.evidence, self.now = stream, state, evidence, now
         self.past, self._redoing = past, False
-        self._served = _Served()
+        self._served = Served()
         if state.published and (record := state.published.record).threshold is not None:
             # Like a held threshold, a borrowed one does not come from this window.
             foreign = record.status in ("held", "borrowed")
             risk = mirror(record.threshold, record.flag)
-            self._served = _Served(risk, foreign, record.basis == "time_of_day")
+            self._served = Served(risk, foreign, record.basis == "time_of_day")
+        if state.published and (record := state.published.record).levels:
+            cuts = {name: level.threshold for name, level in record.levels.items()}
+            parts = {name: cut and mirror(cut, record.flag) for name, cut in cuts.items()}
+            self._served = replace(self._served, parts=parts)
         self.sum_again(lambda name: name not in state.sums)
 
     def take(self, scores: Scores, through: int) -> None:
@@ -67,7 +74,9 @@ class Intake:
             part = learning.until_next_day(self.state, scores[:_AT_ONCE])
             events = list[StreamEvent]()
             if len(part):
-                sums, count, events = watching.until_event(self.state, part, self._context())
+                sums, count, events = watching.until_event(
+                    self.stream.monitors, self.state, part, self._context()
+                )
                 self.state, part = replace(self.state, sums=sums), part[:count]
                 events = [e for e in events if not (self._redoing and e.kind in _LIVE_ONLY)]
             scores = scores[len(part) :]
@@ -75,9 +84,9 @@ class Intake:
             self.state = replace(self.state, cursor=cursor)
             self._extend(part)
             if blame := muting.behind_alarm(events, self.state, self.evidence):
-                self._leave_out([blame])
+                self.leave_out([blame])
             elif any(event.kind == stuck.KIND and event.verb == "raised" for event in events):
-                self._leave_out([event for event in events if event.kind == stuck.KIND])
+                self.leave_out([event for event in events if event.kind == stuck.KIND])
             else:
                 self.note(*following.without_hold(events, self.state, self.evidence))
             self._become(learning.with_hours(self.state, part, self.past))
@@ -95,14 +104,16 @@ class Intake:
         self._follow(before)
 
     def choose(self) -> Choice:
+        self.catch_up()
+        basis = self._basis()
+        if blame := muting.of_those_set_aside(basis, self.state, self.evidence, self.here):
+            self.leave_out([blame])
+            basis = self._basis()
+        return self._choice(basis)
+
+    def catch_up(self) -> None:
         if caught_up := following.caught_up(self.state, self._read_hour()):
             self.note(caught_up)
-        policy = self.state.policy
-        basis = basis_of(self.evidence.window, policy, self.evidence.bounds.muted)
-        if blame := muting.of_those_set_aside(basis, self.state, self.evidence, self.here):
-            self._leave_out([blame])
-            basis = basis_of(self.evidence.window, policy, self.evidence.bounds.muted)
-        return self._choice(basis)
 
     def serve(self, choice: Choice) -> None:
         """Keep a certified threshold to fall back on."""
@@ -125,7 +136,7 @@ class Intake:
         self._become(learning.relearnt(self.state, self.past))
 
     def sum_again(self, which: Callable[[str], bool]) -> None:
-        if monitors := [monitor for monitor in MONITORS if which(monitor.name)]:
+        if monitors := [monitor for monitor in self.stream.monitors if which(monitor.name)]:
             sums = watching.summed_again(monitors, self.state, self.past, self._context())
             self.state = replace(self.state, sums=sums)
 
@@ -136,11 +147,7 @@ class Intake:
         self.state, self._redoing = back.state, True
         self.now = from_micros(back.scores.arrived[0]) if len(back.scores) else now
         self._gather()
-        self._serve_again(
-            self._choice(
-                basis_of(self.evidence.window, back.state.policy, self.evidence.bounds.muted)
-            )
-        )
+        self._serve_again(lambda: self._choice(self._basis()))
         if back.mid_request:
             self.state = back.state  # That threshold was never served, so it is no fallback.
         self.sum_again(lambda name: True)
@@ -153,11 +160,11 @@ class Intake:
             self.take(part, through)
             # The caller chooses for the last request, which may not be over yet.
             if through < state.cursor or told:
-                self._serve_again(self.choose())
+                self._serve_again(self.choose)
             for event in told:
                 self._tell_again(event)
         self.now, self._served, self._redoing = now, served, redoing
-        kept_sums = {name: state.sums[name] for name in _LIVE_ONLY}
+        kept_sums = {name: state.sums[name] for name in _LIVE_ONLY if name in state.sums}
         self.state = replace(self.state, sums={**self.state.sums, **kept_sums})
         self._extend()
 
@@ -165,11 +172,15 @@ class Intake:
     def here(self) -> Moment:
         return Moment(self.state.cursor, self.now)
 
+    def _basis(self) -> Basis:
+        return basis_of(self.evidence.window, self.state.policy, self.evidence.bounds.muted)
+
     def _choice(self, basis: Basis) -> Choice:
         state, now = self.state, self.now
         evidence = self._read_hour()
         choice = choose(state.policy, state, evidence, basis, now)
-        return hourly.for_this_hour(choice, state.policy, state, evidence, now)
+        choice = hourly.for_this_hour(choice, state.policy, state, evidence, now)
+        return with_levels(choice, state, evidence, basis, now) if state.policy.levels else choice
 
     def _read_hour(self) -> Evidence:
         hour = hourly.this_hour(self.state, self.evidence, self.past, self.now)
@@ -186,10 +197,12 @@ class Intake:
     def _follow(self, before: Context) -> None:
         """Start afresh the monitors whose starting point has moved."""
         after = self._context()
-        moved = {each.name for each in MONITORS if each.since(before) != each.since(after)}
+        moved = {
+            each.name for each in self.stream.monitors if each.since(before) != each.since(after)
+        }
         self.sum_again(moved.__contains__)
 
-    def _leave_out(self, events: list[StreamEvent]) -> None:
+    def leave_out(self, events: list[StreamEvent]) -> None:
         """Apply events that hide scores which have been taken in already."""
         self._record(*events)
         began = min(event.began.seq for event in events)
@@ -210,14 +223,16 @@ class Intake:
             policy = inherit(vars(self.state.policy), event.facts["to"])
             self.state = replace(self.state, policy=policy)
             self._gather()
-        self._serve_again(self.choose())
+        self._serve_again(self.choose)
 
-    def _serve_again(self, choice: Choice) -> None:
+    def _serve_again(self, choose: Callable[[], Choice]) -> None:
         """When a pin began is not known. A strict one counts throughout, so its breach stays."""
-        self.serve(choice)
+        self.serve(choice := choose())
         risks = (choice.risk, self.stream.pinned_risk(self.now))
         strictest = min((risk for risk in risks if risk is not None), default=None)
-        self._served = _Served(strictest, choice.status == "held", bool(choice.basis.hours))
+        then = replace(self.stream, policy=self.state.policy)
+        parts = {name: level.risk for name, level in served_levels(then, choice, self.now).items()}
+        self._served = Served(strictest, choice.status == "held", bool(choice.basis.hours), parts)
 
     def _gather(self) -> None:
         bounds, max_attacks = self.state.bounds(self.now), self.stream.tuning.max_attacks
@@ -243,4 +258,6 @@ class Intake:
             self.evidence.recent.without_groups(decisions.muted),
             self.state.rhythm,
             hour.basis.window if served.by_hour and hour and hour.basis else None,
+            self.state.policy.levels,
+            served.parts,
         )

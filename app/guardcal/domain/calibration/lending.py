@@ -10,7 +10,7 @@ from guardcal.domain.calibration.choice import Choice, limit_broken
 from guardcal.domain.calibration.record import Borrowed
 from guardcal.domain.calibration.state import Published, State, Stream
 from guardcal.domain.calibration.window import Evidence
-from guardcal.domain.policy import Flag
+from guardcal.domain.policy import MAIN, Flag
 from guardcal.stats.borrowing import Loan, Offers, borrowed_risk, lend, offers_of
 
 PICK_THE_LOAN = frozenset({"budget", "flag"})
@@ -47,7 +47,7 @@ def sibling_of(stream: Stream, created_by: str | None) -> str:
 
 def needs_loan(state: State) -> bool:
     """A stream that has ever certified holds its own earlier threshold instead."""
-    return not state.fallbacks
+    return not any(MAIN in fallback.risks for fallback in state.fallbacks[-1:])
 
 
 def offers_from(published: Published, evidence: Evidence) -> Offers | None:
@@ -55,7 +55,7 @@ def offers_from(published: Published, evidence: Evidence) -> Offers | None:
     record = published.record
     # A quiet weekend makes every sibling stale at once, and says nothing against its scores.
     alerts = set(record.alerts) - {"stale"}
-    if record.status in ("held", "pinned") or alerts or record.mode == "retired":
+    if record.status in ("held", "pinned") or alerts or record.mode == "retired" or record.panel:
         return None
     window = evidence.window.without_groups(published.set_aside)
     if published.hours and evidence.hour and evidence.hour.basis:

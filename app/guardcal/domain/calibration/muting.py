@@ -8,6 +8,7 @@ from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.monitors import breach
 from guardcal.domain.monitors.drift import KINDS
+from guardcal.domain.monitors.level_breach import alert_of
 from guardcal.domain.monitors.protocol import Moment, StreamEvent
 from guardcal.domain.scores import NO_GROUP, Window
 from guardcal.stats.arrays import Floats, Ints
@@ -37,7 +38,11 @@ def behind_alarm(
     recent = evidence.recent.without_groups(state.decisions.muted)
     live = evidence.live.without_groups(state.decisions.muted)
     for event in events:
-        if event.verb == "cleared" or event.kind not in (*KINDS.values(), "change", breach.KIND):
+        if event.verb == "cleared" or alert_of(event.kind) not in (
+            *KINDS.values(),
+            "change",
+            breach.KIND,
+        ):
             continue
         earlier, suspects = _around(event.began.seq, recent, live)
         if len(suspects):

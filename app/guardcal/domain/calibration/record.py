@@ -1,11 +1,12 @@
 """The threshold record that guardrails fetch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from guardcal.domain.alerts import AlertKind
 from guardcal.domain.policy import Flag, Mode
@@ -28,6 +29,8 @@ Caveat = Literal[
     "pin_over_budget",
     "pin_flags_nothing",
 ]
+
+_OF_PANELS = Field(exclude_if=lambda value: value is None)
 
 
 @dataclass(frozen=True)
@@ -69,12 +72,60 @@ class SetAside:
 
 
 @dataclass(frozen=True)
+class Level:
+    """One more budget on the same window. Its fields mean what the record's do.
+
+    `kept_in_order`: it serves a neighbouring budget's threshold, so that a smaller budget never
+    has a stricter one.
+    """
+
+    budget: float
+    status: Status
+    reason: Reason | None
+    threshold: float | None
+    threshold_inclusive: float | None
+    n: int
+    allowed: int | None
+    scores_needed: int
+    certified_fpr: FprDistribution | None
+    recall: Rate | None
+    basis: BasisName
+    pin: Pinned | None
+    kept_in_order: bool
+
+
+@dataclass(frozen=True)
+class MemberShare:
+    """One detector of a panel, and what it contributes.
+
+    `turns` is its part of the panel's `allowed` + 1. `unspent_turns` of those went to scores
+    that are tied with its threshold, and flag nothing.
+    `share_of_flags` is of the window's flagged requests, and `share_of_attacks` of the attacks
+    caught. Members overlap, so those may add up to more than 1. `attacks_alone` counts the
+    attacks that no other member catches.
+    """
+
+    detector: str
+    weight: float
+    flag: Flag
+    threshold: float | None = None
+    threshold_inclusive: float | None = None
+    turns: int | None = None
+    unspent_turns: int | None = None
+    share_of_flags: float | None = None
+    share_of_attacks: float | None = None
+    attacks_alone: int | None = None
+
+
+@dataclass(frozen=True)
 class Threshold:
     """The cutoff to use now, with a strict comparison, and the promise that it carries.
 
     `basis` says which scores `n`, `allowed` and the promise are about.
     `ready_at` is roughly when a window that is short of scores will have enough.
     `mode` says whether guardrails should act on it: only under `enforce`.
+    A `panel` has no `threshold`. It flags a request if any member's score is beyond that member's
+    entry in `thresholds`, on the side that `flags` gives.
     `status`, `reason`, `warnings` and `alerts` may gain values in later releases.
     """
 
@@ -105,6 +156,20 @@ class Threshold:
     basis: BasisName = "window"
     mode: Mode = "enforce"
     borrowed: Borrowed | None = None
+    levels: dict[str, Level] = field(default_factory=dict)
+    panel: str | None = None
+    thresholds: dict[str, float] | None = None
+    flags: Annotated[dict[str, Flag] | None, _OF_PANELS] = None
+    members: Annotated[tuple[MemberShare, ...] | None, _OF_PANELS] = None
+
+    @property
+    def budgets(self) -> list["Threshold | Level"]:
+        """The main one, and then the levels."""
+        return [self, *self.levels.values()]
+
+    @property
+    def serves(self) -> bool:
+        return self.threshold is not None or self.thresholds is not None
 
 
 def inclusive(threshold: float, flag: Flag) -> float | None:

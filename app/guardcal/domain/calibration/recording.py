@@ -9,16 +9,17 @@ from guardcal.domain.calibration import fallbacks
 from guardcal.domain.calibration.certification import basis_of, certify
 from guardcal.domain.calibration.choice import Choice, chance_of_flags
 from guardcal.domain.calibration.decisions import Decisions, Entry
-from guardcal.domain.calibration.fallbacks import MAIN, Fallback, Fallbacks
+from guardcal.domain.calibration.fallbacks import Fallback, Fallbacks
 from guardcal.domain.calibration.learning import highest_level
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors import censoring
 from guardcal.domain.monitors.protocol import Moment, StreamEvent, cleared
+from guardcal.domain.policy import MAIN
 from guardcal.domain.scores import Window
 from guardcal.domain.times import to_micros
 
-_SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
+SPOILS_FALLBACKS = {("change", "noted"), (censoring.KIND, "raised")}
 """The thresholds that were certified since these began had already started to move."""
 _EXCESS = 1e-6
 """A p-value. Honest traffic that is clustered gets near it, and then only holds an older one."""
@@ -33,7 +34,7 @@ def with_event(state: State, event: StreamEvent, window: Window) -> State:
     if event.kind == "change" and len(window):
         first = state.published.span[0] if state.published else event.found.seq
         entry = replace(entry, window=(min(first, int(window.seq.min())), event.found.seq))
-    kept = good if (event.kind, event.verb) in _SPOILS_FALLBACKS else state.fallbacks
+    kept = good if (event.kind, event.verb) in SPOILS_FALLBACKS else state.fallbacks
     return replace(state, journal=state.journal.then(entry), fallbacks=kept)
 
 
@@ -64,9 +65,17 @@ def _before_any_excess(good: Fallbacks, window: Window, state: State) -> Fallbac
 
 
 def with_fallback(state: State, choice: Choice) -> State:
-    if choice.status != "certified" or choice.risk is None:
+    choices = {MAIN: choice, **choice.parts}
+    certified = {
+        name: each.risk
+        for name, each in choices.items()
+        if each.status == "certified" and each.risk is not None
+    }
+    if not certified:
         return state
-    new = Fallback(state.cursor, {MAIN: choice.risk})
+    last = state.fallbacks[-1].risks if state.fallbacks else {}
+    carried = {name: last[name] for name in choices if name in last and name not in certified}
+    new = Fallback(state.cursor, carried | certified, tuple(carried))
     return replace(
         state, fallbacks=fallbacks.added(state.fallbacks, new, state.decisions.window_after)
     )

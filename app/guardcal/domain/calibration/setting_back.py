@@ -26,10 +26,13 @@ def set_back(state: State, now: datetime) -> tuple[State, int | None]:
     if (published := state.published) and published.record.computed_at > now:
         seqs.append(state.cursor + 1)
         published = replace(published, record=replace(published.record, computed_at=now))
+    members = {name: set_back(member, now) for name, member in state.members.items()}
+    seqs += [seq for _, seq in members.values() if seq is not None]
     short_since = state.lingering.short_since
     return replace(
         state,
         journal=replace(state.journal, entries=tuple(entries)),
         lingering=replace(state.lingering, short_since=short_since and min(short_since, now)),
         published=published,
+        members={name: member for name, (member, _) in members.items()},
     ), min(seqs, default=None)

@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from guardcal.domain.alerts import Finding
-from guardcal.domain.calibration.decisions import Decisions
+from guardcal.domain.calibration.decisions import Decisions, with_members
 from guardcal.domain.calibration.fallbacks import Fallbacks
 from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.calibration.window import Bounds, bounds_of
+from guardcal.domain.monitors.protocol import Monitor
+from guardcal.domain.monitors.registry import MEMBER_MONITORS, MONITORS, PANEL_MONITORS
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Pin, Policy, mirror
+from guardcal.domain.panels import Member
+from guardcal.domain.policy import MAIN, Pin, Policy, mirror
 from guardcal.domain.rhythm.hours import Span
 from guardcal.domain.rhythm.memory import Rhythm
 from guardcal.stats.borrowing import Loan
@@ -42,9 +46,23 @@ class Stream:
     tuning: Tuning = Tuning()
     loan: Loan | None = None
     """What its siblings lend it, if it may borrow."""
+    level_pins: Mapping[str, Pin] = field(default_factory=dict)
+    members: tuple[Member, ...] = ()
+    """In name order, if it is a panel's."""
+    in_panel: bool = False
+    """Whether it stands for one member of a panel."""
 
-    def pinned_risk(self, now: datetime) -> float | None:
-        pin = self.pin
+    @property
+    def monitors(self) -> tuple[Monitor[Any], ...]:
+        return PANEL_MONITORS if self.members else MEMBER_MONITORS if self.in_panel else MONITORS
+
+    @property
+    def pins(self) -> dict[str, Pin]:
+        """By level, expired ones included."""
+        return {**({MAIN: self.pin} if self.pin else {}), **self.level_pins}
+
+    def pinned_risk(self, now: datetime, level: str = MAIN) -> float | None:
+        pin = self.pins.get(level)
         return mirror(pin.threshold, self.policy.flag) if pin and pin.holds_at(now) else None
 
 
@@ -74,6 +92,10 @@ class Published:
     """The groups whose scores were in that window, but were not used."""
     hours: tuple[Span, ...] = ()
     """The earlier days' hours whose scores were used in place of that window."""
+    levels: dict[str, tuple[tuple[int, ...], tuple[Span, ...]]] = field(default_factory=dict)
+    """Each level's own `set_aside` and `hours`."""
+    member_baselines: dict[str, Span] = field(default_factory=dict)
+    """In a panel, each as far as it has been read."""
 
 
 @dataclass(frozen=True)
@@ -101,10 +123,21 @@ class State:
     published: Published | None = None
     due_at: datetime | None = None
     """When the step must run again even if no score arrives."""
+    panel: tuple[Member, ...] = ()
+    members: dict[str, "State"] = field(default_factory=dict)
+    """For a panel: the weights and flags in force, and each member's own state."""
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        own = self.journal.decisions
+        return (
+            with_members(own, [m.decisions for m in self.members.values()]) if self.members else own
+        )
 
     @property
-    def decisions(self) -> Decisions:
-        return self.journal.decisions
+    def conditions(self) -> set[str]:
+        """The kinds of those that are open, any member's included."""
+        return {kind for each in (self, *self.members.values()) for kind in each.decisions.open}
 
     def bounds(self, now: datetime) -> Bounds:
         return bounds_of(self.policy, self.decisions, self.cursor, now)
@@ -114,8 +147,13 @@ class State:
         if (published := self.published) is None:
             return []
         spans = [(published.baseline[0], published.baseline_read_through), published.span]
-        spans += published.hours
+        spans += [*published.hours, *published.member_baselines.values()]
+        spans += [span for _, hours in published.levels.values() for span in hours]
+        return spans + [span for each in (self, *self.members.values()) for span in each._suspect()]
+
+    def _suspect(self) -> list[Span]:
+        spans = [(e.began.seq + 1, e.found.seq) for e in self.decisions.open.values()]
         # Removing a flood brings back the window that it replaced, and finds the rest again.
         if self.decisions.shifts:
             spans += [entry.window for entry in self.journal.entries if entry.window]
-        return spans + [(e.began.seq + 1, e.found.seq) for e in self.decisions.open.values()]
+        return spans

@@ -1,7 +1,7 @@
 """How the current traffic compares with the baseline, in the detector's own scale."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -14,7 +14,7 @@ from guardcal.domain.calibration.spikes import SHARES, is_back
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors.drift import Drift
 from guardcal.domain.policy import Flag
-from guardcal.domain.scores import UNMEASURED, Flags
+from guardcal.domain.scores import UNMEASURED, Flags, Window
 from guardcal.stats.drift.evidence import Direction
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import Rate, rate_of
@@ -46,6 +46,10 @@ class Summary:
     measured_fpr: Rate
     distorted_by: tuple[Distortion, ...] = ()
     sound_fpr: Rate | None = None
+    levels: dict[str, Rate] = field(default_factory=dict)
+    """Each level's measured rate."""
+    members: dict[str, "Summary"] = field(default_factory=dict)
+    """A panel's. Its own `median` and `p99` are then empty."""
 
 
 def summarise(drift: Drift, decisions: Decisions, evidence: Evidence, flag: Flag) -> Summary:
@@ -69,9 +73,23 @@ def summarise(drift: Drift, decisions: Decisions, evidence: Evidence, flag: Flag
     )
 
 
-def measured_rate(flags: Flags) -> Rate:
+def summarise_panel(
+    members: dict[str, Summary], decisions: Decisions, evidence: Evidence
+) -> Summary:
+    own = summarise(Drift(), decisions, replace(evidence, recent=Window()), "above")
+    statuses = {member.status for member in members.values()}
+    gravest_first: tuple[DriftStatus, ...] = ("drifting", "warming_up", "stable")
+    return replace(
+        own,
+        status=next(status for status in gravest_first if status in statuses),
+        changed_at=min(filter(None, (m.changed_at for m in members.values())), default=None),
+        members=members,
+    )
+
+
+def measured_rate(flags: Flags, confidence: float = 0.95) -> Rate:
     flagged, measured = np.count_nonzero(flags == 1), np.count_nonzero(flags != UNMEASURED)
-    return rate_of(int(flagged), int(measured))
+    return rate_of(int(flagged), int(measured), confidence)
 
 
 def as_scores(quantile: Quantile, flag: Flag) -> Quantile:

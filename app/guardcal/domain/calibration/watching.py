@@ -11,7 +11,6 @@ from guardcal.domain.calibration.window import PastScores, within
 from guardcal.domain.monitors import stuck
 from guardcal.domain.monitors.cusums import STAGES
 from guardcal.domain.monitors.protocol import Context, Doubt, Monitor, StreamEvent
-from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.scores import Scores
 
 MEMORY = 30_000
@@ -35,10 +34,10 @@ def visible(scores: Scores, state: State, despite: tuple[Doubt, ...] = ()) -> Sc
 
 
 def until_event(
-    state: State, scores: Scores, context: Context
+    monitors: Iterable[Monitor[Any]], state: State, scores: Scores, context: Context
 ) -> tuple[AllSums, int, list[StreamEvent]]:
     """The sums up to the first events, how many of the scores that took, and those events."""
-    sums, events = _advance(MONITORS, state.sums, scores, state, context)
+    sums, events = _advance(monitors, state.sums, scores, state, context)
     if not events:
         return sums, len(scores), []
     first = min(event.found.seq for event in events)
@@ -50,7 +49,7 @@ def until_event(
         )
     taken, rest = scores.split(first)
     if len(rest):
-        sums, _ = _advance(MONITORS, state.sums, taken, state, context)
+        sums, _ = _advance(monitors, state.sums, taken, state, context)
     return sums, len(taken), [event for event in events if event.found.seq == first]
 
 

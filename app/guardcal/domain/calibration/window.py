@@ -111,6 +111,10 @@ class Evidence:
     hour: ThisHour | None = None
     suite: Floats = field(default_factory=lambda: np.empty(0, np.float64))
     """The detector's attacks, as risks."""
+    level_stamps: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """Like `flags`, if the stream has levels."""
+    members: dict[str, "Evidence"] = field(default_factory=dict)
+    """In a panel, each member's own."""
 
     @property
     def attacks(self) -> Floats:
@@ -130,7 +134,8 @@ class Evidence:
     def nbytes(self) -> int:
         parts = (self.live, self.late, self.own_attacks, self.suite, self.recent, self.flags)
         hour = self.hour.basis.window.nbytes if self.hour and self.hour.basis else 0
-        return hour + sum(part.nbytes for part in parts)
+        members = sum(member.nbytes for member in self.members.values())
+        return hour + members + self.level_stamps.nbytes + sum(part.nbytes for part in parts)
 
 
 def gathered(
@@ -145,16 +150,21 @@ def extend(evidence: Evidence, scores: Scores, bounds: Bounds, max_attacks: int)
     live = trusted.live()
     earliest_late = max(filter(None, (bounds.restarted_at, bounds.oldest_allowed)), default=None)
     restarted = bounds.after != evidence.bounds.after
-    newest = Window.of(live[-RECENT_SIZE:])
+    newest, stamped = Window.of(live[-RECENT_SIZE:]), scores.live()
+    stamps = evidence.level_stamps
     return Evidence(
         bounds=bounds,
         live=_roll(evidence.live, live, bounds, bounds.oldest_allowed, restarted),
         late=_roll(evidence.late, trusted[trusted.late], bounds, earliest_late, restarted),
         own_attacks=_last(evidence.own_attacks, scores.risk[scores.attack], max_attacks),
         recent=evidence.recent.newest(RECENT_SIZE - len(newest)).then(newest),
-        flags=_last(evidence.flags, scores.live().flagged, bounds.size),
+        flags=_last(evidence.flags, stamped.flagged, bounds.size),
         hour=evidence.hour,
         suite=evidence.suite,
+        level_stamps=stamps
+        if stamped.levels is None
+        else _last(stamps, stamped.levels, bounds.size),
+        members=evidence.members,
     )
 
 
@@ -162,7 +172,7 @@ def within(scores: Scores, gaps: tuple[Gap, ...]) -> Bools:
     inside = np.zeros(len(scores), bool)
     for gap in gaps:
         rows = slice(*np.searchsorted(scores.seq, [gap.after, gap.through], side="right"))
-        inside[rows] |= True if gap.risk is None else scores.risk[rows] == gap.risk
+        inside[rows] |= True if gap.risk is None or gap.whole else scores.risk[rows] == gap.risk
     return inside
 
 

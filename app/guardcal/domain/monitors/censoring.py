@@ -114,6 +114,35 @@ def advance(
     return _count(sums, scores, threshold, band, TRUSTED_WINDOWS * len(window))
 
 
+def advance_for_panel(
+    sums: Censoring, scores: Scores, context: Context
+) -> tuple[Censoring, list[StreamEvent]]:
+    """A request is in the band if no member flags it, and it is in some member's band.
+
+    One member's band alone holds too little of the traffic to show censoring in time.
+    """
+    window, sent = context.window, scores.members
+    if KIND in context.open:
+        return advance(sums, scores, context)
+    if context.threshold is None or context.held or window.members is None or sent is None:
+        return replace(sums, seen=sums.seen + len(scores)), []
+    high = np.array(list(context.parts.values()), np.float64)
+    columns = np.ascontiguousarray(window.members.T)
+    trusted = columns[:, window.seq <= sums.began.seq] if sums.began else columns
+    bands = [band_under(*member) for member in zip(high, columns, trusted, strict=True)]
+    low = np.array([band.low if band else np.inf for band in bands])
+
+    def sides(risks: Floats) -> Floats:
+        """As one score: 1 above a threshold of 0, -1/2 within a band down to -1, or else -1."""
+        inside = ((risks > low[:, None]) & (risks < high[:, None])).any(axis=0)
+        return np.where((risks > high[:, None]).any(axis=0), 1, np.where(inside, -0.5, -1))
+
+    if not (share := float(np.mean(sides(columns) == -0.5)) if len(window) else 0):
+        return replace(sums, seen=sums.seen + len(scores)), []
+    as_one = replace(scores, risk=sides(sent.T))
+    return _count(sums, as_one, 0.0, Band(-1, 0, share), TRUSTED_WINDOWS * len(window))
+
+
 def _count(
     sums: Censoring, scores: Scores, threshold: float, band: Band, trusted_for: int
 ) -> tuple[Censoring, list[StreamEvent]]:
@@ -164,3 +193,4 @@ def _since(context: Context) -> int:
 
 
 CENSORING = Monitor(KIND, Censoring(), advance, _since, despite=("censored",), severity="critical")
+PANEL_CENSORING = replace(CENSORING, advance=advance_for_panel)

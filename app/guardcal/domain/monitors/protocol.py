@@ -91,6 +91,10 @@ class Context:
     rhythm: Rhythm = field(default_factory=Rhythm)
     hour: Window | None = None
     """This hour's scores on earlier days, if the threshold was certified on those."""
+    levels: Mapping[str, float] = field(default_factory=dict)
+    """Their budgets."""
+    parts: Mapping[str, float | None] = field(default_factory=dict)
+    """The thresholds served for the levels, or for a panel's members, as risks."""
 
 
 @dataclass(frozen=True)

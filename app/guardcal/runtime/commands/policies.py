@@ -1,16 +1,18 @@
-"""Changing policies and rules. `changes` of None goes back to inheriting."""
+"""Changing policies, rules and panels. `changes` of None goes back to inheriting."""
 
 from collections.abc import Sequence
 
 from guardcal.domain.access import Caller
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import Panel
 from guardcal.domain.policy import Layers, Overrides
 from guardcal.domain.rules import PolicyRule
 from guardcal.runtime import clock
 from guardcal.runtime.commands.recalibration import recalibrate_if_possible
+from guardcal.runtime.commands.sources import forget_streams
 from guardcal.runtime.service import Service
-from guardcal.workflows import policy
-from guardcal.workflows.policy import AppliedRules as AppliedRules
+from guardcal.workflows import fleet, policy
+from guardcal.workflows.fleet import AppliedRules as AppliedRules
 
 
 def set_stream_policy(
@@ -31,8 +33,22 @@ def set_shared_policy(
 
 
 def apply_rules(
-    service: Service, rules: Sequence[PolicyRule], caller: Caller, *, dry_run: bool
+    service: Service,
+    rules: Sequence[PolicyRule] | None,
+    caller: Caller,
+    *,
+    dry_run: bool,
+    panels: Sequence[Panel] | None = None,
 ) -> AppliedRules:
-    if dry_run:
-        return policy.preview_rules(service.database, rules, clock.now())
-    return policy.replace_rules(service.database, rules, caller, clock.now())
+    return fleet.apply_fleet(service.database, rules, panels, caller, clock.now(), dry_run=dry_run)
+
+
+def set_panel(service: Service, panel: Panel, caller: Caller) -> None:
+    fleet.set_panel(service.database, panel, caller, clock.now())
+
+
+def delete_panel(service: Service, name: str, caller: Caller) -> None:
+    audience = service.settings.audience
+    forget_streams(
+        service, fleet.delete_panel(service.database, name, audience, caller, clock.now())
+    )

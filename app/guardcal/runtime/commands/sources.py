@@ -1,5 +1,6 @@
 """Deleting a stream."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from guardcal.domain.access import Caller
@@ -13,6 +14,11 @@ from guardcal.workflows import intervene
 def delete_stream(service: Service, name: StreamName, caller: Caller) -> None:
     audience = service.settings.audience
     stream_id = intervene.delete_stream(service.database, name, audience, caller, clock.now())
-    service.calibrator.windows.put(stream_id, None)
+    forget_streams(service, [stream_id])
+
+
+def forget_streams(service: Service, deleted: Sequence[int]) -> None:
+    for stream_id in deleted:
+        service.calibrator.windows.put(stream_id, None)
     with suppress(UnavailableError):  # The stream is deleted all the same.
         service.thresholds.refresh()

@@ -3,7 +3,7 @@
 from guardcal.domain.access import Caller
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Pin
+from guardcal.domain.policy import MAIN, Pin
 from guardcal.runtime import clock
 from guardcal.runtime.commands.recalibration import (
     recalibrated,
@@ -16,11 +16,16 @@ from guardcal.workflows import intervene
 
 
 def set_pin(
-    service: Service, name: StreamName, pin: Pin | None, caller: Caller, note: str | None = None
+    service: Service,
+    name: StreamName,
+    pin: Pin | None,
+    caller: Caller,
+    note: str | None = None,
+    level: str = MAIN,
 ) -> Threshold:
     """None removes the pin, and `note` says why."""
     before = served_now(service, name)
-    stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now(), note)
+    stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now(), note, level)
     return recalibrated_or_pending(service, stream_id, before)
 
 

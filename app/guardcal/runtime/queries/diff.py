@@ -51,7 +51,9 @@ def diff_detectors(
 def _cutoffs(
     connection: Connection, visible: Selection, detector: str
 ) -> dict[str, ServedCutoff | None]:
-    if found := pairs.cutoffs(connection, Selection(visible.patterns, visible.source, detector)):
+    if found := pairs.cutoffs(
+        connection, Selection(visible.patterns, visible.source, detector, panels=False)
+    ):
         return found
     which = f"source matching {visible.source}" if visible.source else "source"
     raise NotFoundError(f"No {which} has detector {detector!r}. GET /v1/sources lists the streams.")

@@ -19,7 +19,7 @@ from guardcal.domain.scores import Scores
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.quantiles import quantile_interval
-from guardcal.stats.rates import Rate
+from guardcal.stats.rates import Rate, rate_of
 from guardcal.storage.db.database import Connection
 from guardcal.storage.published import Serving
 
@@ -49,12 +49,21 @@ class Spike:
 
 
 @dataclass(frozen=True)
+class MemberDrift:
+    status: DriftStatus
+    median: Movement
+    p99: Movement
+    changed_at: datetime | None
+
+
+@dataclass(frozen=True)
 class DriftReport:
     """`baseline_threshold_fpr` is what a threshold certified on the baseline flags now.
 
     `usual_range` is null until the stream has been seen at the same hours on two days.
     `paused_by` is a fault in the feed. While it lasts nothing is judged, and `current` misleads.
     `spikes` has an entry for each of `median` and `p99` that is `back`.
+    A panel's own figures are empty, and `members` compares each with its baseline.
     """
 
     status: DriftStatus
@@ -65,6 +74,7 @@ class DriftReport:
     usual_range: UsualLevels | None
     paused_by: Distortion | None
     spikes: dict[str, Spike]
+    members: dict[str, MemberDrift]
 
 
 def drift_report(service: Service, stream: StreamName) -> DriftReport:
@@ -83,10 +93,16 @@ def report_on(
         median=summary.median,
         p99=summary.p99,
         changed_at=summary.changed_at,
-        baseline_threshold_fpr=carried_over(baseline, current, state.policy),
+        baseline_threshold_fpr=rate_of(0, 0)
+        if state.panel
+        else carried_over(baseline, current, state.policy),
         usual_range=_usual_levels(state),
         paused_by=next(map(cause_of, open_gaps), None),
-        spikes=dict(_spikes(connection, found)),
+        spikes={} if state.panel else dict(_spikes(connection, found)),
+        members={
+            name: MemberDrift(m.status, m.median, m.p99, m.changed_at)
+            for name, m in summary.members.items()
+        },
     )
 
 

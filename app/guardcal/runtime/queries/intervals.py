@@ -9,10 +9,12 @@ from guardcal.domain.analysis.intervals import Sample
 from guardcal.domain.analysis.review import ReviewedRates
 from guardcal.domain.analysis.totals import ALL_TIME, Hours, TimeRange, sum_of
 from guardcal.domain.calibration.distortions import Distortion
-from guardcal.domain.calibration.summary import as_scores
+from guardcal.domain.calibration.summary import as_scores, measured_rate
+from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAX_WINDOW_SIZE, mirror
-from guardcal.domain.scores import Scores
+from guardcal.domain.scores import Scores, joined
+from guardcal.domain.stamps import level_flags
 from guardcal.domain.times import to_micros
 from guardcal.runtime import clock
 from guardcal.runtime.queries.report import bring_up_to_date
@@ -33,6 +35,7 @@ class Interval(ReviewedRates):
 
     `reported_fpr` holds each score against the `applied_threshold` that was posted with it.
     `groups_flagged` is the share of groups that the served thresholds flagged at least once.
+    `levels` gives each level's `measured_fpr`. A panel has no quantiles: see its drift.
     With no dates, `distorted_by` names any fault in the feed that makes the rates untrustworthy.
     """
 
@@ -46,6 +49,7 @@ class Interval(ReviewedRates):
     worst: str | None
     per_day: PerDay | None
     distorted_by: tuple[Distortion, ...] | None
+    levels: dict[str, Rate]
 
 
 def interval(
@@ -59,7 +63,9 @@ def interval(
     confidence: float,
 ) -> Interval:
     found = serving(service, stream)
-    stream_id = found.snapshot.id
+    stream_id, levels = found.snapshot.id, found.state.policy.levels
+    if found.state.panel and threshold is not None:
+        raise InvalidInputError("threshold: a panel has one for each member, so none can be tried.")
     cutoff = found.published.record.threshold if threshold is None and by else threshold
     strata = measured = None
     if during != ALL_TIME:
@@ -87,19 +93,25 @@ def interval(
     if threshold is not None and rates.recall is None and len(suite):
         caught = int(np.count_nonzero(suite > mirror(threshold, sample.flag)))
         rates = replace(rates, recall=rate_of(caught, len(suite), confidence))
-    daily = rates.window_fpr or rates.measured_fpr
+    daily, stamps = rates.window_fpr or rates.measured_fpr, sample.recent.levels
+    risks = np.empty(0) if found.state.panel else sample.window.risk
     return Interval(
         **vars(review.with_reviews(rates, reviewed, confidence)),
         reported_fpr=reported,
         groups_flagged=intervals.groups_flagged(sample.recent, confidence),
         threshold=cutoff,
         n=len(sample.window),
-        median=as_scores(quantile_interval(sample.window.risk, 0.5, confidence), sample.flag),
-        p99=as_scores(quantile_interval(sample.window.risk, 0.99, confidence), sample.flag),
+        median=as_scores(quantile_interval(risks, 0.5, confidence), sample.flag),
+        p99=as_scores(quantile_interval(risks, 0.99, confidence), sample.flag),
         strata=strata,
         worst=intervals.worst(strata or {}),
         per_day=None if daily_requests is None else per_day(daily, daily_requests),
         distorted_by=found.published.summary.distorted_by if during == ALL_TIME else None,
+        levels={
+            name: measured_rate(level_flags(stamps, levels, name), confidence)
+            for name in sorted(levels)
+            if stamps is not None
+        },
     )
 
 
@@ -131,5 +143,4 @@ def _stored_during(
         parts.append(scores[wanted])
         count += len(parts[-1])
         through = after if len(scores) else sums.previous_seq(connection, found.snapshot.id, after)
-    columns = zip(*(vars(part).values() for part in reversed(parts)), strict=True)
-    return Scores(*map(np.concatenate, columns))[-MAX_WINDOW_SIZE:]
+    return joined(parts[::-1])[-MAX_WINDOW_SIZE:]

@@ -32,7 +32,10 @@ def list_events(
 def as_read_by(caller: Caller, event: Event) -> Event:
     """The event without the patterns that this caller could not read elsewhere."""
     if event.kind == "rules" and not caller.is_operator:
-        return replace(event, detail=event.detail | {"rules": HIDDEN})
+        return replace(
+            event,
+            detail=event.detail | dict.fromkeys(event.detail.keys() & {"rules", "panels"}, HIDDEN),
+        )
     if event.kind == "policy":
         parts = {k: caller.view_of(v) for k, v in event.detail.items() if isinstance(v, dict)}
         return replace(event, detail=event.detail | parts)

@@ -1,14 +1,16 @@
-"""Reading policies and rules."""
+"""Reading policies, rules and panels."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from guardcal.domain.access import Caller
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import Panel
 from guardcal.domain.policy import Layers, inherit, origins
 from guardcal.domain.rules import PolicyRule, rule_name
 from guardcal.runtime.service import Service
 from guardcal.storage import policies, rules, streams
+from guardcal.workflows.panel_changes import defined_panels, no_such_panel
 
 
 def stream_policy(service: Service, name: StreamName) -> Layers:
@@ -24,6 +26,17 @@ def shared_policy(service: Service, detector: str | None) -> Layers:
 def current_rules(service: Service) -> list[PolicyRule]:
     with service.database.read() as connection:
         return list(rules.current(connection).rules)
+
+
+def current_panels(service: Service) -> list[Panel]:
+    with service.database.read() as connection:
+        return defined_panels(policies.inheritance(connection))
+
+
+def panel_named(service: Service, name: str) -> Panel:
+    if found := [panel for panel in current_panels(service) if panel.name == name]:
+        return found[0]
+    raise no_such_panel(name)
 
 
 @dataclass(frozen=True)

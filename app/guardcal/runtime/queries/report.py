@@ -15,7 +15,7 @@ from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.storage import alerts, events, totals
+from guardcal.storage import alerts, events, streams, totals
 from guardcal.storage.db.database import Connection
 from guardcal.storage.events import Event
 from guardcal.storage.scores import sums
@@ -91,6 +91,7 @@ def _report(
         end = period_report.end_of_imports(created_at, hours, changes)
         imported = _imported(connection, stream_id, hours, since, min(end, until))
         raised = alerts.of_stream(connection, stream_id, name, settings.audience.base_url)
+        is_panel = bool(streams.members_of(connection, stream_id))
         changed = events.affecting(connection, name, max(since, created_at), until)
     raised = [
         alert
@@ -98,11 +99,12 @@ def _report(
         if period_report.lasted_into(alert, since, until)
     ]
     past = StreamPast(since, until, hours, changes, raised if since < until else [], imported)
+    days = period_report.days(past, confidence)
     return StreamReport(
         **vars(period_report.figures(past, confidence)),
         **vars(name),
         periods=past.periods(),
-        days=period_report.days(past, confidence),
+        days=[replace(day, median=None, p99=None) for day in days] if is_panel else days,
         alerts=list(past.alerts),
         events=[replace(e, detail=_shareable(e)) for e in changed if _reached(e, stream_id)],
     )

@@ -10,9 +10,10 @@ from guardcal.domain.analysis.totals import TimeRange
 from guardcal.domain.calibration.describing import what_if
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.window import gathered
-from guardcal.domain.errors import NotFoundError, UnavailableError
+from guardcal.domain.errors import InvalidInputError, NotFoundError, UnavailableError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Overrides
+from guardcal.domain.panels import panel_of
+from guardcal.domain.policy import MAIN, Overrides
 from guardcal.domain.scores import Window
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
@@ -33,6 +34,15 @@ async def entry_for(service: Service, name: StreamName, caller: Caller) -> Cache
     await _freshen(service)
     return service.thresholds.get(name) or await service.lanes.quick.run(
         caller, _stored_entry, service, name
+    )
+
+
+async def panel_entry_for(service: Service, name: StreamName, caller: Caller) -> CachedThreshold:
+    with suppress(NotFoundError):
+        if (entry := await entry_for(service, name, caller)).of_panel:
+            return entry
+    raise NotFoundError(
+        f"Source {name.source} has posted nothing to a panel {panel_of(name.detector)}."
     )
 
 
@@ -84,6 +94,8 @@ def under_policy(service: Service, name: StreamName, changes: Overrides) -> Thre
     """What would be served with these changes to the policy. Nothing is stored."""
     found = serving(service, name)
     stream, bounds = found.snapshot.stream, found.published.bounds
+    if stream.members:
+        raise InvalidInputError("A panel has no what-if. Try `guardcal backtest --panel`.")
     with service.database.read() as connection:
         scores, used = found.scores(connection), found.sample(connection).window
         suite = attack_suites.risks_of(connection, name.detector, stream.policy.flag)
@@ -105,6 +117,8 @@ def history(
         )
 
 
-def threshold_of_version(service: Service, name: StreamName, version: int) -> float:
+def threshold_of_version(
+    service: Service, name: StreamName, version: int, level: str = MAIN
+) -> float:
     """The number to pin in order to roll back to this version."""
-    return intervene.threshold_of_version(service.database, name, version)
+    return intervene.threshold_of_version(service.database, name, version, level)

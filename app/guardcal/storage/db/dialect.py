@@ -67,4 +67,7 @@ def selected(connection: Connection, table: sa.Table, selection: Selection) -> C
         conditions.append(matching(connection, table.c.source, selection.source))
     if selection.detector is not None:
         conditions.append(table.c.detector == selection.detector)
+    if selection.panels is not None:
+        members = table.c.members
+        conditions.append(members.is_not(None) if selection.panels else members.is_(None))
     return sa.and_(*conditions)

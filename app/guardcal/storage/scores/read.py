@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,7 +15,8 @@ from sqlalchemy.dialects.postgresql import ARRAY, BIT
 
 from guardcal.domain.batch import applied_risks
 from guardcal.domain.calibration.window import RECENT_SIZE, Bounds
-from guardcal.domain.policy import Flag, mirror
+from guardcal.domain.panels import Member, member_risks
+from guardcal.domain.policy import Policy, mirror
 from guardcal.domain.scores import NO_GROUP, UNMEASURED, Scores
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Ints
@@ -28,6 +29,9 @@ _c = scores.c
 _KINDS = ("i8", "f8", "i8", "i8", "i4", "i8", "?", "?", "i8", "f8")
 _GROUP = 5
 _ANY_TIME = from_micros(0)
+
+Extra = Literal["levels", "members"] | None
+"""The column of `Scores` that only some streams have."""
 
 # Spelled as in the partial indexes, which SQLite uses only for the very same words.
 IS_ATTACK = sa.text("label = 'attack'")
@@ -60,8 +64,12 @@ _NEWEST_LATE = _NEWEST.where(_IS_LATE, IS_BENIGN)
 class ScoreReader:
     """One stream's scores, as risks and in order of seq."""
 
-    def __init__(self, connection: Connection, stream_id: int, flag: Flag) -> None:
-        self._connection, self._stream_id, self._flag = connection, stream_id, flag
+    def __init__(
+        self, connection: Connection, stream_id: int, policy: Policy, members: Sequence[Member] = ()
+    ) -> None:
+        self._connection, self._stream_id, self._flag = connection, stream_id, policy.flag
+        self._members = members
+        self._extra: Extra = "members" if members else "levels" if policy.levels else None
 
     def between(self, after: int, through: int) -> Scores:
         return self._scores(self._columns(_RANGE, after, through))
@@ -128,10 +136,11 @@ class ScoreReader:
                 continue
             start, end = max(gap.after, after), min(gap.through, through)
             value = mirror(gap.risk, self._flag)
-            for part in (
-                self._columns(query, end, through, limit=limit, **more),
-                self._columns(_other_than(query), start, end, limit=limit, but=value, **more),
-            ):
+            parts = [self._columns(query, end, through, limit=limit, **more)]
+            if not gap.whole:
+                others = _other_than(query)
+                parts.append(self._columns(others, start, end, limit=limit, but=value, **more))
+            for part in parts:
                 found += len(part[0])
                 yield part
             # Times may be up to an hour out of order, so a little more than enough is read.
@@ -157,35 +166,49 @@ class ScoreReader:
     ) -> list[NDArray[Any]]:
         values = {"stream": self._stream_id, "after": after, "through": through, **more}
         if is_sqlite(self._connection):
-            return _from_rows(self._connection.execute(_as_rows(query), values).all())
-        sent = self._connection.execute(_as_arrays(query), values).one()
-        columns = [pgcopy.column(data, kind) for data, kind in zip(sent, _KINDS, strict=True)]
-        columns[2] += pgcopy.EPOCH_MICROS
-        columns[8] += pgcopy.EPOCH_MICROS
+            rows = self._connection.execute(_as_rows(query, self._extra), values).all()
+            columns, extra = _from_rows(rows), [row[-1] for row in rows] if self._extra else []
+            if self._extra == "levels":
+                return [*columns, np.array(extra, np.int64)]
+            packed = b"".join(extra)
+        else:
+            sent = self._connection.execute(_as_arrays(query, self._extra), values).one()
+            columns = [pgcopy.column(data, kind) for data, kind in zip(sent, _KINDS, strict=False)]
+            columns[2] += pgcopy.EPOCH_MICROS
+            columns[8] += pgcopy.EPOCH_MICROS
+            if self._extra == "levels":
+                return [*columns, pgcopy.column(sent[-1], "i4").astype(np.int64)]
+            packed = sent[-1] or b""
+        if self._extra == "members":
+            columns.append(np.frombuffer(packed, "<f8").reshape(-1, len(self._members)))
         return columns
 
     def _scores(self, columns: Sequence[NDArray[Any]]) -> Scores:
-        found = Scores(*columns)
+        found = Scores(*columns[: len(_KINDS)])
         found = replace(
             found,
             risk=mirror(found.risk, self._flag),
             flagged=found.flagged.astype(np.int8),
             applied=applied_risks(found.applied, self._flag),
             late=found.late & ~found.attack,
+            levels=columns[-1] if self._extra == "levels" else None,
+            members=member_risks(columns[-1], self._members) if self._members else None,
         )
         if (found.seq[1:] > found.seq[:-1]).all():
             return found
         return found[np.unique(found.seq, return_index=True)[1]]
 
 
-def _fields(query: sa.Select[Any]) -> list[sa.ColumnElement[Any]]:
+def _fields(query: sa.Select[Any], extra: Extra) -> list[sa.ColumnElement[Any]]:
     """In the order of `Scores`."""
     c = query.subquery().c
     flagged = sa.func.coalesce(sa.cast(c.flagged, sa.Integer), sa.literal_column(str(UNMEASURED)))
     time = sa.type_coerce(c.observed_at, sa.BigInteger)
     arrived = sa.type_coerce(c.received_at, sa.BigInteger)
     attack = c.label == sa.literal_column("'attack'")
-    return [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late, arrived, c.applied]
+    fields = [c.seq, c.score, time, c.sent_seq, flagged, c.group, attack, c.late, arrived]
+    extras = {"levels": sa.func.coalesce(c.levels, sa.literal_column("0")), "members": c.members}
+    return [*fields, c.applied, *([extras[extra]] if extra else [])]
 
 
 @cache
@@ -194,24 +217,27 @@ def _other_than(query: sa.Select[Any]) -> sa.Select[Any]:
 
 
 @cache
-def _as_rows(query: sa.Select[Any]) -> sa.Select[Any]:
-    return sa.select(*_fields(query))
+def _as_rows(query: sa.Select[Any], extra: Extra) -> sa.Select[Any]:
+    return sa.select(*_fields(query, extra))
 
 
 @cache
-def _as_arrays(query: sa.Select[Any]) -> sa.Select[Any]:
+def _as_arrays(query: sa.Select[Any], extra: Extra) -> sa.Select[Any]:
     """One row of packed columns: decoding a row per score would cost more than storing it did."""
-    fields = _fields(query)
+    fields = _fields(query, extra)
     fields[5] = sa.func.coalesce(_group_number_in_sql(fields[5]), NO_GROUP)
     fields[9] = sa.func.coalesce(fields[9], sa.literal_column("'NaN'"))
-    return sa.select(*(sa.func.array_send(sa.func.array_agg(field)) for field in fields))
+    packed = [sa.func.array_send(sa.func.array_agg(field)) for field in fields]
+    if extra == "members":
+        packed[-1] = sa.func.string_agg(fields[-1], sa.literal_column("''::bytea"))
+    return sa.select(*packed)
 
 
 def _from_rows(rows: Sequence[Sequence[Any]]) -> list[NDArray[Any]]:
     columns: list[Sequence[Any]] = list(zip(*rows, strict=True)) or [()] * len(_KINDS)
     numbers = {group: group_number(group) for group in set(columns[5])}
     columns[5] = [numbers[group] for group in columns[5]]
-    return [np.array(column, kind) for column, kind in zip(columns, _KINDS, strict=True)]
+    return [np.array(column, kind) for column, kind in zip(columns, _KINDS, strict=False)]
 
 
 def group_number(group: str | None) -> int:

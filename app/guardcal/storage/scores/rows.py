@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import Annotated
 
+import numpy as np
 import sqlalchemy as sa
+from pydantic import Field
 
 from guardcal.domain.scores import Label
 from guardcal.storage.db.database import Connection
@@ -16,6 +19,8 @@ _c = scores.c
 
 @dataclass(frozen=True)
 class StoredScore:
+    """In a panel, `scores` has each member's, and `score` counts the members that flagged it."""
+
     score: float
     label: Label
     observed_at: datetime
@@ -25,6 +30,11 @@ class StoredScore:
     late: bool
     seq: int
     tags: dict[str, str] | None
+    scores: Annotated[dict[str, float] | None, Field(exclude_if=lambda value: value is None)] = None
+
+
+COLUMNS = tuple(field.name for field in fields(StoredScore))[:-1]
+"""Those that every stream has."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +55,20 @@ def page(
     limit: int,
     flagged: bool | None = None,
     seqs: Sequence[int] | None = None,
+    members: Sequence[str] = (),
 ) -> list[StoredScore]:
-    query = sa.select(*(_c[field.name] for field in fields(StoredScore)))
+    query = sa.select(*(_c[name] for name in COLUMNS), _c.members)
     query = query.where(_c.stream_id == stream_id, _c.seq > after)
     if flagged is not None:
         query = query.where(_c.flagged == flagged)
     if seqs is not None:
         query = query.where(among(connection, _c.seq, seqs))
-    return [StoredScore(*row) for row in connection.execute(query.order_by(_c.seq).limit(limit))]
+    found = []
+    for *row, packed in connection.execute(query.order_by(_c.seq).limit(limit)):
+        if members:
+            row.append(dict(zip(members, np.frombuffer(packed, "<f8").tolist(), strict=True)))
+        found.append(StoredScore(*row))
+    return found
 
 
 def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tuple[int, int, int]:

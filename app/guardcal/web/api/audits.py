@@ -74,5 +74,5 @@ def audit_rules(body: RulesBody, caller: Admin, service: TheService) -> StoredRu
 
 
 def _read(service: Service, caller: Caller, body: Streams) -> StoredAuditScores:
-    visible = Selection(caller.sources, detector=body.detector)
+    visible = Selection(caller.sources, detector=body.detector, panels=False)
     return scores_to_audit(service, visible, body.sources, body.newest)

@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
 from guardcal.domain.errors import InvalidInputError, TooLargeError
-from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, SourceName
+from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, ShortName, SourceName, StreamName
+from guardcal.domain.panels import detector_of
+from guardcal.web.api.request_bodies import RequestsBody
 from guardcal.web.api.score_bodies import ScoresBody
 from guardcal.web.problems import explain
 
@@ -20,16 +22,37 @@ Fields = dict[str, msgspec.Raw]
 _STRICT = ConfigDict(extra="forbid", strict=True)
 
 
-class Address(BaseModel):
-    """What a stream's own route takes from the URL and the headers."""
+class _Source(BaseModel):
+    """What a batch's own route takes from the URL and the headers."""
 
     model_config = _STRICT
 
     source: SourceName
-    detector: DetectorName = DEFAULT_DETECTOR
     idempotency_key: str | None = Field(
         None, description="A retry with the same key and scores counts once."
     )
+
+
+class Address(_Source):
+    detector: DetectorName = DEFAULT_DETECTOR
+
+    @property
+    def stream(self) -> StreamName:
+        return StreamName(self.source, self.detector)
+
+
+class PanelAddress(_Source):
+    panel: ShortName
+
+    @property
+    def stream(self) -> StreamName:
+        return StreamName(self.source, detector_of(self.panel))
+
+
+class PanelBatch(RequestsBody, PanelAddress):
+    """One source's requests to a panel."""
+
+    model_config = ConfigDict(json_schema_extra={})
 
 
 class StreamBatch(ScoresBody, Address):
@@ -55,7 +78,7 @@ class BatchesBody(BaseModel):
         },
     )
 
-    batches: list[StreamBatch] = Field(min_length=1, max_length=MAX_BATCHES)
+    batches: list[StreamBatch | PanelBatch] = Field(min_length=1, max_length=MAX_BATCHES)
 
 
 class _Outline(BaseModel):
@@ -69,7 +92,7 @@ class _Unread(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _UNREAD = msgspec.json.Decoder(_Unread)
-_ADDRESS_FIELDS = tuple(Address.model_fields)
+_ADDRESS_FIELDS = (*Address.model_fields, "panel")
 
 
 def split(body: bytes) -> Sequence[Fields | None]:
@@ -100,13 +123,14 @@ def _split_slowly(body: bytes) -> list[Fields | None]:
     ]
 
 
-def addressed(fields: Fields | None) -> tuple[Address, bytes]:
+def addressed(fields: Fields | None) -> tuple[Address | PanelAddress, bytes]:
     """Where a batch goes, and the rest of it as the body of a post to that stream alone."""
     if fields is None:
         raise InvalidInputError("A batch must be an object, with a source and scores.")
     where = {name: fields.pop(name) for name in _ADDRESS_FIELDS if name in fields}
+    kind: type[Address | PanelAddress] = PanelAddress if "panel" in where else Address
     try:
-        address = Address.model_validate_json(msgspec.json.encode(where))
+        address = kind.model_validate_json(msgspec.json.encode(where))
     except ValidationError as error:
         raise InvalidInputError(explain(error.errors())) from None
     return address, msgspec.json.encode(fields)

@@ -13,23 +13,17 @@ from fastapi import APIRouter, Query, Request, Response
 from guardcal.domain.access import Caller
 from guardcal.domain.batch import Batch, Outcome, Stored
 from guardcal.domain.errors import GuardcalError, NotFoundError, TooLargeError, UnavailableError
-from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.web.api.batch_bodies import Fields, addressed, split
+from guardcal.web.api.batch_bodies import BatchesBody, Fields, PanelAddress, addressed, split
+from guardcal.web.api.request_bodies import parse_requests
+from guardcal.web.api.schema import body_of
 from guardcal.web.api.score_bodies import parse_batch
 from guardcal.web.api.scores import check_labels
 from guardcal.web.dependencies import AnyCaller, TheService
 from guardcal.web.problems import Problem, described, status_of
 
 router = APIRouter(tags=["Scores"])
-
-_BATCHES_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/BatchesBody"}}},
-    }
-}
 
 
 @dataclass(frozen=True)
@@ -47,7 +41,7 @@ class PostedBatches:
     batches: list[BatchReceipt | Problem]
 
 
-@router.post("/v1/scores", response_model=PostedBatches, openapi_extra=_BATCHES_BODY)
+@router.post("/v1/scores", response_model=PostedBatches, openapi_extra=body_of(BatchesBody))
 async def post_batches(
     request: Request,
     caller: AnyCaller,
@@ -93,8 +87,8 @@ def _parsed(body: bytes, caller: Caller, service: Service) -> list[Batch | Guard
 def _batch(fields: Fields | None, caller: Caller, service: Service, now: datetime) -> Batch:
     address, body = addressed(fields)
     caller.require("write", address.source)
-    stream = StreamName(address.source, address.detector)
-    batch = parse_batch(body, stream, address.idempotency_key, service.settings, now)
+    parse = parse_requests if isinstance(address, PanelAddress) else parse_batch
+    batch = parse(body, address.stream, address.idempotency_key, service.settings, now)
     check_labels(batch, caller)
     return batch
 

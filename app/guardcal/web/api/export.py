@@ -4,19 +4,21 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from guardcal.domain.errors import ConflictError
+from guardcal.domain.errors import ConflictError, InvalidInputError
+from guardcal.domain.policy import MAIN
 from guardcal.runtime.queries.scores import scores_to_export
-from guardcal.storage.scores.rows import StoredScore
+from guardcal.storage.scores.rows import COLUMNS, StoredScore
 from guardcal.text.spreadsheets import escape_cell
 from guardcal.web import paging
 from guardcal.web.dependencies import STREAM, ReadStream, TheService
+from guardcal.web.fields import LevelQuery
 from guardcal.web.turns import SlowStream
 
 router = APIRouter(tags=["Scores"])
@@ -54,18 +56,24 @@ async def export_scores(
         int | None, Query(ge=1, le=100_000, description="Unset: 10,000 as JSON, and all as CSV.")
     ] = None,
     cursor: paging.Cursor = None,
+    level: LevelQuery = None,
 ) -> Response:
     """In the order stored. A window too large for one page is best taken as CSV."""
+    if level and not window:
+        raise InvalidInputError("level: goes with window=true.")
     after, earlier_window = paging.decode(cursor, _PLACE) or (0, None)
     as_csv = format == "csv" or (format is None and "text/csv" in request.headers.get("accept", ""))
 
     def body() -> Iterator[bytes]:
-        parts, this_window = scores_to_export(service, stream, after, window, flagged)
+        window_of = (level or MAIN) if window else None
+        parts, members, this_window = scores_to_export(service, stream, after, window_of, flagged)
         if cursor and earlier_window != this_window:
             raise ConflictError(
                 "The window has moved since the previous page. Start again, or use format=csv."
             )
-        yield from _csv(parts, limit) if as_csv else _json(parts, limit or PAGE, this_window)
+        yield from (
+            _csv(parts, members, limit) if as_csv else _json(parts, limit or PAGE, this_window)
+        )
 
     return SlowStream(
         service.lanes.slow_reads, body(), "text/csv" if as_csv else "application/json"
@@ -87,14 +95,18 @@ def _json(parts: Parts, limit: int, window: int | None) -> Iterator[bytes]:
     yield b'],"next_cursor":%b}' % to_json(next_cursor)
 
 
-def _csv(parts: Parts, limit: int | None) -> Iterator[bytes]:
-    yield (",".join(field.name for field in fields(StoredScore)) + "\r\n").encode()
+def _csv(parts: Parts, members: list[str], limit: int | None) -> Iterator[bytes]:
+    yield _lines([[*COLUMNS, *(f"scores.{member}" for member in members)]])
     for part in parts:
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_cells, part[:limit]))
-        yield text.getvalue().encode()
+        yield _lines(map(_cells, part[:limit]))
         if limit and (limit := limit - len(part)) <= 0:
             return
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _cells(score: StoredScore) -> list[object]:
@@ -108,4 +120,5 @@ def _cells(score: StoredScore) -> list[object]:
         json.dumps(score.late),
         score.seq,
         json.dumps(score.tags, ensure_ascii=False) if score.tags else "",
+        *map(repr, (score.scores or {}).values()),
     ]

@@ -20,6 +20,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.queries.metrics import PendingWork, stored_metrics
 from guardcal.runtime.service import Service
 from guardcal.storage.metrics import StreamMetrics
+from guardcal.web.api.part_metrics import budget_parts
 from guardcal.web.dependencies import Reader, TheService
 
 router = APIRouter(tags=["Operations"])
@@ -73,7 +74,12 @@ async def _stored_if_available(service: Service, caller: Caller) -> list[Metric]
     def read() -> list[Metric]:
         stored = stored_metrics(service, caller)
         work = _work(stored.work) if stored.work else ()
-        return [*_streams(stored.streams), *_alerts(stored.firing), *work]
+        return [
+            *_streams(stored.streams),
+            *budget_parts(stored.streams),
+            *_alerts(stored.firing),
+            *work,
+        ]
 
     if service.database_up:
         with suppress(UnavailableError), move_on_after(DATABASE_WAIT_SECONDS):

@@ -127,7 +127,7 @@ async def evaluate_flags(
         source = _source(await request.body(), caller)
     except _ContextError as error:
         return JSONResponse(error.body, 400)
-    entries = await entries_for(service, Selection(source=source))
+    entries = await entries_for(service, Selection(source=source, panels=False))
     return conditional(request.scope, to_json({"flags": [_evaluation(e) for _, e in entries]}))
 
 
@@ -153,12 +153,19 @@ def _source(body: bytes, caller: Caller) -> str:
 def _evaluation(entry: CachedThreshold) -> dict[str, Any]:
     # A replica of an earlier release may have written it, during an upgrade.
     record = {"mode": "enforce"} | json.loads(entry.body)
+    if entry.of_panel:
+        raise NotFoundError("A panel has no single threshold, so it is not a flag.")
+    metadata = {field: record[field] for field in _METADATA} | {
+        f"levels.{name}.{field}": level[field]
+        for name, level in record.get("levels", {}).items()
+        for field in ("threshold", "threshold_inclusive", "status", "budget")
+    }
     evaluation = {
         "key": record["detector"],
         # Not DEFAULT, which OFREP's list of reasons leaves out.
         "reason": "DISABLED" if record["threshold"] is None else "TARGETING_MATCH",
         "variant": record["status"],
-        "metadata": {field: record[field] for field in _METADATA if record[field] is not None},
+        "metadata": {field: value for field, value in metadata.items() if value is not None},
         "value": record["threshold"],
     }
     return {field: value for field, value in evaluation.items() if value is not None}

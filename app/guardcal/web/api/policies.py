@@ -8,8 +8,9 @@ from pydantic import Field, Strict, with_config
 from typing_extensions import TypedDict
 
 from guardcal.domain.access import Caller
-from guardcal.domain.names import DetectorName, SourceGlob
+from guardcal.domain.names import DetectorName, ShortName, SourceGlob
 from guardcal.domain.policy import (
+    MAX_LEVELS,
     MAX_WINDOW_SIZE,
     Flag,
     Layers,
@@ -57,6 +58,7 @@ class PolicyChanges(TypedDict, total=False):
     mode: Mode
     borrow_from: SourceGlob | None
     sibling_by: SiblingBy
+    levels: Annotated[dict[ShortName, Annotated[Budget, Strict()]], Field(max_length=MAX_LEVELS)]
 
 
 @dataclass(frozen=True)

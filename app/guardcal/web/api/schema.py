@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from guardcal.web.api.batch_bodies import BatchesBody
+from guardcal.web.api.request_bodies import RequestsBody
 from guardcal.web.api.score_bodies import ScoresBody
 from guardcal.web.problems import MEDIA_TYPE, Problem
 
@@ -23,10 +24,16 @@ _EXAMPLES = Path(__file__).with_name("examples.json")
 """Replies of a real service, by operation: see scripts/record_api.py."""
 
 
+def body_of(model: type) -> dict[str, Any]:
+    """For the `openapi_extra` of a route that parses its body by hand."""
+    schema = {"$ref": _REFERENCE.format(model=model.__name__)}
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
 def complete(schema: dict[str, Any]) -> None:
     """Add the bodies that are parsed by hand, example replies, and our errors for FastAPI's."""
     models = schema["components"]["schemas"]
-    for model in (ScoresBody, BatchesBody):
+    for model in (ScoresBody, RequestsBody, BatchesBody):
         body = model.model_json_schema(ref_template=_REFERENCE)
         models |= body.pop("$defs") | {model.__name__: body}
     models["Problem"] = TypeAdapter(Problem).json_schema()

@@ -34,19 +34,22 @@ from guardcal.web.api.idempotency import unquoted
 from guardcal.web.fields import parse_time
 from guardcal.web.problems import explain
 
-_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+STRICT_JSON = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-@with_config(_STRICT)
-class ScoreItem(TypedDict):
-    """A score with details. An `id` that the stream has already stored counts once."""
-
-    score: float
+class ItemDetails(TypedDict):
     id: NotRequired[Text | None]
     observed_at: NotRequired[Annotated[datetime, BeforeValidator(parse_time)] | None]
     label: NotRequired[Label | None]
     group: NotRequired[Text | None]
     tags: NotRequired[dict[Text, Text] | None]
+
+
+@with_config(STRICT_JSON)
+class ScoreItem(ItemDetails):
+    """A score with details. An `id` that the stream has already stored counts once."""
+
+    score: float
 
 
 _Item = Annotated[
@@ -58,7 +61,7 @@ _Item = Annotated[
 class ScoresBody(BaseModel):
     """Post every benign score, whatever the guardrail decided."""
 
-    model_config = _STRICT | ConfigDict(
+    model_config = STRICT_JSON | ConfigDict(
         json_schema_extra={
             "examples": [
                 {
@@ -81,7 +84,7 @@ class ScoresBody(BaseModel):
     )
 
 
-class _Sent(Details, kw_only=True, forbid_unknown_fields=True):
+class _Sent(Details, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A `ScoreItem`, for msgspec."""
 
     score: float
@@ -97,13 +100,17 @@ class _Posted(msgspec.Struct, forbid_unknown_fields=True):
     applied_threshold: float | msgspec.UnsetType | None = msgspec.UNSET
 
 
-@cache
-def _decoder(longest: int, max_tags: int) -> msgspec.json.Decoder[_Posted]:
-    """With the limits that depend on settings."""
+def with_limits(item: type[Details], longest: int, max_tags: int) -> Any:
+    """The same struct, with the limits that depend on settings."""
     text: Any = Annotated[str, msgspec.Meta(min_length=1, max_length=longest)]
     tags: Any = Annotated[dict[text, text], msgspec.Meta(max_length=max_tags)]
     limited = [("id", text | None, None), ("group", text | None, None), ("tags", tags | None, None)]
-    item: Any = msgspec.defstruct("Item", limited, bases=(_Sent,), kw_only=True)
+    return msgspec.defstruct("Item", limited, bases=(item,), kw_only=True)
+
+
+@cache
+def _decoder(longest: int, max_tags: int) -> msgspec.json.Decoder[_Posted]:
+    item: Any = with_limits(_Sent, longest, max_tags)
     scores: Any = Annotated[list[float | item], msgspec.Meta(min_length=1)]
     body: Any = msgspec.defstruct("Body", [("scores", scores)], bases=(_Posted,))
     return msgspec.json.Decoder(body)
@@ -115,7 +122,7 @@ def parse_batch(
     key = unquoted(idempotency_key)
     posted = _decoded(body, settings)
     values, count = posted.scores, len(posted.scores)
-    _check_count(count, settings)
+    check_count(count, "scores", settings)
     observed, attack = np.full(count, NO_TIME), np.full(count, posted.label == "attack")
     items: list[_Sent] | None = None
     if body.count(b"{") > 1:
@@ -123,7 +130,7 @@ def parse_batch(
         values = [item.score for item in items]
         times = [item.observed_at for item in items]
         if times.count(None) < count:
-            observed = _observed(times, settings, now)
+            observed = observed_times(times, "scores", settings, now)
         if any(item.label for item in items):
             attack = np.array([(item.label or posted.label) == "attack" for item in items])
     # Adding zero turns -0.0 into 0.0, as SQLite would.
@@ -146,16 +153,16 @@ def _decoded(body: bytes, settings: Settings) -> _Posted:
 
 def _check_slowly(body: bytes, settings: Settings) -> None:
     scores = _validated(body).scores
-    _check_count(len(scores), settings)
+    check_count(len(scores), "scores", settings)
     for position, item in enumerate(scores):
         if isinstance(item, dict):
-            _details(item, position, settings)
+            check_details(item, f"scores[{position}]", settings)
 
 
-def _check_count(count: int, settings: Settings) -> None:
+def check_count(count: int, field: str, settings: Settings) -> None:
     if count > settings.max_scores_per_request:
         raise TooLargeError(
-            f"scores: has {count:,} items; the limit is {settings.max_scores_per_request:,} "
+            f"{field}: has {count:,} items; the limit is {settings.max_scores_per_request:,} "
             "a request."
         )
 
@@ -166,14 +173,16 @@ def _applied(posted: _Posted) -> float | None:
     return FLAGGED_NOTHING if posted.applied_threshold is None else posted.applied_threshold + 0.0
 
 
-def _observed(times: Sequence[str | None], settings: Settings, now: datetime) -> Ints:
+def observed_times(
+    times: Sequence[str | None], field: str, settings: Settings, now: datetime
+) -> Ints:
     latest, micros = to_micros(now + timedelta(seconds=settings.max_clock_skew_seconds)), []
     for position, text in enumerate(times):
         try:
             time = None if text is None else parse_time(text)
         except ValueError as error:
-            raise InvalidInputError(f"scores[{position}].observed_at: {error}.") from None
-        micros.append(_micros(time, position, latest, settings) if time else NO_TIME)
+            raise InvalidInputError(f"{field}[{position}].observed_at: {error}.") from None
+        micros.append(_micros(time, field, position, latest, settings) if time else NO_TIME)
     return np.array(micros, np.int64)
 
 
@@ -194,7 +203,7 @@ def _validated(body: bytes) -> ScoresBody:
     )
 
 
-def _details(item: Mapping[str, Any], position: int, settings: Settings) -> Details:
+def check_details(item: Mapping[str, Any], place: str, settings: Settings) -> None:
     details = Details(item.get("id"), item.get("group"), item.get("tags"))
     longest = settings.max_text_length
     fault = None
@@ -209,11 +218,10 @@ def _details(item: Mapping[str, Any], position: int, settings: Settings) -> Deta
             if len(name) > longest or len(value) > longest:
                 fault = f"tags: a name or value must be at most {longest} characters"
     if fault:
-        raise InvalidInputError(f"scores[{position}].{fault}.")
-    return details
+        raise InvalidInputError(f"{place}.{fault}.")
 
 
-def _micros(time: datetime, position: int, latest: int, settings: Settings) -> int:
+def _micros(time: datetime, field: str, position: int, latest: int, settings: Settings) -> int:
     micros = to_micros(time)
     if 0 <= micros <= latest:
         return micros
@@ -222,4 +230,4 @@ def _micros(time: datetime, position: int, latest: int, settings: Settings) -> i
         if micros < 0
         else f"is in the future; it may be at most {settings.max_clock_skew_seconds:g} s ahead"
     )
-    raise InvalidInputError(f"scores[{position}].observed_at: {time.isoformat()} {fault}.")
+    raise InvalidInputError(f"{field}[{position}].observed_at: {time.isoformat()} {fault}.")

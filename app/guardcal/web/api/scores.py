@@ -12,18 +12,23 @@ from guardcal.domain.batch import Batch
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
 from guardcal.runtime import clock
+from guardcal.runtime.service import Service
 from guardcal.web.api.idempotency import REPLAYED, IdempotencyKey
-from guardcal.web.api.score_bodies import parse_batch
-from guardcal.web.dependencies import STREAM, AnyCaller, TheService, WriteStream
+from guardcal.web.api.request_bodies import RequestsBody, parse_requests
+from guardcal.web.api.schema import body_of
+from guardcal.web.api.score_bodies import ScoresBody, parse_batch
+from guardcal.web.dependencies import (
+    PANEL_STREAM,
+    STREAM,
+    AnyCaller,
+    TheService,
+    WritePanel,
+    WriteStream,
+)
 
 router = APIRouter(tags=["Scores"])
 
-_SCORES_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/ScoresBody"}}},
-    }
-}
+Wait = Annotated[bool, Query(description="Recalibrate first, and add `threshold` to the reply.")]
 
 
 @dataclass(frozen=True)
@@ -41,21 +46,40 @@ def check_labels(batch: Batch, caller: Caller) -> None:
         raise ForbiddenError("Posting attack scores needs the admin scope.")
 
 
-@router.post(f"{STREAM}/scores", response_model=Posted, openapi_extra=_SCORES_BODY)
+@router.post(f"{STREAM}/scores", response_model=Posted, openapi_extra=body_of(ScoresBody))
 async def post_scores(
     request: Request,
     stream: WriteStream,
     caller: AnyCaller,
     service: TheService,
-    wait: Annotated[
-        bool, Query(description="Recalibrate first, and add `threshold` to the reply.")
-    ] = False,
+    wait: Wait = False,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Store all of the scores or none. The reply means that they are committed."""
     # The body is validated straight from its bytes, at twice the speed of parsing it first.
     body = await request.body()
     batch = parse_batch(body, stream, idempotency_key, service.settings, clock.now())
+    return await _store(request, batch, caller, service, wait)
+
+
+@router.post(f"{PANEL_STREAM}/scores", response_model=Posted, openapi_extra=body_of(RequestsBody))
+async def post_panel_scores(
+    request: Request,
+    stream: WritePanel,
+    caller: AnyCaller,
+    service: TheService,
+    wait: Wait = False,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Store all of the requests or none. Each needs a score from every member, and no other."""
+    body = await request.body()
+    batch = parse_requests(body, stream, idempotency_key, service.settings, clock.now())
+    return await _store(request, batch, caller, service, wait)
+
+
+async def _store(
+    request: Request, batch: Batch, caller: Caller, service: Service, wait: bool
+) -> Response:
     check_labels(batch, caller)
     stored = await asyncio.wrap_future(service.writer.submit(batch, caller))
     receipt = stored.receipt

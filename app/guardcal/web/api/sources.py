@@ -1,9 +1,10 @@
 """Listing and deleting streams."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from guardcal.domain.alerts import AlertKind
 from guardcal.domain.calibration.distortions import Distortion
@@ -39,6 +40,7 @@ class StreamSummary:
     mode: Mode
     budget: float | None
     distorted_by: tuple[Distortion, ...]
+    levels: dict[str, Status]
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,10 @@ def list_sources(
     service: TheService,
     limit: paging.Limit = paging.DEFAULT_LIMIT,
     cursor: paging.Cursor = None,
+    panels: Annotated[bool, Query(description="Also list panels, as `panel:NAME`.")] = False,
 ) -> SourcePage:
     """An item for each source and detector, in name order."""
+    selection = replace(selection, panels=None if panels else False)
     found = list_streams(service, selection, limit + 1, paging.stream_name(cursor))
     return SourcePage(
         *paging.page(list(map(_summary, found)), limit, lambda s: (s.source, s.detector))
@@ -78,6 +82,7 @@ def _summary(stream: Overview) -> StreamSummary:
         mode=record.mode if record else "enforce",
         budget=record.budget if record else None,
         distorted_by=summary.distorted_by if summary else (),
+        levels={name: level.status for name, level in record.levels.items()} if record else {},
     )
 
 

@@ -1,27 +1,41 @@
 """Reading thresholds: the one being served, a what-if, an earlier one, or all of them."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from guardcal.domain.access import Selection
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import InvalidInputError
+from guardcal.domain.names import ShortName
+from guardcal.domain.panels import detector_of
 from guardcal.runtime.queries.thresholds import (
     entries_for,
     entry_for,
     history,
+    panel_entry_for,
     served_at,
     under_policy,
 )
+from guardcal.runtime.service import Service
 from guardcal.storage.codecs import RECORD
 from guardcal.web import paging
 from guardcal.web.api.freshness import conditional
 from guardcal.web.api.time_ranges import During
-from guardcal.web.dependencies import STREAM, AnyCaller, ReadStream, Selected, TheService
-from guardcal.web.fields import Budget, Confidence, Instant
+from guardcal.web.dependencies import (
+    PANEL_STREAM,
+    STREAM,
+    AnyCaller,
+    Reader,
+    ReadPanel,
+    ReadStream,
+    Selected,
+    TheService,
+)
+from guardcal.web.fields import Budget, Confidence, Instant, SourceFilter
 from guardcal.web.turns import slow_turn
 
 router = APIRouter(tags=["Thresholds"])
@@ -70,7 +84,41 @@ async def list_thresholds(
     limit: paging.Limit = paging.DEFAULT_LIMIT,
     cursor: paging.Cursor = None,
 ) -> Response:
-    """The threshold of every stream that the key may read, in name order."""
+    """The threshold of every stream that the key may read, in name order, without panels."""
+    return await _page(request, service, replace(selection, panels=False), limit, cursor)
+
+
+@router.get(f"{PANEL_STREAM}/threshold", response_model=Threshold, responses=NOT_MODIFIED)
+async def get_panel_threshold(
+    request: Request, stream: ReadPanel, caller: AnyCaller, service: TheService
+) -> Response:
+    """Flag a request if any member's score is strictly beyond its entry in `thresholds`.
+
+    While that is null, use your own fallbacks. The other routes of a stream take a panel as the
+    detector `panel:NAME`.
+    """
+    entry = await panel_entry_for(service, stream, caller)
+    return conditional(request.scope, entry.body, entry.etag)
+
+
+@router.get("/v1/panel-thresholds", response_model=ThresholdPage, responses=NOT_MODIFIED)
+async def list_panel_thresholds(
+    request: Request,
+    caller: Reader,
+    service: TheService,
+    source: SourceFilter = None,
+    panel: Annotated[ShortName | None, Query(description="Only this panel.")] = None,
+    limit: paging.Limit = paging.DEFAULT_LIMIT,
+    cursor: paging.Cursor = None,
+) -> Response:
+    """The thresholds of every source's panels that the key may read, in name order."""
+    selection = Selection(caller.sources, source, panel and detector_of(panel), panels=True)
+    return await _page(request, service, selection, limit, cursor)
+
+
+async def _page(
+    request: Request, service: Service, selection: Selection, limit: int, cursor: str | None
+) -> Response:
     after = paging.stream_name(cursor)
     entries = [e for e in await entries_for(service, selection) if not after or e[0] > after]
     entries, next_cursor = paging.page(entries, limit, lambda e: (e[0].source, e[0].detector))
