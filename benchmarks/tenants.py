@@ -170,6 +170,59 @@ def other_reads(pair):
     under(pair, "100 other slow reads", flood(pair.server, pair.noisy, requests))
 
 
+def posts_of(path, body, count):
+    return [("POST", path, json.dumps(body).encode())] * count
+
+
+def detailed(count):
+    return [
+        {"score": score, "group": f"user-{n}", "tags": {"language": "de"}}
+        for n, score in enumerate(rng.random(count).tolist())
+    ]
+
+
+def large_posts(pair):
+    body = {"scores": detailed(100_000)}
+    requests = [posts_of(f"/v1/sources/noisy:bulk-{n}/scores", body, 1)[0] for n in range(4)]
+    under(pair, "4 posts of 100,000", flood(pair.server, pair.noisy, requests))
+
+
+def bad_posts(pair):
+    body = {"scores": [*detailed(99_999), "the last is not a number"]}
+    requests = posts_of("/v1/sources/noisy:bad/scores", body, 4)
+    under(pair, "4 refused posts of 100,000", flood(pair.server, pair.noisy, requests))
+
+
+def many_batches(pair):
+    batches = [{"source": f"noisy:fleet-{n}", "scores": detailed(10)} for n in range(1_000)]
+    pair.call(pair.noisy, "POST", "/v1/scores", {"batches": batches})
+    requests = posts_of("/v1/scores", {"batches": batches}, 4)
+    under(pair, "4 posts to 1,000 streams", flood(pair.server, pair.noisy, requests))
+
+
+def small_posts(pair):
+    for title, query in (("100 small posts", ""), ("100 posts with wait", "?wait=true")):
+        paths = [f"/v1/sources/noisy:small-{n}/scores{query}" for n in range(10)]
+        requests = [each for path in paths for each in posts_of(path, {"scores": [0.5, 0.6]}, 10)]
+        under(pair, title, flood(pair.server, pair.noisy, requests))
+
+
+def long_lists(pair):
+    batches = [{"source": f"noisy:fleet-{n}", "scores": [0.5]} for n in range(1_000)]
+    pair.call(pair.noisy, "POST", "/v1/scores", {"batches": batches}, wait=True)
+    for path in ("/v1/sources", "/v1/thresholds"):
+        requests = [("GET", path)] * 100
+        under(pair, f"100 of {path}", flood(pair.server, pair.noisy, requests))
+
+
+def changes(pair):
+    stream = "/v1/sources/noisy:tagged"
+    requests = [("PATCH", f"{stream}/policy", b'{"flag": "%b"}' % f) for f in (b"above", b"below")]
+    requests += posts_of("/v1/scores/remove", {"group": "user-1", "dry_run": True}, 1)
+    under(pair, "9 changes", flood(pair.server, pair.noisy, requests * 3))
+    pair.call(pair.noisy, "PATCH", f"{stream}/policy", {"flag": "above"})
+
+
 def uploads(pair):
     @contextmanager
     def stalled():
@@ -240,7 +293,13 @@ def listing(pair):
         print(f"{path} beside 10,000 streams: {now:.2f} / {was:.2f} ms of CPU = {now / was:.1f}x")
 
 
-PARTS = {part.__name__: part for part in (export, reads, other_reads, uploads, windows, listing)}
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(export, reads, other_reads, uploads, changes, small_posts, bad_posts, windows),
+        *(large_posts, many_batches, long_lists, listing),
+    )
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

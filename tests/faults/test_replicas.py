@@ -1,5 +1,7 @@
 """Three replicas on one Postgres, one of which keeps being killed."""
 
+import json
+import signal
 from collections import defaultdict
 from contextlib import ExitStack, closing
 
@@ -16,6 +18,7 @@ from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
 from tests.support import incidents
 from tests.support.load import Writers, replicas, sql, stored
+from tests.support.neighbours import begin, head, locked
 from tests.support.oracle import oracle_threshold
 from tests.support.pgbouncer import pooled
 from tests.support.receiver import Receiver
@@ -107,3 +110,24 @@ def test_a_replica_frozen_in_a_transaction_gives_up_its_streams(postgres, monkey
             copy.write_row([99])
         with pytest.raises(UnavailableError):
             stuck.close()
+
+
+def test_a_process_stopped_in_the_middle_of_a_copy_holds_up_the_others_only_briefly(postgres):
+    url, lost = postgres.new_database(), json.dumps({"scores": [0.9] * 5_000}).encode()
+    copying = (
+        "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() "
+        "AND query LIKE 'COPY scores%' AND state = 'active' AND wait_event = '{}'"
+    )
+    with replicas(2, url) as (frozen, other):
+        other.stream("a").post([0.1])
+        with locked(frozen, "LOCK TABLE scores IN SHARE MODE"):
+            post = begin(frozen, None, "POST", "/v1/sources/a/scores", lost)
+            eventually(lambda: sql(url, copying.format("relation")))
+            frozen.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: sql(url, copying.format("ClientRead")))
+        assert other.stream("a").post([0.2])["n"] == 2
+        frozen.process.send_signal(signal.SIGCONT)
+        with post:
+            assert head(post)[0] == 503
+        eventually(lambda: frozen.stream("a").get()["n"] == 2)
+        assert stored(url, "a") == [0.1, 0.2]

@@ -70,3 +70,20 @@ def test_import_waits_out_a_429(server, noisy, tmp_path):
         assert run.result().returncode == 0, run.result().stderr
     assert "for this key. Try again shortly. Trying again in 2 s." in run.result().stderr
     assert len(server.stream(noisy.source).scores()) == 1_003
+
+
+def test_small_posts_neither_share_a_commit_with_bulk_ones_nor_wait_for_a_writer(
+    start_server, new_database
+):
+    server = start_server(new_database("postgres"), admin_key="admin")
+    with Tenant(server, "quiet") as quiet, Tenant(server, "noisy") as noisy:
+        for detector in "abc":
+            noisy.post([1], detector=detector).raise_for_status()
+        body, posts = json.dumps({"scores": [1] * 10_000}).encode(), []
+        with full_queue(server, noisy) as waiting:
+            for detector in "abc":
+                posts.append(noisy.begin("POST", f"{noisy.path}/scores?detector={detector}", body))
+            eventually(lambda: waiting() == 2)
+            assert quiet.is_served()
+            assert (waiting(), answered(posts)) == (2, [])
+        assert [head(post)[0] for post in posts] == [200] * 3

@@ -18,7 +18,7 @@ from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.timekeeper import Timekeeper
 from guardcal.runtime.worker_signal import WorkerSignal
-from guardcal.runtime.writer import Writer
+from guardcal.runtime.writer import COMMITS_OF_A_KIND, Writer
 from guardcal.storage.db.database import Database
 from guardcal.workflows.add_up import add_up_due
 from guardcal.workflows.channels.tell import Line, resume, tell_next
@@ -58,10 +58,10 @@ class Service:
         )
         self._following = True
         self._stopping = threading.Event()
-        # A COPY keeps one of Postgres's cores busy. SQLite takes one writer at a time.
+        # SQLite takes one writer at a time.
         self._writing = [
             threading.Thread(target=self.writer.run, name="writer", daemon=True)
-            for _ in range(1 if database.is_sqlite else 2)
+            for _ in range(1 if database.is_sqlite else COMMITS_OF_A_KIND + 1)
         ]
         self._loops = [
             self._loop("watch", _in_one_go(database.check), POLL_SECONDS),

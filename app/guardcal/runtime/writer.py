@@ -2,9 +2,10 @@
 
 import logging
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import Future
+from itertools import takewhile
 from typing import NamedTuple
 
 from guardcal.domain.access import ANONYMOUS, Caller
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 MAX_SCORES_PER_COMMIT = 8_000
 """Enough to make a commit's own cost small, and few enough to leave another thread some work."""
 MAX_REQUESTS_PER_COMMIT = 500
+COMMITS_OF_A_KIND = 2
+"""At once, since a COPY keeps one of Postgres's cores busy. A commit is either for keys that send
+in bulk or for the others, so with one more thread than this, neither kind waits for the other."""
 
 
 class Job(NamedTuple):
@@ -36,6 +40,8 @@ class Writer:
         self._queues: dict[StreamName, deque[Job]] = {}
         """The stream that has waited longest comes first."""
         self._writing: set[StreamName] = set()
+        self._commits = Counter[bool]()
+        """How many are under way, by whether they are for bulk senders."""
         self._changed = threading.Condition()
         self._closed = False
         self._pending = Room(max_pending, "Too many scores are waiting to be written")
@@ -64,9 +70,11 @@ class Writer:
 
         Several threads may run this. They take different streams, so none waits for another's lock.
         """
-        while jobs := self._take():
+        while taken := self._take():
+            jobs, bulk = taken
             self._write(jobs)
             with self._changed:
+                self._commits[bulk] -= 1
                 for job in jobs:
                     self._pending.give_back(job.caller, len(job.batch.score))
                 self._writing -= {job.batch.stream for job in jobs}
@@ -77,12 +85,19 @@ class Writer:
             self._closed = True
             self._changed.notify_all()
 
-    def _take(self) -> list[Job]:
+    def _take(self) -> tuple[list[Job], bool] | None:
+        """The jobs of one commit, and whether they are from bulk senders."""
         jobs: list[Job] = []
         scores = 0
         with self._changed:
             self._changed.wait_for(lambda: self._ready() or (self._closed and not self._queues))
-            for name in sorted(self._ready(), key=self._senders_backlog):
+            if not (ready := self._ready()):
+                return None
+            # The key with least waiting goes first, so a trickle does not queue behind a flood.
+            ready.sort(key=self._senders_backlog)
+            bulk = self._is_bulk(ready[0])
+            self._commits[bulk] += 1
+            for name in takewhile(lambda name: self._is_bulk(name) == bulk, ready):
                 queue = self._queues.pop(name)
                 self._writing.add(name)
                 while queue and not _is_full(jobs, scores):
@@ -92,13 +107,17 @@ class Writer:
                     self._queues[name] = queue
                 if _is_full(jobs, scores):
                     break
-        return jobs
+        return jobs, bulk
 
     def _ready(self) -> list[StreamName]:
-        return [name for name in self._queues if name not in self._writing]
+        full = {bulk for bulk, count in self._commits.items() if count >= COMMITS_OF_A_KIND}
+        free = (name for name in self._queues if name not in self._writing)
+        return [name for name in free if not (full and self._is_bulk(name) in full)]
+
+    def _is_bulk(self, name: StreamName) -> bool:
+        return self._senders_backlog(name) >= MAX_SCORES_PER_COMMIT
 
     def _senders_backlog(self, name: StreamName) -> int:
-        """The key with least waiting goes first, so a trickle does not queue behind a flood."""
         return self._pending.held_by(self._queues[name][0].caller)
 
     def _write(self, jobs: Sequence[Job]) -> None:

@@ -44,6 +44,7 @@ from guardcal.web.body_limits import BodyLimits
 from guardcal.web.dashboard.site import add_dashboard
 from guardcal.web.dependencies import refuse_unknown_parameters
 from guardcal.web.fast_paths import FastScorePosts, FastThresholdReads
+from guardcal.web.loop_shares import LoopShares
 from guardcal.web.meters import Metered, Meters
 from guardcal.web.methods import HeadAsGet
 from guardcal.web.problems import handle_errors
@@ -83,7 +84,7 @@ def create_app() -> ASGIApp:
     service, meters = Service(load_settings()), Meters()
     api = create_api()
     api.state.service, api.state.meters = service, meters
-    app = FastThresholdReads(BodyLimits(api, service.settings), service)
+    app = FastThresholdReads(BodyLimits(LoopShares(api), service.settings), service)
     return HeadAsGet(Metered(Authentication(app, service), meters))
 
 

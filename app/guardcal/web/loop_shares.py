@@ -1,0 +1,79 @@
+"""Keeping one key's requests from taking all of the event loop, which reads and answers for all."""
+
+import asyncio
+import math
+import time
+import types
+from collections import defaultdict
+from collections.abc import Awaitable, Generator
+from typing import Any
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from guardcal.domain.access import Caller
+from guardcal.web.auth import PROBES, holder_of
+
+LOOP_SHARE = 0.5
+COMPANY_SECONDS = 5
+"""How long after another key's request the loop counts as shared. Clients post more often."""
+BURST_SECONDS = 0.004
+"""Debt that holds nothing up: that of a few ordinary requests."""
+
+
+class _Account:
+    def __init__(self) -> None:
+        self._clear_at = -math.inf
+        self._queue = asyncio.Lock()
+
+    def charge(self, seconds: float) -> None:
+        self._clear_at = max(self._clear_at, time.monotonic() - seconds) + seconds / LOOP_SHARE
+
+    async def wait_until_clear(self) -> None:
+        async with self._queue:
+            while (debt := self._clear_at - time.monotonic()) > BURST_SECONDS:
+                await asyncio.sleep(debt - BURST_SECONDS / 2)
+
+
+class LoopShares:
+    """While other keys are about, a key's next request waits until its share covers its last ones.
+
+    It is charged the CPU time that they took on the loop. A key that is alone never waits.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._accounts = defaultdict[Caller, _Account](_Account)
+        self._latest: Caller | None = None
+        self._shared_until = -math.inf
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in PROBES:
+            return await self._app(scope, receive, send)
+        caller, now = holder_of(scope), time.monotonic()
+        if self._latest not in (caller, None):
+            self._shared_until = now + COMPANY_SECONDS
+        self._latest = caller
+        if now >= self._shared_until:
+            return await self._app(scope, receive, send)
+        account = self._accounts[caller]
+        await account.wait_until_clear()
+        return await _charged_to(account, self._app(scope, receive, send))
+
+
+@types.coroutine
+def _charged_to(account: _Account, work: Awaitable[None]) -> Generator[Any, None, None]:
+    """Awaits `work`, timing each stretch between two of its own awaits."""
+    steps = work.__await__()
+    error: BaseException | None = None
+    while True:
+        began = time.thread_time()
+        try:
+            awaited = steps.throw(error) if error else next(steps)
+        except StopIteration:
+            return
+        finally:
+            account.charge(time.thread_time() - began)
+        try:
+            error = yield awaited
+        except BaseException as thrown:  # Such as a cancellation, which is for `work` to handle.
+            error = thrown
