@@ -59,7 +59,9 @@ class Neighbours:
 
     def call(self, key, method, path, body=None, **query):
         """Any refusal ends the run."""
-        return ask(self.server, key, method, path, body, **query).raise_for_status()
+        reply = ask(self.server, key, method, path, body, **query)
+        assert reply.is_success, f"{reply.text}\n{self.server.log[-2_000:]}"
+        return reply
 
     def post(self, key, source, scores, **query):
         return self.call(key, "POST", f"/v1/sources/{source}/scores", {"scores": scores}, **query)
