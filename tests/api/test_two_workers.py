@@ -156,10 +156,12 @@ def test_a_database_that_hangs_does_not_hang_the_scrape(own):
     assert not scrape.find("threshold")
 
 
-def test_without_the_database_the_scrape_says_so_and_still_counts_requests(own, postgres):
+def test_without_the_database_the_scrape_says_so_and_still_counts_requests(own, external):
+    if external:
+        pytest.skip("it would shut everyone else out of the database that was given")
     blind(own.stream("chat"))
-    name = own.database_url.rpartition("/")[2]
-    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+    server, _, name = own.database_url.rpartition("/")
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         ending = "SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE datname = %s"
         admin.execute(ending, [name])

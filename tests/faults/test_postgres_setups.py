@@ -39,7 +39,7 @@ def test_no_session_setting_changes_a_reply(postgres, start_server, setup, encod
         admin.execute(f"CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0")
         for setting, value in ODD.items():
             admin.execute(f"ALTER DATABASE {name} SET {setting} = '{value}'")
-    with pooled(postgres, url) if setup == "pgbouncer" else nullcontext(url) as through:
+    with pooled(url) if setup == "pgbouncer" else nullcontext(url) as through:
         server = start_server(through)
         stream = server.stream("a")
         # Rounded to 15 digits, the threshold would flag the many scores that equal it.

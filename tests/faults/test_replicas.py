@@ -33,11 +33,11 @@ STALLING = {
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(("setup", "kills"), [("plain", 3), ("workers", 2), ("pgbouncer", 2)])
-def test_killing_a_replica_loses_nothing_and_repeats_nothing(postgres, setup, kills):
-    url = postgres.new_database()
+def test_killing_a_replica_loses_nothing_and_repeats_nothing(new_database, setup, kills):
+    url = new_database("postgres")
     with ExitStack() as stack:
         receiver = stack.enter_context(Receiver())
-        through = stack.enter_context(pooled(postgres, url)) if setup == "pgbouncer" else url
+        through = stack.enter_context(pooled(url)) if setup == "pgbouncer" else url
         arguments = ["--workers", "2"] if setup == "workers" else []
         settings = {"publish_seconds": 0.2, "webhook_timeout_seconds": 2, **receiver.settings}
         servers = stack.enter_context(replicas(3, through, *arguments, **settings))
@@ -86,7 +86,7 @@ def test_a_replica_frozen_in_a_transaction_gives_up_its_streams(postgres, monkey
     monkeypatch.setattr(database_module, "ABANDONED_SECONDS", 1)
     url, name = postgres.new_database(), StreamName("a")
     with (
-        pooled(postgres, url) as through,
+        pooled(url) as through,
         closing(Database(through)) as frozen,
         closing(Database(through)) as other,
         psycopg.connect(url, application_name="someone's own") as bystander,

@@ -116,7 +116,7 @@ def test_a_database_from_a_newer_release_is_refused(complaint, database, databas
 def test_a_database_that_cannot_hold_every_name_is_refused(complaint, postgres):
     with psycopg.connect(postgres.url(), autocommit=True) as admin:
         admin.execute("CREATE DATABASE western ENCODING 'LATIN1' TEMPLATE template0")
-    with pooled(postgres, postgres.url("western")) as through:
+    with pooled(postgres.url("western")) as through:
         for url in (postgres.url("western"), through):
             assert "its encoding is LATIN1" in complaint(database_url=url)
 

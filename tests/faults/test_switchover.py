@@ -35,7 +35,7 @@ def test_every_cache_follows_though_new_writes_have_taken_the_same_numbers(own_p
     url = own_postgres.new_database()
     kept, refill = traffic(300).tolist(), traffic(300, seed=1).tolist()
     lost = traffic(300, shift=0.5, seed=2).tolist()
-    with pooled(own_postgres, url) as through, Server(through, **KEYED) as server:
+    with pooled(url) as through, Server(through, **KEYED) as server:
         short, refilled = server.stream("short"), server.stream("refilled")
         for stream in (short, refilled):
             stream.post(kept)

@@ -1,4 +1,4 @@
-"""PgBouncer in transaction mode, in front of a throwaway Postgres."""
+"""PgBouncer in transaction mode, in front of one of the tests' databases."""
 
 import re
 import shutil
@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
+from tests.support.external import schema_of
 from tests.support.needs import free_port, program
 from tests.support.postgres import AS_USER, scratch_folder
 from tests.support.server import eventually
@@ -16,7 +18,7 @@ from tests.support.server import eventually
 # With fewer connections than its clients have, handed out in turn, no session state survives.
 _CONFIG = """
 [databases]
-* = host=127.0.0.1 port={postgres_port}
+* = {target}
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = {port}
@@ -31,15 +33,15 @@ server_round_robin = 1
 
 
 @contextmanager
-def pooled(postgres, url):
+def pooled(url):
     """Gives the URL of the same database, through PgBouncer."""
     command, folder, port = [program("pgbouncer"), "-q"], scratch_folder(), free_port()
     (folder / "users").write_text('"guardcal" ""\n')
-    (folder / "config").write_text(_CONFIG.format(postgres_port=postgres.port, port=port))
+    (folder / "config").write_text(_CONFIG.format(target=_target(url), port=port))
     with subprocess.Popen([*command, folder / "config"], cwd=folder, **AS_USER) as process:
         try:
             eventually(lambda: _listening(port))
-            yield url.replace(f":{postgres.port}/", f":{port}/")
+            yield f"postgresql://guardcal@127.0.0.1:{port}/{conninfo_to_dict(url)['dbname']}"
         finally:
             process.kill()
             shutil.rmtree(folder)
@@ -56,6 +58,14 @@ def switch(pooled_url, postgres):
         config.write_text(re.sub(r"(?s)\[databases\].*\[pgbouncer\]", target, config.read_text()))
         for command in ("PAUSE", "RELOAD", "RESUME"):
             console.execute(command)
+
+
+def _target(url):
+    given = conninfo_to_dict(url)
+    parts = [f"{key}={given[key]}" for key in ("host", "port", "user", "password") if key in given]
+    if "options" in given:
+        parts.append(f"connect_query='SET search_path = {schema_of(url)}'")
+    return " ".join(parts)
 
 
 def _listening(port):

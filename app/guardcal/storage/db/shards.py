@@ -28,9 +28,8 @@ MARKER = "guardcal_two_phase"
 # A write to a coordinator's table that Citus manages makes it commit in two phases instead.
 # The real tables are left unmanaged, since Citus would plan their every query twice.
 _TWO_PHASE = f"""
-CREATE TABLE {MARKER} ();
-SELECT citus_add_local_table_to_metadata('{MARKER}');
-CREATE OR REPLACE FUNCTION {MARKER}() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION {MARKER}() RETURNS trigger
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 BEGIN
     IF current_setting('guardcal.two_phase', true) IS DISTINCT FROM 'on' THEN
         PERFORM set_config('guardcal.two_phase', 'on', true);
@@ -48,12 +47,12 @@ _ONE_STREAM_A_NODE = sa.text(
     "SELECT min(id) FROM unnest(CAST(:ids AS bigint[])) id JOIN pg_dist_placement "
     f"ON shardid = get_shard_id_for_distribution_column('{receipts}', id) GROUP BY groupid"
 )
-# Naming a stream's shard has the whole query run on its worker.
+# Naming a stream's shard has the whole query run on its worker, as long as it names no other
+# table or view: with `pg_prepared_xacts`, the coordinator would answer for itself.
 _PREPARED = sa.text(
     "SELECT gid FROM pg_prepared_xact(), "
     f"(SELECT max(idempotency_key) FROM {receipts} WHERE stream_id = :id) shard "
-    "WHERE starts_with(gid, 'citus_') "
-    "AND dbid = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    "WHERE starts_with(gid, 'citus_')"
 )
 COMMIT_WAIT_SECONDS = 3
 """A second phase takes milliseconds, unless a crash has left it to Citus's periodic recovery."""
@@ -94,6 +93,8 @@ def require_coordinator(connection: Connection) -> None:
 def mark_sharded(connection: Connection) -> None:
     """From now on, every migration ends by calling `shard_next` until it is done."""
     if not is_sharded(connection):
+        connection.exec_driver_sql(f"CREATE TABLE {MARKER} ()")
+        connection.exec_driver_sql(f"SELECT citus_add_local_table_to_metadata('{MARKER}')")
         connection.exec_driver_sql(_TWO_PHASE)
 
 
@@ -106,12 +107,13 @@ def shard_next(connection: Connection) -> bool:
     table = next((name for name in (*_ONE_ROW_EACH, *SHARDED) if name not in ready), None)
     if table in SHARDED:
         beside = next((name for name in SHARDED if name in ready), "none")
-        connection.exec_driver_sql(
-            f"LOCK TABLE {table};"
-            f"SELECT create_distributed_table('{table}', 'stream_id', colocate_with => '{beside}');"
+        for statement in (
+            f"LOCK TABLE {table}",
+            f"SELECT create_distributed_table('{table}', 'stream_id', colocate_with => '{beside}')",
             # Or the coordinator would keep a hidden copy, which no erasure would reach.
-            f"SELECT truncate_local_data_after_distributing_table('{table}')"
-        )
+            f"SELECT truncate_local_data_after_distributing_table('{table}')",
+        ):
+            connection.exec_driver_sql(statement)
     elif table:
         connection.exec_driver_sql(
             f"CREATE TRIGGER {MARKER} BEFORE INSERT OR UPDATE OR DELETE ON {table} "
@@ -127,7 +129,7 @@ def nodes(connection: Connection) -> dict[str, int]:
         "JOIN pg_dist_shard_placement USING (shardid) "
         f"WHERE logicalrelid = '{receipts}'::regclass GROUP BY 1 ORDER BY 1"
     )
-    return dict(connection.exec_driver_sql(query).tuples().all())
+    return {row[0]: row[1] for row in connection.exec_driver_sql(query)}
 
 
 def await_commits(connection: Connection, stream_ids: Collection[int]) -> None:
