@@ -37,7 +37,7 @@ class Node(Postgres):
             return cursor.fetchall() if cursor.description else None
 
     def processes(self):
-        parent = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        parent = psutil.Process(self.pid)
         return [*parent.children(), parent]
 
     def kill(self):

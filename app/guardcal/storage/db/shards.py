@@ -38,6 +38,7 @@ BEGIN
     RETURN NULL;
 END $$
 """
+_MARKED = sa.text(f"SELECT (to_regclass('{MARKER}'), to_regclass('pg_dist_partition')) IS NOT NULL")
 _READY = sa.text(
     "SELECT relname FROM pg_class WHERE pg_table_is_visible(oid) AND oid IN ("
     "SELECT logicalrelid FROM pg_dist_partition "
@@ -59,7 +60,8 @@ COMMIT_WAIT_SECONDS = 3
 
 
 def is_sharded(connection: Connection) -> bool:
-    return not is_sqlite(connection) and sa.inspect(connection).has_table(MARKER)
+    """A dump that is restored on a plain Postgres brings the marker, but not Citus."""
+    return not is_sqlite(connection) and bool(connection.scalar(_MARKED))
 
 
 def require_coordinator(connection: Connection) -> None:
@@ -94,7 +96,6 @@ def mark_sharded(connection: Connection) -> None:
     """From now on, every migration ends by calling `shard_next` until it is done."""
     if not is_sharded(connection):
         connection.exec_driver_sql(f"CREATE TABLE {MARKER} ()")
-        connection.exec_driver_sql(f"SELECT citus_add_local_table_to_metadata('{MARKER}')")
         connection.exec_driver_sql(_TWO_PHASE)
 
 
@@ -104,8 +105,11 @@ def shard_next(connection: Connection) -> bool:
     A transaction that locks only one table cannot deadlock with a running service.
     """
     ready = set(connection.scalars(_READY))
-    table = next((name for name in (*_ONE_ROW_EACH, *SHARDED) if name not in ready), None)
-    if table in SHARDED:
+    table = next((name for name in (MARKER, *_ONE_ROW_EACH, *SHARDED) if name not in ready), None)
+    if table == MARKER:
+        require_coordinator(connection)
+        connection.exec_driver_sql(f"SELECT citus_add_local_table_to_metadata('{MARKER}')")
+    elif table in SHARDED:
         beside = next((name for name in SHARDED if name in ready), "none")
         for statement in (
             f"LOCK TABLE {table}",
