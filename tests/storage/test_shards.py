@@ -11,8 +11,10 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
+from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import GuardcalError, UnavailableError
+from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage.db import shards
 from guardcal.storage.db.database import Database
@@ -20,6 +22,7 @@ from guardcal.storage.db.migrate import migrate
 from guardcal.storage.db.tables import metadata
 from guardcal.web import app
 from guardcal.workflows.add_up import add_up, add_up_due
+from guardcal.workflows.ingest import ingest
 from guardcal.workflows.prune import Retention, prune
 from tests.support import released
 from tests.support.clocked import Clocked
@@ -181,19 +184,22 @@ def stream_and_shard(external):
         yield stream, stack.enter_context(psycopg.connect(url, autocommit=True, **there)), table
 
 
-def test_no_cursor_passes_scores_that_a_worker_has_yet_to_commit(stream_and_shard, monkeypatch):
+def test_nothing_overlooks_scores_that_a_worker_has_yet_to_commit(stream_and_shard, monkeypatch):
     monkeypatch.setattr(shards, "COMMIT_WAIT_SECONDS", 0.05)
     (stream, worker, table), name = stream_and_shard, f"citus_test_{uuid.uuid4().hex}"
     worker.execute(
         f"BEGIN; INSERT INTO {table} (stream_id, seq, sent_seq, score, observed_at, received_at, "
-        f"label, late) SELECT {stream.id}, i, i, i, '{stream.now}', '{stream.now}', 'benign', "
-        f"false FROM generate_series(1, 300) i; PREPARE TRANSACTION '{name}'"
+        f"label, late) SELECT {stream.id}, i, i, i % 7, '{stream.now}', '{stream.now}', "
+        f"'benign', false FROM generate_series(1, 300) i; PREPARE TRANSACTION '{name}'"
     )
+    batch = Batch(stream.name, np.ones(1), np.full(1, NO_TIME), np.zeros(1, bool), None, b"1")
     try:
         with stream.database.write() as connection:
             connection.exec_driver_sql("UPDATE streams SET last_seq = 300")
         for work in (
             stream.wait,
+            # It would not find its receipt or its ids, if it were a retry.
+            lambda: ingest(stream.database, [batch], lambda: stream.now, StreamLimits(10)),
             lambda: list(add_up(stream.database, stream.id, stream.now)),
             lambda: stream.remove(since=stream.now - timedelta(days=1)),
         ):

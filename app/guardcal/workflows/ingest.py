@@ -16,6 +16,7 @@ from guardcal.domain.stream_limits import StreamLimits
 from guardcal.stats.arrays import Ints
 from guardcal.storage import streams
 from guardcal.storage.db.database import Connection, Database
+from guardcal.storage.db.shards import await_commits
 from guardcal.storage.scores import write
 
 Heads = dict[StreamName, Head]
@@ -54,6 +55,7 @@ def _store(
     connection: Connection, heads: Heads, batches: Sequence[Batch], now: datetime
 ) -> list[Outcome]:
     keys = [(heads[b.stream].stream_id, b.idempotency_key or "") for b in batches]
+    await_commits(connection, [head.stream_id for head in heads.values()])
     receipts = write.find_receipts(connection, {key for key in keys if key[1]})
     new_receipts: write.Receipts = {}
     taken = _taken_ids(connection, heads, batches)

@@ -141,6 +141,7 @@ def await_commits(connection: Connection, stream_ids: Collection[int]) -> None:
 
     The coordinator commits before its workers do. Whoever read a stream's `last_seq` in between
     would find no such scores, take them for removed, and move a cursor past them for good.
+    A retried post would not find its receipt.
     """
     if not _runs_citus(connection):
         return
