@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.panels import simulated
 from guardcal.stats.certificate import allowed_outliers, scores_required
 from guardcal.stats.elimination import eliminate, turn_order
 from tests.support.panels import correlated, eliminated
@@ -42,3 +43,9 @@ def test_ties_only_lower_the_rate():
     rates, law = true_rates(lambda rng, n: correlated(rng, n, 3).round(1))
     assert stats.kstest(rates, law.cdf, alternative="less").pvalue > 0.01
     assert law.mean() * 0.7 < rates.mean() < law.mean()
+
+
+def test_it_keeps_the_budget_and_reaches_the_known_recall():
+    rows = list(simulated(runs=100, seed=0))
+    assert [cells for met, cells in rows if not met] == []
+    assert rows[1][1][-1] == "no threshold"
