@@ -84,7 +84,7 @@ def on_injections(_runs, _seed):
         alone = np.array([[recall(as_panel, [one], budget) for one in s] for s in sets])
         recalls = (panel, even, alone.max(axis=1), alone.mean(axis=1))
         means = ("no threshold" if np.isnan(r).any() else f"{r.mean():.0%}" for r in recalls)
-        yield True, [f"{size} ({len(sets)} sets)", f"{budget:.0%}", *means]
+        yield True, [size, f"{budget:.0%}", *means]
 
 
 PARTS = {

@@ -9,7 +9,7 @@ on loopback against a throwaway Postgres with durable commits, and guardcal has 
 import argparse
 from itertools import chain
 
-from benchmarks.speed import footprint, growth, shapes, throughput, windows
+from benchmarks.speed import footprint, growth, panel, shapes, throughput, windows
 from benchmarks.traffic import print_table
 from tests.support.postgres import Postgres
 
@@ -17,6 +17,7 @@ PARTS = {
     "throughput": throughput.measure,
     "detailed": shapes.measure_detailed,
     "fleet": shapes.measure_fleet,
+    "panel": panel.measure,
     "wal": footprint.measure_wal,
     "history": footprint.measure_history,
     "windows": windows.measure,
