@@ -100,7 +100,7 @@ def test_a_request_that_cannot_be_written_fails_alone(database, database_url):
     with one_commit(database) as writer:
         first, bad, last = map(writer.submit, [batch(1.0), batch(2.0, "\ud800"), batch(3.0)])
     assert "surrogates not allowed" in str(bad.exception())
-    assert [first.result().last_seq, last.result().last_seq] == [1, 2]
+    assert first.result().receipt.accepted == last.result().receipt.accepted == 1
     assert stored(database_url, "a") == [1.0, 3.0]
 
 

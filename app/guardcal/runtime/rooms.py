@@ -1,6 +1,7 @@
 """Limits on what requests hold in memory, shared so that no key can use one up."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from guardcal.domain.access import ANONYMOUS, SHARE, Caller
 from guardcal.domain.errors import OverShareError, UnavailableError
@@ -24,8 +25,9 @@ class Room:
         claim.add(amount)
         return claim
 
-    def held_by(self, caller: Caller) -> int:
-        return self._held[caller]
+    @property
+    def held(self) -> Mapping[Caller, int]:
+        return self._held
 
     def take(self, caller: Caller, amount: int, *, claimed: int = 0) -> None:
         """Add to a request's claim, of which it already has `claimed`."""

@@ -2,10 +2,13 @@
 
 import logging
 import threading
+import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from itertools import takewhile
+from operator import itemgetter
 from typing import NamedTuple
 
 from guardcal.domain.access import ANONYMOUS, Caller
@@ -26,12 +29,16 @@ MAX_REQUESTS_PER_COMMIT = 500
 COMMITS_OF_A_KIND = 2
 """At once, since a COPY keeps one of Postgres's cores busy. A commit is either for keys that send
 in bulk or for the others, so with one more thread than this, neither kind waits for the other."""
+REPEATING_SECONDS = 3_600
+"""How long after a duplicate a stream's ids are looked up before they are stored."""
+
+Settle = Callable[[Stored | Exception], None]
 
 
 class Job(NamedTuple):
     batch: Batch
     caller: Caller
-    future: Future[Stored]
+    settle: Settle
 
 
 class Writer:
@@ -42,6 +49,8 @@ class Writer:
         self._writing: set[StreamName] = set()
         self._commits = Counter[bool]()
         """How many are under way, by whether they are for bulk senders."""
+        self._repeated_at: dict[StreamName, float] = {}
+        """When each stream last sent an id that was stored already."""
         self._changed = threading.Condition()
         self._closed = False
         self._pending = Room(max_pending, "Too many scores are waiting to be written")
@@ -49,21 +58,44 @@ class Writer:
 
     def submit(self, batch: Batch, caller: Caller = ANONYMOUS) -> Future[Stored]:
         """Queue a batch. The future is done once its scores are committed."""
-        return self.submit_all([batch], caller)[0]
+        future = Future[Stored]()
+        future.set_running_or_notify_cancel()
 
-    def submit_all(self, batches: Sequence[Batch], caller: Caller) -> list[Future[Stored]]:
-        """Queue all of the batches or none. Queued together, they can share a transaction."""
-        jobs = [Job(batch, caller, Future[Stored]()) for batch in batches]
-        scores = sum(len(batch.score) for batch in batches)
+        def settle(outcome: Stored | Exception) -> None:
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)
+
+        self._queue([Job(batch, caller, settle)], caller)
+        return future
+
+    def submit_all(
+        self, batches: Sequence[Batch], caller: Caller
+    ) -> Future[list[Stored | Exception]]:
+        """Queue all of the batches or none. The future gives each one's outcome."""
+        future, outcomes = Future[list[Stored | Exception]](), dict[int, Stored | Exception]()
+        future.set_running_or_notify_cancel()
+
+        def settle(place: int, outcome: Stored | Exception) -> None:
+            outcomes[place] = outcome
+            if len(outcomes) == len(batches):
+                future.set_result([outcomes[i] for i in range(len(batches))])
+
+        self._queue([Job(b, caller, partial(settle, i)) for i, b in enumerate(batches)], caller)
+        if not batches:
+            future.set_result([])
+        return future
+
+    def _queue(self, jobs: Sequence[Job], caller: Caller) -> None:
+        scores = sum(len(job.batch.score) for job in jobs)
         with self._changed:
             if self._closed:
                 raise UnavailableError("The service is shutting down. Try again shortly.")
             self._pending.take(caller, scores)
             for job in jobs:
-                job.future.set_running_or_notify_cancel()
                 self._queues.setdefault(job.batch.stream, deque()).append(job)
             self._changed.notify()
-        return [job.future for job in jobs]
 
     def run(self) -> None:
         """Write queued batches. Returns after `close`, once everything submitted is written.
@@ -90,14 +122,15 @@ class Writer:
         jobs: list[Job] = []
         scores = 0
         with self._changed:
-            self._changed.wait_for(lambda: self._ready() or (self._closed and not self._queues))
-            if not (ready := self._ready()):
-                return None
+            while not (ready := self._ready()):
+                if self._closed and not self._queues:
+                    return None
+                self._changed.wait()
             # The key with least waiting goes first, so a trickle does not queue behind a flood.
-            ready.sort(key=self._senders_backlog)
-            bulk = self._is_bulk(ready[0])
+            ready.sort(key=itemgetter(0))
+            bulk = _is_bulk(ready[0][0])
             self._commits[bulk] += 1
-            for name in takewhile(lambda name: self._is_bulk(name) == bulk, ready):
+            for _, name in takewhile(lambda each: _is_bulk(each[0]) == bulk, ready):
                 queue = self._queues.pop(name)
                 self._writing.add(name)
                 while queue and not _is_full(jobs, scores):
@@ -109,23 +142,23 @@ class Writer:
                     break
         return jobs, bulk
 
-    def _ready(self) -> list[StreamName]:
+    def _ready(self) -> list[tuple[int, StreamName]]:
+        """The streams that could be written now, each after its sender's backlog."""
         full = {bulk for bulk, count in self._commits.items() if count >= COMMITS_OF_A_KIND}
-        free = (name for name in self._queues if name not in self._writing)
-        return [name for name in free if not (full and self._is_bulk(name) in full)]
-
-    def _is_bulk(self, name: StreamName) -> bool:
-        return self._senders_backlog(name) >= MAX_SCORES_PER_COMMIT
-
-    def _senders_backlog(self, name: StreamName) -> int:
-        return self._pending.held_by(self._queues[name][0].caller)
+        backlogs = {key: n for key, n in self._pending.held.items() if _is_bulk(n) not in full}
+        if not backlogs:
+            return []
+        found = ((backlogs.get(queue[0].caller), name) for name, queue in self._queues.items())
+        return [(backlog, name) for backlog, name in found if backlog and name not in self._writing]
 
     def _write(self, jobs: Sequence[Job]) -> None:
         batches = [job.batch for job in jobs]
         callers = {job.batch.stream: job.caller for job in reversed(jobs)}
         outcomes: Sequence[Stored | Exception]
         try:
-            outcomes = ingest(self._database, batches, clock.now, self._limits, callers)
+            outcomes = ingest(
+                self._database, batches, clock.now, self._limits, callers, self._repeating()
+            )
         except UnavailableError as error:
             # Not retried here: the commit may have gone through before the connection broke.
             outcomes = [UnavailableError(str(error)) for _ in jobs]
@@ -136,11 +169,22 @@ class Writer:
                     self._write([job])
                 return
             outcomes = [error]
-        for (_, _, future), outcome in zip(jobs, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                future.set_exception(outcome)
-            else:
-                future.set_result(outcome)
+        # The lock also keeps two threads from settling one request's batches at once.
+        with self._changed:
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                if isinstance(outcome, Stored) and outcome.receipt.duplicates:
+                    self._repeated_at[job.batch.stream] = time.monotonic()
+                job.settle(outcome)
+
+    def _repeating(self) -> dict[StreamName, float]:
+        since = time.monotonic() - REPEATING_SECONDS
+        with self._changed:
+            self._repeated_at = {name: at for name, at in self._repeated_at.items() if at > since}
+            return self._repeated_at
+
+
+def _is_bulk(backlog: int) -> bool:
+    return backlog >= MAX_SCORES_PER_COMMIT
 
 
 def _is_full(jobs: Sequence[Job], scores: int) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -22,14 +22,14 @@ from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import panels, policies
 from guardcal.storage.codecs import CUTOFFS, RECORD, SUMMARY
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import Condition, selected
+from guardcal.storage.db.dialect import Condition, is_sqlite, selected, unnested
 from guardcal.storage.db.tables import deleted_streams, stream_state, streams
 
 _T = TypeVar("_T")
 
 _NAME = (streams.c.source, streams.c.detector)
 
-_LOCK = (
+_HEADS = (
     sa.select(
         *_NAME,
         streams.c.id,
@@ -42,11 +42,21 @@ _LOCK = (
         streams.c.members,
     )
     .join(stream_state)
-    .where(sa.tuple_(*_NAME).in_(sa.bindparam("names", expanding=True)))
     .order_by(*_NAME)
     .with_for_update(key_share=True, of=streams)
 )
-_ADVANCE = streams.update().where(streams.c.id == sa.bindparam("stream_id"))
+_PROGRESS = ("last_seq", "newest_at", "last_score_at")
+_LOCK_SQLITE = _HEADS.where(sa.tuple_(*_NAME).in_(sa.bindparam("names", expanding=True)))
+_ADVANCE_SQLITE = streams.update().where(streams.c.id == sa.bindparam("stream_id"))
+# Postgres takes each column as an array, so that one short statement serves any number of streams.
+_wanted = unnested(sources=sa.Text(), detectors=sa.Text())
+_LOCK_POSTGRES = _HEADS.join(_wanted, sa.tuple_(*_NAME) == sa.tuple_(*_wanted.c))
+_moved = unnested(ids=sa.BigInteger(), **{f"new_{f}": streams.c[f].type for f in _PROGRESS})
+_ADVANCE_POSTGRES = (
+    streams.update()
+    .where(streams.c.id == _moved.c.ids)
+    .values({field: _moved.c[f"new_{field}"] for field in _PROGRESS})
+)
 
 
 @dataclass(frozen=True)
@@ -168,7 +178,14 @@ def _insert(connection: Connection, rows: list[dict[str, object]], now: datetime
 
 def lock(connection: Connection, names: Collection[StreamName]) -> dict[StreamName, Head]:
     """Lock those of the streams that exist. All writers lock in name order, to avoid deadlock."""
-    rows = connection.execute(_LOCK, {"names": [(n.source, n.detector) for n in names]})
+    sources, detectors = [name.source for name in names], [name.detector for name in names]
+    if is_sqlite(connection):
+        pairs = list(zip(sources, detectors, strict=True))
+        rows = connection.execute(_LOCK_SQLITE, {"names": pairs}).all()
+    else:
+        rows = connection.execute(
+            _LOCK_POSTGRES, {"sources": sources, "detectors": detectors}
+        ).all()
     return {StreamName(source, detector): _head(*head) for source, detector, *head in rows}
 
 
@@ -179,9 +196,13 @@ def _head(*columns: Any) -> Head:
     return Head(*fields)
 
 
-def advance(connection: Connection, heads: Iterable[Head]) -> None:
-    fields = ("stream_id", "last_seq", "newest_at", "last_score_at")
-    connection.execute(_ADVANCE, [{f: getattr(head, f) for f in fields} for head in heads])
+def advance(connection: Connection, heads: Collection[Head]) -> None:
+    if is_sqlite(connection):
+        rows = [{f: getattr(head, f) for f in ("stream_id", *_PROGRESS)} for head in heads]
+        connection.execute(_ADVANCE_SQLITE, rows)
+    else:
+        columns = {f"new_{f}": [getattr(head, f) for head in heads] for f in _PROGRESS}
+        connection.execute(_ADVANCE_POSTGRES, {"ids": [h.stream_id for h in heads], **columns})
 
 
 def delete(connection: Connection, stream_id: int) -> bool:

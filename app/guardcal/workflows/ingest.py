@@ -1,25 +1,25 @@
 """Storing several requests' scores in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
 from guardcal.domain.access import ANONYMOUS, Caller
-from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Rows, Stored, append
+from guardcal.domain.appending import Heads, alike, append
+from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Stored
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import mismatch
 from guardcal.domain.stream_limits import StreamLimits
-from guardcal.stats.arrays import Ints
 from guardcal.storage import streams
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.db.shards import await_commits
 from guardcal.storage.scores import write
 
-Heads = dict[StreamName, Head]
+Ids = defaultdict[StreamName, set[str]]
 
 
 def ingest(
@@ -28,11 +28,28 @@ def ingest(
     clock: Callable[[], datetime],
     limits: StreamLimits,
     callers: Mapping[StreamName, Caller] | None = None,
+    repeating: Container[StreamName] = (),
 ) -> list[Outcome]:
     """An outcome for each batch. When this returns, the accepted scores are committed.
 
-    `callers` says who would be creating each stream.
+    `callers` says who would be creating each stream. Looking ids up costs half as much as storing
+    them, so it is done only for the streams that are known to be `repeating` ids. If the unique
+    index refuses another's, the transaction is run again with every id looked up.
     """
+    try:
+        return _ingest(database, batches, clock, limits, callers, repeating)
+    except write.AlreadyStoredError:
+        return _ingest(database, batches, clock, limits, callers, {b.stream for b in batches})
+
+
+def _ingest(
+    database: Database,
+    batches: Sequence[Batch],
+    clock: Callable[[], datetime],
+    limits: StreamLimits,
+    callers: Mapping[StreamName, Caller] | None,
+    repeating: Container[StreamName],
+) -> list[Outcome]:
     names = {batch.stream for batch in batches}
     refused: dict[StreamName, GuardcalError] = {}
     while True:
@@ -40,9 +57,11 @@ def ingest(
             heads = streams.lock(connection, names)
             missing = names - heads.keys() - refused.keys()
             if not missing:
-                # The time is read under the locks, so that arrival times rise with seq.
                 known = [batch for batch in batches if batch.stream in heads]
-                outcomes = iter(_store(connection, heads, known, clock()))
+                await_commits(connection, [head.stream_id for head in heads.values()])
+                taken = _taken_ids(connection, heads, [b for b in known if b.stream in repeating])
+                # The time is read under the locks, so that arrival times rise with seq.
+                outcomes = iter(_store(connection, heads, known, taken, clock()))
                 return [next(outcomes) if b.stream in heads else refused[b.stream] for b in batches]
         # Streams are created with no stream locked, which keeps the order of locks.
         panels = {batch.stream for batch in batches if batch.members}
@@ -52,36 +71,54 @@ def ingest(
 
 
 def _store(
-    connection: Connection, heads: Heads, batches: Sequence[Batch], now: datetime
+    connection: Connection, heads: Heads, batches: Sequence[Batch], taken: Ids, now: datetime
 ) -> list[Outcome]:
-    keys = [(heads[b.stream].stream_id, b.idempotency_key or "") for b in batches]
-    await_commits(connection, [head.stream_id for head in heads.values()])
+    """Dictionaries here go by a batch's place in the list."""
+    met = [heads[batch.stream] for batch in batches]
+    keys = [(h.stream_id, b.idempotency_key or "") for h, b in zip(met, batches, strict=True)]
     receipts = write.find_receipts(connection, {key for key in keys if key[1]})
-    new_receipts: write.Receipts = {}
-    taken = _taken_ids(connection, heads, batches)
-    written: list[Rows] = []
-    outcomes: list[Outcome] = []
-    for batch, key in zip(batches, keys, strict=True):
-        if earlier := receipts.get(key):
-            outcomes.append(_replay(batch, heads[batch.stream], *earlier))
+    outcomes: dict[int, Outcome] = {}
+    kept: dict[int, Batch] = {}
+    first_use: dict[write.ReceiptKey, int] = {}
+    for place, (batch, head, key) in enumerate(zip(batches, met, keys, strict=True)):
+        if key in receipts or key in first_use:
             continue
-        if fault := mismatch(batch.stream, heads[batch.stream].members, batch.members):
-            outcomes.append(fault)
+        if fault := mismatch(batch.stream, head.members, batch.members):
+            outcomes[place] = fault
             continue
-        keep, late = _first_seen(batch, taken[batch.stream]), 0
-        if len(keep):
-            heads[batch.stream], rows = append(heads[batch.stream], batch, keep, now)
-            written.append(rows)
-            late = int(np.count_nonzero(rows.late))
-        receipt = Receipt(len(keep), len(batch.score) - len(keep), late)
+        kept[place] = _without_repeats(batch, taken[batch.stream])
         if batch.idempotency_key:
-            receipts[key] = new_receipts[key] = (batch.digest, receipt)
-        outcomes.append(Stored(receipt, key[0], heads[batch.stream].last_seq))
+            first_use[key] = place
+    late = _write(
+        connection, heads, {p: batch for p, batch in kept.items() if len(batch.score)}, now
+    )
+    new: write.Receipts = {}
+    for place, batch in kept.items():
+        accepted = len(batch.score)
+        receipt = Receipt(accepted, len(batches[place].score) - accepted, late.get(place, 0))
+        outcomes[place] = Stored(receipt, met[place].stream_id)
+        if batch.idempotency_key:
+            new[keys[place]] = (batch.digest, receipt)
+    write.add_receipts(connection, new, now)
+    receipts |= new
+    return [
+        outcomes.get(place) or _replay(batch, met[place], *receipts[keys[place]])
+        for place, batch in enumerate(batches)
+    ]
+
+
+def _write(
+    connection: Connection, heads: Heads, batches: Mapping[int, Batch], now: datetime
+) -> dict[int, int]:
+    """Gives the number of late scores in each."""
+    written, late = [], dict[int, int]()
+    for group in alike(heads, batches):
+        written.append(rows := append(heads, list(group.values()), now))
+        late.update(zip(group, np.add.reduceat(rows.late, rows.starts).tolist(), strict=True))
     if written:
         write.add_scores(connection, written)
         streams.advance(connection, heads.values())
-    write.add_receipts(connection, new_receipts, now)
-    return outcomes
+    return late
 
 
 def _replay(batch: Batch, head: Head, digest: bytes, receipt: Receipt) -> Outcome:
@@ -90,30 +127,30 @@ def _replay(batch: Batch, head: Head, digest: bytes, receipt: Receipt) -> Outcom
             "This Idempotency-Key was already used with a different body. "
             "Retry with the same bytes, or use a new key."
         )
-    return Stored(replace(receipt, replayed=True), head.stream_id, head.last_seq)
+    return Stored(replace(receipt, replayed=True), head.stream_id)
 
 
-def _taken_ids(
-    connection: Connection, heads: Heads, batches: Sequence[Batch]
-) -> defaultdict[StreamName, set[str]]:
+def _taken_ids(connection: Connection, heads: Heads, batches: Sequence[Batch]) -> Ids:
     sent = defaultdict[StreamName, list[str]](list)
     for batch in batches:
         sent[batch.stream] += [d.id for d in batch.details or () if d.id]
-    taken = defaultdict[StreamName, set[str]](set)
+    taken = Ids(set)
     for name, ids in sent.items():
         if ids:
             taken[name] = write.stored_ids(connection, heads[name].stream_id, ids)
     return taken
 
 
-def _first_seen(batch: Batch, taken: set[str]) -> Ints:
-    """The positions whose id, if they have one, is new. Those ids are then taken too."""
-    if batch.details is None:
-        return np.arange(len(batch.score))
+def _without_repeats(batch: Batch, taken: set[str]) -> Batch:
+    """The scores whose id, if they have one, is new. Those ids are then taken too."""
+    ids = [details.id for details in batch.details or () if details.id]
+    if len(new := set(ids)) == len(ids) and new.isdisjoint(taken):
+        taken |= new
+        return batch
     keep = []
-    for position, details in enumerate(batch.details):
+    for position, details in enumerate(batch.details or ()):
         if details.id not in taken:
             keep.append(position)
             if details.id:
                 taken.add(details.id)
-    return np.array(keep, np.int64)
+    return batch.only(keep)

@@ -6,7 +6,8 @@ from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.batch import Batch, Head, append, applied_risks
+from guardcal.domain.appending import append
+from guardcal.domain.batch import Batch, Head, applied_risks
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Published, Requests, State, Stream, Tuning
 from guardcal.domain.calibration.step import step
@@ -79,7 +80,9 @@ class Rehearsal:
     def store(self, batch: Batch, groups: Ints, now: datetime) -> Scores:
         """As a post does. `groups` holds a number for each score's group, in the order sent."""
         first = self._head.last_seq + 1
-        self._head, rows = append(self._head, batch, np.arange(len(batch.score)), now)
+        heads = {batch.stream: self._head}
+        rows = append(heads, [batch], now)
+        self._head = heads[batch.stream]
         scores = Scores(
             seq=rows.seq,
             risk=mirror(rows.score, self.policy.flag),

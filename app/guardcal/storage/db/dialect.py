@@ -1,8 +1,10 @@
 """The few conditions that Postgres and SQLite spell differently."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 from pydantic_core import to_json
 from sqlalchemy.dialects import postgresql, sqlite
@@ -30,6 +32,36 @@ def each_of(connection: Connection, values: Sequence[int] | Sequence[str]) -> sa
     if is_sqlite(connection):
         return sa.func.json_each(text).table_valued("value").c.value
     return sa.func.json_array_elements_text(sa.cast(text, sa.JSON)).table_valued("value").c.value
+
+
+class _WrittenArray(sa.TypeDecorator[Any]):
+    """An array that is sent as its literal. The driver would take ten times as long over a list."""
+
+    impl = ARRAY
+    cache_ok = True
+
+    def __init__(self, kind: sa.types.TypeEngine[Any]) -> None:
+        super().__init__(kind)
+        self.kind = kind
+
+    def bind_processor(self, dialect: sa.Dialect) -> Callable[[Any], str]:
+        return _text_literal if isinstance(self.kind, sa.String) else _plain_literal
+
+
+def _text_literal(values: Sequence[str]) -> str:
+    # No text can hold a NUL, so it can stand between them while they are escaped.
+    escaped = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"')
+    return '{"' + escaped.replace("\0", '","') + '"}' if values else "{}"
+
+
+def _plain_literal(values: Sequence[int | datetime | None]) -> str:
+    return "{" + msgspec.json.encode(values)[1:-1].decode() + "}"
+
+
+def unnested(**columns: sa.types.TypeEngine[Any]) -> sa.TableValuedAlias:
+    """For Postgres: a table whose every column is given as a list, in a parameter of its name."""
+    arrays = [sa.bindparam(name, type_=_WrittenArray(kind)) for name, kind in columns.items()]
+    return sa.func.unnest(*arrays).table_valued(*columns).render_derived()
 
 
 def among(

@@ -1,9 +1,8 @@
-"""Postgres's binary formats, to and from NumPy, with no Python object per value.
+"""Postgres's binary formats, to and from NumPy, a column at a time.
 
 The layouts are in the manual's page on COPY, under "Binary Format", and in `array_send`.
 """
 
-import struct
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,43 +15,45 @@ EPOCH_MICROS = 946_684_800_000_000
 
 Field = tuple[str, Any] | None
 """A NumPy type with a value or an array of values; None for a column of nulls."""
+Varying = Sequence[bytes]
+"""A value for each row. An empty one stands for null."""
 
 _HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TRAILER = b"\xff\xff"
-_NULL = b"\xff\xff\xff\xff"
+_NULL_LENGTH = -1
 _ARRAY_HEADER_BYTES = 20
-_length = struct.Struct(">i").pack
 
 
 def document(parts: Iterable[bytes]) -> bytes:
     return b"".join([_HEADER, *parts, _TRAILER])
 
 
-def rows(
-    count: int, fixed: Sequence[Field], texts: Sequence[Sequence[str | None]] | None = None
-) -> bytes:
-    """Rows of fixed-width fields, each followed by its row of `texts`."""
+def rows(count: int, fixed: Sequence[Field], varying: Sequence[Varying] = ()) -> bytes:
+    """Rows of fixed-width fields, each followed by its value from every `varying` column."""
     kinds = tuple(field and field[0] for field in fixed)
-    packed = _blank_row(kinds, len(texts[0]) if texts else 0).repeat(count)
+    packed = _blank_row(kinds, len(varying)).repeat(count)
     for place, field in enumerate(fixed):
         if field:
             packed[f"value{place}"] = field[1]
-    if not texts:
+    if not varying:
         return packed.tobytes()
-    parts = []
-    for head, row in zip(packed.view(f"V{packed.itemsize}").tolist(), texts, strict=True):
-        parts.append(head)
-        for text in row:
-            parts.append(_NULL if text is None else _length(len(data := text.encode())) + data)
+    stride = 1 + 2 * len(varying)
+    parts = [b""] * (count * stride)
+    parts[::stride] = packed.view(f"V{packed.itemsize}").tolist()
+    for place, values in enumerate(varying):
+        lengths = np.fromiter(map(len, values), ">i4", count)
+        lengths[lengths == 0] = _NULL_LENGTH
+        parts[1 + 2 * place :: stride] = lengths.view("V4").tolist()
+        parts[2 + 2 * place :: stride] = values
     return b"".join(parts)
 
 
 @lru_cache
 def _blank_row(kinds: tuple[str | None, ...], more_fields: int) -> NDArray[np.void]:
-    layout, values = [("fields", ">i2")], [len(kinds) + more_fields]
+    layout, values = [("fields", ">i2")], list[Any]([len(kinds) + more_fields])
     for place, kind in enumerate(kinds):
         layout.append((f"length{place}", ">i4"))
-        values.append(np.dtype(kind).itemsize if kind else -1)
+        values.append(np.dtype(kind).itemsize if kind else _NULL_LENGTH)
         if kind:
             layout.append((f"value{place}", kind))
             values.append(np.zeros((), kind)[()])

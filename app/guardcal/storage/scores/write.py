@@ -1,20 +1,23 @@
 """Adding scores, and the receipts that make a repeated request count once."""
 
-from collections.abc import Collection, Iterator, Sequence
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
+import msgspec
 import numpy as np
+import psycopg
 import sqlalchemy as sa
-from pydantic_core import to_json
 
-from guardcal.domain.batch import Details, Receipt, Rows
+from guardcal.domain.appending import StampedRows
+from guardcal.domain.batch import Details, Receipt
 from guardcal.domain.scores import UNMEASURED
 from guardcal.domain.times import to_micros
 from guardcal.stats.arrays import Floats
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import each_of, is_sqlite
+from guardcal.storage.db.dialect import each_of, is_sqlite, unnested
 from guardcal.storage.db.tables import receipts, scores
 from guardcal.storage.scores import pgcopy
 
@@ -26,16 +29,26 @@ _COLUMNS = (
     "stream_id, seq, sent_seq, score, observed_at, received_at, label, late, flagged, applied, "
     'levels, members, id, "group", tags'
 )
-_RECEIPTS = sa.select(receipts).where(
-    sa.tuple_(receipts.c.stream_id, receipts.c.idempotency_key).in_(
-        sa.bindparam("keys", expanding=True)
-    )
-)
-_NO_DETAILS = Details(None, None, None)
+_RECEIPT_COLUMNS = "stream_id, accepted, duplicates, late, created_at, idempotency_key, digest"
+_RECEIPT_KEY = sa.tuple_(receipts.c.stream_id, receipts.c.idempotency_key)
+_RECEIPTS = sa.select(receipts).where(_RECEIPT_KEY.in_(sa.bindparam("keys", expanding=True)))
+_sought = unnested(ids=sa.BigInteger(), keys=sa.Text())
+_MANY_RECEIPTS = sa.select(receipts).where(_RECEIPT_KEY.in_(sa.select(*_sought.c)))
+_json = msgspec.json.Encoder().encode
+
+
+class AlreadyStoredError(Exception):
+    """One of the scores has an id that its stream holds. The transaction is spoilt."""
 
 
 def find_receipts(connection: Connection, keys: Collection[ReceiptKey]) -> Receipts:
-    rows = connection.execute(_RECEIPTS, {"keys": list(keys)}) if keys else ()
+    if not keys:
+        return {}
+    if is_sqlite(connection) or len(keys) == 1:
+        rows = connection.execute(_RECEIPTS, {"keys": list(keys)})
+    else:
+        ids, texts = zip(*keys, strict=True)
+        rows = connection.execute(_MANY_RECEIPTS, {"ids": ids, "keys": texts})
     return {
         (row.stream_id, row.idempotency_key): (
             row.digest,
@@ -46,20 +59,17 @@ def find_receipts(connection: Connection, keys: Collection[ReceiptKey]) -> Recei
 
 
 def add_receipts(connection: Connection, new: Receipts, now: datetime) -> None:
-    rows = [
-        {
-            "stream_id": stream_id,
-            "idempotency_key": key,
-            "digest": digest,
-            "accepted": receipt.accepted,
-            "duplicates": receipt.duplicates,
-            "late": receipt.late,
-            "created_at": now,
-        }
-        for (stream_id, key), (digest, receipt) in new.items()
-    ]
-    if rows:
-        connection.execute(receipts.insert(), rows)
+    if not new:
+        return None
+    numbers = [(id, r.accepted, r.duplicates, r.late) for (id, _), (_, r) in new.items()]
+    keys, digests = [key for _, key in new], [digest for digest, _ in new.values()]
+    if is_sqlite(connection):
+        rows = zip(*zip(*numbers, strict=True), repeat(to_micros(now)), keys, digests)
+        return _insert(connection, "receipts", _RECEIPT_COLUMNS, rows)
+    fixed: list[pgcopy.Field] = [(">i8", column) for column in np.array(numbers).T]
+    fixed.append((">i8", to_micros(now) - pgcopy.EPOCH_MICROS))
+    packed = pgcopy.rows(len(new), fixed, [[key.encode() for key in keys], digests])
+    return _copy(connection, "receipts", _RECEIPT_COLUMNS, [packed])
 
 
 def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> set[str]:
@@ -72,26 +82,37 @@ def stored_ids(connection: Connection, stream_id: int, ids: Sequence[str]) -> se
     return set(connection.scalars(sa.select(wanted).where(probe.scalar_subquery().is_not(None))))
 
 
-def add_scores(connection: Connection, batches: Sequence[Rows]) -> None:
+def add_scores(connection: Connection, batches: Sequence[StampedRows]) -> None:
+    try:
+        if is_sqlite(connection):
+            _insert(connection, "scores", _COLUMNS, chain.from_iterable(map(_tuples, batches)))
+        else:
+            _copy(connection, "scores", _COLUMNS, list(map(_packed, batches)))
+    except (psycopg.errors.UniqueViolation, sqlite3.IntegrityError) as error:
+        raise AlreadyStoredError from error
+
+
+def _insert(connection: Connection, table: str, columns: str, rows: Iterable[Any]) -> None:
     driver: Any = connection.connection.driver_connection
-    if is_sqlite(connection):
-        insert = f"INSERT INTO scores ({_COLUMNS}) VALUES ({', '.join('?' * 15)})"
-        driver.executemany(insert, (row for rows in batches for row in _tuples(rows)))
-        return
-    statement = f"COPY scores ({_COLUMNS}) FROM STDIN (FORMAT BINARY)"
-    body = pgcopy.document(_packed(rows) for rows in batches)
+    marks = ", ".join("?" for _ in columns.split(","))
+    driver.executemany(f"INSERT INTO {table} ({columns}) VALUES ({marks})", rows)
+
+
+def _copy(connection: Connection, table: str, columns: str, packed: Sequence[bytes]) -> None:
+    driver: Any = connection.connection.driver_connection
+    statement = f"COPY {table} ({columns}) FROM STDIN (FORMAT BINARY)"
     with driver.cursor() as cursor, cursor.copy(statement) as copy:
-        copy.write(body)
+        copy.write(pgcopy.document(packed))
 
 
-def _texts(rows: Rows) -> Iterator[tuple[str | None, str | None, str | None]]:
-    for each in rows.details or repeat(_NO_DETAILS, len(rows.seq)):
-        yield each.id, each.group, to_json(each.tags).decode() if each.tags else None
+def _texts(rows: StampedRows) -> Iterator[tuple[str | None, str | None, str | None]]:
+    for each in rows.details or repeat(Details(), len(rows.seq)):
+        yield each.id, each.group, _json(each.tags).decode() if each.tags else None
 
 
-def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:
+def _tuples(rows: StampedRows) -> Iterator[tuple[object, ...]]:
     fixed = zip(
-        repeat(rows.stream_id),
+        rows.stream_id.tolist(),
         rows.seq.tolist(),
         rows.sent_seq.tolist(),
         rows.score.tolist(),
@@ -100,7 +121,7 @@ def _tuples(rows: Rows) -> Iterator[tuple[object, ...]]:
         np.where(rows.attack, "attack", "benign").tolist(),
         rows.late.tolist(),
         [None if flag == UNMEASURED else flag for flag in rows.flagged.tolist()],
-        repeat(rows.applied),
+        repeat(None) if rows.applied is None else rows.applied.tolist(),
         repeat(None) if rows.levels is None else rows.levels.tolist(),
         repeat(None) if rows.members is None else _as_bytes(rows.members)[1].tolist(),
     )
@@ -113,7 +134,7 @@ def _as_bytes(members: Floats) -> tuple[str, Any]:
     return kind, np.ascontiguousarray(members, "<f8").view(kind)[:, 0]
 
 
-def _packed(rows: Rows) -> bytes:
+def _packed(rows: StampedRows) -> bytes:
     fixed = [
         (">i8", rows.stream_id),
         (">i8", rows.seq),
@@ -123,12 +144,14 @@ def _packed(rows: Rows) -> bytes:
         (">i8", to_micros(rows.received_at) - pgcopy.EPOCH_MICROS),
         ("S6", np.where(rows.attack, b"attack", b"benign")),
         ("?", rows.late),
-        # One threshold stamps a whole batch, so all of its flags are null or none is.
         None if rows.flagged[0] == UNMEASURED else ("?", rows.flagged),
         None if rows.applied is None else (">f8", rows.applied),
         None if rows.levels is None else (">i4", rows.levels),
         None if rows.members is None else _as_bytes(rows.members),
     ]
-    if rows.details is None:
+    if (details := rows.details) is None:
         return pgcopy.rows(len(rows.seq), [*fixed, None, None, None])
-    return pgcopy.rows(len(rows.seq), fixed, list(_texts(rows)))
+    ids = [each.id.encode() if each.id else b"" for each in details]
+    groups = [each.group.encode() if each.group else b"" for each in details]
+    tags = [_json(each.tags) if each.tags else b"" for each in details]
+    return pgcopy.rows(len(details), fixed, [ids, groups, tags])

@@ -95,11 +95,10 @@ def _batch(fields: Fields | None, caller: Caller, service: Service, now: datetim
 
 async def _stored(batches: Sequence[Batch], caller: Caller, service: Service) -> list[Outcome]:
     outcomes: list[Outcome] = []
-    for future in service.writer.submit_all(batches, caller):
-        try:
-            outcomes.append(future.result() if future.done() else await asyncio.wrap_future(future))
-        except GuardcalError as error:
-            outcomes.append(error)
+    for outcome in await asyncio.wrap_future(service.writer.submit_all(batches, caller)):
+        if not isinstance(outcome, Stored | GuardcalError):
+            raise outcome
+        outcomes.append(outcome)
     return outcomes
 
 
