@@ -138,4 +138,4 @@ def _stamps(score: Floats, heads: Sequence[Head], counts: Ints) -> Flags:
         return np.full(len(score), UNMEASURED, np.int8)
     sign = np.array([mirror(1.0, head.flag) for head in heads]).repeat(counts)
     threshold = np.array([head.threshold for head in heads]).repeat(counts)
-    return (sign * score > sign * threshold).view(np.int8)
+    return np.asarray(sign * score > sign * threshold, np.int8)

@@ -34,6 +34,8 @@ STOP_SECONDS = 5
 SWITCH_SECONDS = 0.0001
 """How long a busy thread may keep the interpreter from another. A pin waits for it about a hundred
 times, so Python's 5 ms would let one slow read hold it up for half a second."""
+OBJECTS_PER_COLLECTION = 20_000
+"""With Python's 700, waiting requests are walked again and again: a tenth of a small write."""
 TOTALS_SECONDS = 60
 """A read brings the hourly totals up to date itself. Their loop only keeps that work small."""
 
@@ -96,6 +98,7 @@ class Service:
             resume(self.database)
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
+        gc.set_threshold(OBJECTS_PER_COLLECTION)
         sys.setswitchinterval(SWITCH_SECONDS)
         for thread in (*self._writing, *self._loops):
             thread.start()

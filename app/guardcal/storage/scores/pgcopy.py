@@ -65,3 +65,8 @@ def column(sent: bytes | None, kind: str) -> NDArray[Any]:
     element = np.dtype([("length", ">i4"), ("value", f">{kind}")])
     data = memoryview(sent or b"")[_ARRAY_HEADER_BYTES:]
     return np.frombuffer(data, element)["value"].astype(kind)
+
+
+def joined(data: bytes | None, kind: str) -> NDArray[Any]:
+    """The result of `string_agg` over values in their binary form."""
+    return np.frombuffer(data or b"", f">{kind}").astype(kind)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
-from sqlalchemy.dialects.postgresql import ARRAY, BIT
+from sqlalchemy.dialects.postgresql import ARRAY
 
 from guardcal.domain.batch import applied_risks
 from guardcal.domain.calibration.window import RECENT_SIZE, Bounds
@@ -173,7 +173,10 @@ class ScoreReader:
             packed = b"".join(extra)
         else:
             sent = self._connection.execute(_as_arrays(query, self._extra), values).one()
-            columns = [pgcopy.column(data, kind) for data, kind in zip(sent, _KINDS, strict=False)]
+            columns = [
+                pgcopy.joined(data, kind) if place == _GROUP else pgcopy.column(data, kind)
+                for place, (data, kind) in enumerate(zip(sent, _KINDS, strict=False))
+            ]
             columns[2] += pgcopy.EPOCH_MICROS
             columns[8] += pgcopy.EPOCH_MICROS
             if self._extra == "levels":
@@ -225,12 +228,16 @@ def _as_rows(query: sa.Select[Any], extra: Extra) -> sa.Select[Any]:
 def _as_arrays(query: sa.Select[Any], extra: Extra) -> sa.Select[Any]:
     """One row of packed columns: decoding a row per score would cost more than storing it did."""
     fields = _fields(query, extra)
-    fields[5] = sa.func.coalesce(_group_number_in_sql(fields[5]), NO_GROUP)
     fields[9] = sa.func.coalesce(fields[9], sa.literal_column("'NaN'"))
     packed = [sa.func.array_send(sa.func.array_agg(field)) for field in fields]
+    packed[_GROUP] = _joined(_group_number_in_sql(fields[_GROUP]))
     if extra == "members":
-        packed[-1] = sa.func.string_agg(fields[-1], sa.literal_column("''::bytea"))
+        packed[-1] = _joined(fields[-1])
     return sa.select(*packed)
+
+
+def _joined(field: sa.ColumnElement[Any]) -> sa.Function[Any]:
+    return sa.func.string_agg(field, sa.literal_column("''::bytea"))
 
 
 def _from_rows(rows: Sequence[Sequence[Any]]) -> list[NDArray[Any]]:
@@ -247,7 +254,7 @@ def group_number(group: str | None) -> int:
     return int.from_bytes(hashlib.sha256(group.encode()).digest()[:8], signed=True)
 
 
-def _group_number_in_sql(group: sa.ColumnElement[str]) -> sa.ColumnElement[int]:
-    digest = sa.func.sha256(sa.func.convert_to(group, "UTF8"))
-    digits = sa.func.encode(sa.func.substr(digest, 1, 8), "hex")
-    return sa.cast(sa.cast(sa.literal("x").concat(digits), BIT(64)), sa.BigInteger)
+def _group_number_in_sql(group: sa.ColumnElement[str]) -> sa.ColumnElement[bytes]:
+    """As bytes: making a bigint of them would take as long again as the hash."""
+    digest = sa.func.substr(sa.func.sha256(sa.func.convert_to(group, "UTF8")), 1, 8)
+    return sa.func.coalesce(digest, sa.func.int8send(sa.literal_column(f"({NO_GROUP})::bigint")))
