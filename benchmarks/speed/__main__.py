@@ -30,6 +30,12 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=10)
+    parser.add_argument(
+        "--fleet-seconds",
+        type=int,
+        default=100,
+        help="long enough for every stream to be recalibrated under the load, not only after it",
+    )
     options = parser.parse_args()
     with Postgres() as postgres:
         rows = chain.from_iterable(PARTS[part](postgres, options) for part in options.parts)

@@ -6,6 +6,8 @@ import time
 import uuid
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import UTC, datetime
 from functools import cache
 from statistics import median
 
@@ -13,14 +15,17 @@ import numpy as np
 
 from benchmarks.speed import load, peers
 from benchmarks.speed.report import alone, compared
+from guardcal.storage import backlog
+from guardcal.storage.db.database import Database
 from tests.support.server import Server
 from tests.support.simulate import benign
 
 STREAMS = 1_000
 SCORES_EACH = 10
 STREAMS_PER_REQUEST = 100
-FLEET_SECONDS = 45
-"""Long enough for every stream to be recalibrated under the load, and not only after it."""
+REQUESTS_PER_TURN = STREAMS // STREAMS_PER_REQUEST
+WARMING_TURNS = 40
+"""They give each stream enough scores for a threshold."""
 
 
 def detailed(number):
@@ -82,38 +87,40 @@ def fleet_body(first, turn):
 
 
 def fleet(number):
-    turn, place = divmod(number, STREAMS // STREAMS_PER_REQUEST)
+    turn, place = divmod(number, REQUESTS_PER_TURN)
     body = fleet_body(place * STREAMS_PER_REQUEST, turn % load.BODIES)
     unique = uuid.uuid4().hex.encode()
     return "/v1/scores", body.replace(b"@", unique).replace(b"#", unique[:6])
 
 
-def longest_lag(server, done):
+def longest_lag(database_url, done):
+    """What `guardcal_recalibration_lag_seconds` would say, without the cost of a scrape."""
     lags = [0.0]
-    while not done.wait(2):
-        text = server.http.get("/metrics").text
-        lags.append(float(text.split("\nguardcal_recalibration_lag_seconds ")[1].split()[0]))
+    with closing(Database(database_url)) as database:
+        while not done.wait(2):
+            with database.read() as connection:
+                lags.append(backlog.measure(connection, datetime.now(UTC)).lag_seconds)
     return max(lags)
 
 
-def measure_fleet(postgres, _):
-    """One round, on streams that already have a threshold."""
-    requests_per_turn = STREAMS // STREAMS_PER_REQUEST
-    for number in range(load.BODIES * requests_per_turn):
+def measure_fleet(postgres, options):
+    """One long round, on streams that already have a threshold."""
+    for number in range(load.BODIES * REQUESTS_PER_TURN):
         fleet(number)
     key, done = uuid.uuid4().hex, threading.Event()
-    # Metrics for each stream would make watching the lag a load of its own.
-    with Server(postgres.new_database(), admin_key=key, max_metric_streams=1) as server:
-        load.post_all(server.url, key, map(fleet, range(20 * requests_per_turn)))
-        load.calibrated(server.database_url)
+    with Server(postgres.new_database(), admin_key=key) as server:
+        url = server.database_url
+        load.post_all(server.url, key, map(fleet, range(WARMING_TURNS * REQUESTS_PER_TURN)))
+        load.calibrated(url)
+        copies = [peers.raw_copy(url, load.BATCH)]
         with ThreadPoolExecutor(1) as pool:
-            lag = pool.submit(longest_lag, server, done)
+            lag = pool.submit(longest_lag, url, done)
             try:
-                rate, *cpu = timed_ingest(postgres, server, fleet, FLEET_SECONDS)
+                rate, *cpu = timed_ingest(postgres, server, fleet, options.fleet_seconds)
             finally:
                 done.set()
-        copy = peers.raw_copy(server.database_url, load.BATCH)
+        copies += [peers.raw_copy(url, load.BATCH) for _ in range(2)]
     name = "1,000 streams, ten such scores at a time"
-    yield compared(f"{name} / raw COPY", [rate], [copy], "scores/s", at_least=0.3)
+    yield compared(f"{name} / raw COPY", [rate] * len(copies), copies, "scores/s", at_least=0.3)
     yield alone(f"{name}: longest recalibration lag", lag.result(), "s", at_most=60)
     yield from cpu_rows(name, *cpu)
