@@ -5,12 +5,14 @@ import json
 import subprocess
 import threading
 
+import numpy as np
 import pytest
 
 from guardcal.domain.errors import InvalidInputError
 from guardcal.runtime.settings import load_settings
-from tests.support.incidents import blind
+from tests.support.incidents import blind, traffic
 from tests.support.pagers import PagerDuty, Slack
+from tests.support.panels import RemotePanel, correlated
 from tests.support.receiver import Receiver
 from tests.support.scrape import Scrape
 from tests.support.server import GUARDCAL, environment, eventually
@@ -99,3 +101,32 @@ def test_a_shadow_stream_pages_only_once_enforced_while_another_channel_hangs(
         assert Scrape(server.http).value("channel_failing", channel="2 (slack)") == 0
     assert "GUARDCAL_WEBHOOK_SECRET is short" in server.log
     assert "url-credential" not in server.log
+
+
+def test_a_levels_breach_and_a_members_drift_are_named_in_messages_and_metrics(
+    start_server, new_database
+):
+    rng = np.random.default_rng(0)
+    with Slack() as slack, Receiver() as hook:
+        entries = [slack.channel, {"kind": "webhook", "url": hook.url, "source": "mail"}]
+        server = start_server(new_database("sqlite"), channels=json.dumps(entries))
+        stream = server.stream("chat")
+        stream.set_policy(budget=0.1, levels={"block": 0.005})
+        stream.post(traffic(2_000))
+        stream.call("PUT", "/pin", {"threshold": np.quantile(traffic(2_000), 0.95)}, level="block")
+        assert stream.post_in(500, traffic(2_000, seed=1))["alerts"] == ["budget_breach"]
+        panel = RemotePanel(server, "mail", {"a": 1, "b": 1})
+        panel.post(correlated(rng, 4_000, 2))
+        assert "median_drift" in panel.post(correlated(rng, 1_000, 2) - [0, 2])["alerts"]
+        eventually(lambda: len(slack.texts) >= 2 and hook.accepted)
+
+    level, member = slack.texts[:2]
+    assert level.startswith("Critical: Budget breach at level block on chat\n")
+    assert "--level" in level
+    assert "Median drift for member b" in member.splitlines()[0]
+    assert server.http.get(member.splitlines()[-1]).status_code == 200
+    assert hook.accepted[0].json["incident"]["alerts"][0]["members"] == ["b"]
+    scrape = Scrape(server.http)
+    assert scrape.value("alert_part", source="chat", kind="budget_breach", level="block") == 1
+    assert scrape.value("alert_part", source="mail", kind="median_drift", member="b") == 1
+    assert scrape.find("alert_part", member="a") == []
