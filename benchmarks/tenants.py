@@ -16,6 +16,7 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 import psutil
 
+from guardcal.domain.access import ADMIN
 from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
@@ -26,7 +27,7 @@ from tests.support.postgres import Postgres
 from tests.support.server import Server, eventually
 from tests.support.tenants import ask
 
-SECONDS = 4
+SECONDS = 6
 OTHERS_STREAMS = 10_000
 CACHE_BYTES = 8 * MIB
 LARGE_WINDOWS, LARGE_WINDOW = 3, 200_000
@@ -116,7 +117,8 @@ def compare(title, load, measure):
         was, now = (np.percentile(times, [50, 95]) for times in (idle[name] + after, loaded[name]))
         print(
             f"{title}: {name}: median {now[0]:.1f} / {was[0]:.1f} ms = {now[0] / was[0]:.1f}x, "
-            f"p95 {now[1]:.1f} / {was[1]:.1f} ms = {now[1] / was[1]:.1f}x",
+            f"p95 {now[1]:.1f} / {was[1]:.1f} ms = {now[1] / was[1]:.1f}x, "
+            f"of {len(loaded[name])}",
             flush=True,
         )
 
@@ -209,6 +211,15 @@ def small_posts(pair):
         under(pair, title, flood(pair.server, pair.noisy, requests))
 
 
+def panel_posts(pair):
+    members = [f"category-{number}" for number in range(32)]
+    pair.call(pair.operator, "PUT", "/v1/panels/wide", {"detectors": dict.fromkeys(members, 1)})
+    rows = rng.random((1_000, len(members))).tolist()
+    body = {"requests": [{"scores": dict(zip(members, row, strict=True))} for row in rows]}
+    requests = posts_of("/v1/sources/noisy:chat/panels/wide/scores?wait=true", body, 4)
+    under(pair, "4 posts to a panel of 32", flood(pair.server, pair.noisy, requests))
+
+
 def long_lists(pair):
     batches = [{"source": f"noisy:fleet-{n}", "scores": [0.5]} for n in range(1_000)]
     pair.call(pair.noisy, "POST", "/v1/scores", {"batches": batches}, wait=True)
@@ -278,10 +289,10 @@ def listing(pair):
 
     alone = {path: cpu(path) for path in ("/v1/thresholds", "/v1/sources")}
     with closing(Database(pair.server.database_url)) as database, database.write() as connection:
-        for number in range(OTHERS_STREAMS):
-            streams.ensure(
-                connection, StreamName(f"other:{number}"), clock.now(), StreamLimits(2**40)
-            )
+        names = (StreamName(f"other:{number}") for number in range(OTHERS_STREAMS))
+        streams.ensure_all(
+            connection, dict.fromkeys(names, ADMIN), clock.now(), StreamLimits(2**40)
+        )
 
     def listed():
         time.sleep(2)
@@ -299,7 +310,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(export, reads, other_reads, uploads, changes, small_posts, bad_posts, windows),
-        *(large_posts, many_batches, long_lists, listing),
+        *(panel_posts, many_batches, long_lists, large_posts, listing),
     )
 }
 

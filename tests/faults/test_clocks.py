@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from guardcal.storage.db.tables import Instant, metadata
@@ -10,6 +11,7 @@ from tests.support.faketime import FakeClock
 from tests.support.incidents import traffic
 from tests.support.load import sql, stored
 from tests.support.oracle import oracle_threshold
+from tests.support.panels import RemotePanel
 from tests.support.postgres import Postgres
 from tests.support.scrape import Scrape
 from tests.support.server import eventually
@@ -112,3 +114,28 @@ def test_on_postgres_a_replicas_clock_is_not_used_and_the_databases_may_jump(
         check_no_harm(server, stream, scores)
     finally:
         postgres.__exit__()
+
+
+def test_a_panel_gets_back_its_window_and_its_members_drift(start_server, new_database, tmp_path):
+    clock = FakeClock(tmp_path)
+    with clock.given():
+        server = start_server(new_database("sqlite"), **QUICK)
+    panel = RemotePanel(server, "p", {"drifts": 1, "steady": 1})
+    drifts = [traffic(4_000), traffic(1_500, shift=2, seed=1), traffic(4_000, seed=2)]
+    for rows in np.split(np.column_stack([np.concatenate(drifts), traffic(9_500, seed=3)]), 19):
+        before = panel.post(rows)
+    assert "median_drift" in before["alerts"]
+
+    clock.set(days=40)
+    eventually(lambda: days_ahead(server) == 40)
+    meanwhile = panel.post([[0.0005, 0.0005]])
+    assert (meanwhile["n"], "median_drift" in meanwhile["alerts"]) == (1, False)
+    clock.set(days=0)
+    eventually(lambda: "Its times are set back" in server.log, 30)
+
+    after = panel.post([[0.0005, 0.0005]])
+    assert after["n"] == before["n"] + 2
+    for field in ("status", "alerts", "thresholds"):
+        assert after[field] == before[field]
+    assert _columns_ahead(server.database_url) == []
+    assert "Traceback" not in server.log

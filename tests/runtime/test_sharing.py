@@ -20,6 +20,7 @@ from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.storage import streams
+from tests.support.load import sql
 
 MIB = 2**20
 
@@ -109,3 +110,17 @@ def test_a_tenants_one_stream_is_not_recalibrated_behind_anothers_many(database)
     assert thresholds.get(StreamName("2:a"))
     list(steps)
     assert thresholds.entries().keys() == names.keys()
+
+
+def test_a_panels_backlog_is_heavy_by_the_scores_of_all_its_members(database, database_url):
+    with database.write() as connection:
+        for source in ("plain", "panel"):
+            streams.ensure(connection, StreamName(source), clock.now(), StreamLimits(100))
+    sql(database_url, "UPDATE streams SET last_seq = 20000")
+    sql(database_url, """UPDATE streams SET members = '["a", "b", "c"]' WHERE source = 'panel'""")
+    calibrator = Calibrator(database, ThresholdCache(database, WorkerSignal()), Settings())
+    with database.read() as connection:
+        names = streams.names(connection, Selection())
+    for heavy, source in ((False, "plain"), (True, "panel")):
+        (due,) = calibrator._due_by_tenant(heavy).values()
+        assert [names[stream_id].source for stream_id in due] == [source]

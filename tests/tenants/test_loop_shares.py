@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -30,22 +30,29 @@ def serve(monkeypatch):
     return lambda key, work: shares({"type": "http", "path": "/", "key": key, "work": work}, 0, 0)
 
 
-@pytest.mark.parametrize(("first", "expected"), [("busy", "bbbq"), ("quiet", "bqbb")])
-def test_only_a_key_with_company_waits_out_what_it_has_used(serve, first, expected):
-    order = []
+@pytest.mark.parametrize(("others", "expected"), [(0, "bbb"), (1, "bq.b.b")])
+def test_only_a_key_with_company_waits_out_what_it_has_used(serve, monkeypatch, others, expected):
+    order, sleep, now = [], asyncio.sleep, [0.0]
+    clocks = SimpleNamespace(monotonic=lambda: now[0], thread_time=lambda: now[0])
+    monkeypatch.setattr(loop_shares, "time", clocks)
+
+    async def waiting(seconds):
+        await sleep(0)
+        order.append("." if seconds else "")
+        now[0] += seconds
+
+    monkeypatch.setattr(asyncio, "sleep", waiting)
 
     async def busy():
         order.append("b")
-        until = time.thread_time() + 0.05
-        while time.thread_time() < until:
-            pass
+        now[0] += 0.05
 
     async def quiet():
         order.append("q")
 
     async def run():
-        await serve(first, lambda: asyncio.sleep(0))
-        await asyncio.gather(*(serve("busy", busy) for _ in range(3)), serve("quiet", quiet))
+        requests = [("busy", busy)] * 3 + [("quiet", quiet)] * others
+        await asyncio.gather(*(serve(*request) for request in requests))
 
     asyncio.run(run())
     assert "".join(order) == expected
@@ -56,9 +63,5 @@ def test_cancellations_and_errors_pass_through(serve):
         async with asyncio.timeout(0.01):
             await asyncio.Event().wait()
 
-    async def run():
-        await serve("one", lambda: asyncio.sleep(0))
-        await serve("another", timing_out)
-
     with pytest.raises(TimeoutError):
-        asyncio.run(run())
+        asyncio.run(serve("any", timing_out))

@@ -38,20 +38,26 @@ def full_queue(server, tenant):
     )
 
 
-@pytest.mark.parametrize("many_streams", [False, True])
+@pytest.mark.parametrize("route", ["one stream", "many streams", "a panel"])
 def test_a_key_that_fills_the_write_queue_gets_429_and_others_still_post(
-    server, quiet, noisy, many_streams
+    server, quiet, noisy, source, route
 ):
     path, body = f"{noisy.path}/scores", {"scores": [1] * 500}
-    if many_streams:
+    detector = f"panel:{source}" if route == "a panel" else "default"
+    if route == "many streams":
         path, body = "/v1/scores", {"batches": [{"source": noisy.source, **body}]}
+    elif route == "a panel":
+        server.call("PUT", f"/v1/panels/{source}", {"detectors": {"a": 1, "b": 1}})
+        request = {"scores": {"a": 1, "b": 1}}
+        path, body = f"{noisy.path}/panels/{source}/scores", {"requests": [request] * 500}
+        noisy.ask("POST", f"/panels/{source}/scores", {"requests": [request]}).raise_for_status()
     with full_queue(server, noisy):
         posts = [noisy.begin("POST", path, json.dumps(body).encode()) for _ in range(3)]
         (refused,) = eventually(lambda: answered(posts))
         assert head(refused) == (429, "2")
         assert quiet.is_served()
     assert [head(post)[0] for post in posts if post is not refused] == [200, 200]
-    assert len(server.stream(noisy.source).scores()) == 1_001
+    assert len(server.stream(noisy.source, detector).scores()) == 1_001
 
 
 def test_import_waits_out_a_429(server, noisy, tmp_path):

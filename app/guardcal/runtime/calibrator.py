@@ -89,7 +89,7 @@ class Calibrator:
         large = self.windows.is_large(stream.id)
         # Until this process has seen the window, it may hold every score of the stream.
         to_read = stream.last_seq if large is None else stream.last_seq - stream.cursor
-        return large or to_read > HEAVY_SCORES
+        return large or to_read * stream.columns > HEAVY_SCORES
 
     def _step_unless_busy(self, stream_id: int) -> Recalibrated | None:
         lock = self._lock(stream_id)

@@ -41,7 +41,7 @@ _UNSEEN, _DEADLINE = streams.c.last_seq - _c.cursor, _c.due_at <= sa.bindparam("
 _URGENT = _DEADLINE | _c.record.is_(None) | _c.scores_needed.between(1, _UNSEEN)
 _DUE = (
     sa.select(_c.stream_id, streams.c.created_by, streams.c.last_seq, _c.cursor)
-    .add_columns(sa.func.coalesce(_URGENT, False))
+    .add_columns(sa.func.coalesce(_URGENT, False), streams.c.members)
     .join(streams)
     .where(((_UNSEEN > 0) & _c.failed_at.is_(None)) | _DEADLINE)
 )
@@ -54,6 +54,8 @@ class DueStream(NamedTuple):
     cursor: int
     urgent: bool
     """It has a deadline, or no record yet, or the scores that its window was short of."""
+    columns: int = 1
+    """The scores under each seq: for a panel, one of each member."""
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,10 @@ def commit(
 
 def due(connection: Connection, now: datetime) -> list[DueStream]:
     """Streams with news or a deadline. One that is failing waits for its deadline."""
-    return [DueStream(*row) for row in connection.execute(_DUE, {"now": now})]
+    return [
+        DueStream._make((*row, len(json.loads(members)) if members else 1))
+        for *row, members in connection.execute(_DUE, {"now": now})
+    ]
 
 
 def mark_failed(connection: Connection, stream_id: int, now: datetime, retry_at: datetime) -> None:

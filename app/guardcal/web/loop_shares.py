@@ -18,20 +18,25 @@ COMPANY_SECONDS = 5
 """How long after another key's request the loop counts as shared. Clients post more often."""
 BURST_SECONDS = 0.004
 """Debt that holds nothing up: that of a few ordinary requests."""
+_TURNS_TO_ARRIVE = 5
+"""Of the loop, in which a waiting connection is accepted, read and authenticated."""
 
 
 class _Account:
     def __init__(self) -> None:
         self._clear_at = -math.inf
-        self._queue = asyncio.Lock()
+        self.queue = asyncio.Lock()
+
+    @property
+    def debt(self) -> float:
+        """The seconds until its share has covered what it has used."""
+        return self._clear_at - time.monotonic()
 
     def charge(self, seconds: float) -> None:
         self._clear_at = max(self._clear_at, time.monotonic() - seconds) + seconds / LOOP_SHARE
 
-    async def wait_until_clear(self) -> None:
-        async with self._queue:
-            while (debt := self._clear_at - time.monotonic()) > BURST_SECONDS:
-                await asyncio.sleep(debt - BURST_SECONDS / 2)
+    def forgive(self) -> None:
+        self._clear_at = -math.inf
 
 
 class LoopShares:
@@ -49,15 +54,23 @@ class LoopShares:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in PROBES:
             return await self._app(scope, receive, send)
-        caller, now = holder_of(scope), time.monotonic()
+        caller = holder_of(scope)
         if self._latest not in (caller, None):
-            self._shared_until = now + COMPANY_SECONDS
+            self._shared_until = time.monotonic() + COMPANY_SECONDS
         self._latest = caller
-        if now >= self._shared_until:
-            return await self._app(scope, receive, send)
         account = self._accounts[caller]
-        await account.wait_until_clear()
+        async with account.queue:
+            await self._settle(account)
         return await _charged_to(account, self._app(scope, receive, send))
+
+    async def _settle(self, account: _Account) -> None:
+        # Another key's request may have come while the loop was busy, and be still unread.
+        for _ in range(_TURNS_TO_ARRIVE if account.debt > BURST_SECONDS else 0):
+            await asyncio.sleep(0)
+        if time.monotonic() >= self._shared_until:
+            account.forgive()
+        while (debt := account.debt) > BURST_SECONDS:
+            await asyncio.sleep(debt - BURST_SECONDS / 2)
 
 
 @types.coroutine
