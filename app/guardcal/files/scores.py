@@ -120,7 +120,8 @@ class _Reader:
         sheet = self.filter.apply(self._aligned(sheet))
         columns = self.roles["score"]
         filled = np.array([self._filled(sheet, column) for column in columns])
-        sheet, filled = sheet.only(filled.any(axis=0)), filled[:, filled.any(axis=0)]
+        scored = np.asarray(filled.any(axis=0))
+        sheet, filled = sheet.only(scored), filled[:, scored]
         if not sheet.lines:
             return
         if "detector" not in self.roles:

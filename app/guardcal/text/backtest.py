@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from guardcal.domain.analysis.backtest import Backtest, Compared, PastAlert, RuleRates
+from guardcal.domain.analysis.backtest import Backtest, BudgetResult, Compared, PastAlert, RuleRates
 from guardcal.domain.policy import Policy
+from guardcal.stats.certificate import scores_required
 from guardcal.stats.rates import Rate
 from guardcal.text.numbers import counted, exact_percent, percent
 from guardcal.text.rates import short_percent, span
@@ -20,6 +21,12 @@ class BacktestTerms:
     batch: int
     cutoff: float | None
     zone: tzinfo
+    panel: str | None = None
+
+    @property
+    def unit(self) -> str:
+        """What is flagged or not."""
+        return "request" if self.panel else "score"
 
     @property
     def rules(self) -> list[str]:
@@ -42,16 +49,29 @@ def rates_by_rule(compared: Compared) -> list[RuleRates]:
 
 
 def headline(result: Backtest, terms: BacktestTerms) -> str:
-    """Whether the budget would have been kept."""
-    fpr, budget = result.fpr, terms.policy.budget
+    """Whether the budget would have been kept, and which levels were clearly over theirs."""
+    broken = (
+        f"Level {name} would have been over its budget of {exact_percent(level.budget)}."
+        for name, level in result.levels.items()
+        if _over(level)
+    )
+    return " ".join([_main_headline(result, terms), *broken])
+
+
+def _main_headline(result: Backtest, terms: BacktestTerms) -> str:
+    fpr, budget = result.fpr, result.budget
     if fpr.rate is None:
-        return "No benign score would have met a threshold, so there is nothing to judge."
-    flagged = f"guardcal would have flagged {percent(fpr.rate)} of benign scores"
+        return f"No benign {terms.unit} would have met a threshold, so there is nothing to judge."
+    flagged = f"guardcal would have flagged {percent(fpr.rate)} of benign {terms.unit}s"
     if fpr.rate <= budget:
         return f"Within budget: {flagged}, against a budget of {exact_percent(budget)}."
-    if fpr.low > budget:
+    if _over(result):
         return f"Over budget: {flagged}, against a budget of {exact_percent(budget)}."
     return f"Near the budget: {flagged}, over {exact_percent(budget)} by no more than chance."
+
+
+def _over(result: BudgetResult) -> bool:
+    return result.fpr.low > result.budget
 
 
 def fleet_headline(results: Sequence[Backtest], terms: BacktestTerms) -> str:
@@ -64,6 +84,9 @@ def fleet_headline(results: Sequence[Backtest], terms: BacktestTerms) -> str:
         "been clearly over it": over,
         "been over it by no more than chance": len(rates) - within - over - unjudged,
         "had no threshold to judge": unjudged,
+        "been clearly over a level's budget": sum(
+            any(map(_over, result.levels.values())) for result in results
+        ),
     }
     return " ".join(
         [
@@ -77,27 +100,63 @@ def fleet_headline(results: Sequence[Backtest], terms: BacktestTerms) -> str:
 
 def verdict(result: Backtest, terms: BacktestTerms) -> list[str]:
     """The sentences that follow the headline."""
+    levels = [_level(name, level, terms) for name, level in result.levels.items()]
     if not result.fpr.total:
-        return [_why_unjudged(result), _alerts(result.alerts)]
+        return [_why_unjudged(result, terms), *levels, _alerts(result.alerts)]
     caught = result.recall and f"It would have caught {_recall(result.recall)}."
     unmet = "met a threshold" if result.attacks else "is labelled in the log"
+    each = " for each member" if terms.panel else ""
+    cutoff = f"Your cutoff of {terms.cutoff!r}{each}"
     return [
         _excesses(result, terms),
         caught or f"Recall is unknown: no attack {unmet}.",
-        *([_other(f"Your cutoff of {terms.cutoff!r}", result.cutoff)] if result.cutoff else []),
-        _other("A plain rolling percentile", result.percentile),
-        _certified(result),
+        *([_other(cutoff, result.cutoff, terms)] if result.cutoff else []),
+        _other(f"A plain rolling percentile{each}", result.percentile, terms),
+        _certified(result, terms),
+        *levels,
+        *_unspent(result),
         _alerts(result.alerts),
     ]
 
 
-def _why_unjudged(result: Backtest) -> str:
-    if result.thresholds[-1].threshold is not None:
-        return "The first threshold came after the last benign score. Try a smaller --batch."
+def _why_unjudged(result: Backtest, terms: BacktestTerms) -> str:
+    if result.thresholds[-1].serves:
+        return (
+            f"The first threshold came after the last benign {terms.unit}. Try a smaller --batch."
+        )
     return (
-        f"With {counted(result.scores, 'benign score')}, the stream ended as "
-        f"{result.thresholds[-1].status}. `guardcal plan` says how many a budget needs."
+        f"With {counted(result.scores, f'benign {terms.unit}')}, the stream ended as "
+        f"{result.thresholds[-1].status}. A threshold takes at least {_needed(result, terms):,}."
     )
+
+
+def _needed(result: BudgetResult, terms: BacktestTerms) -> int:
+    """Each member of a panel takes an outlier of its own."""
+    members = len(result.members) if isinstance(result, Backtest) else 0
+    return scores_required(result.budget, terms.policy.confidence, max(members - 1, 0))
+
+
+def _level(name: str, level: BudgetResult, terms: BacktestTerms) -> str:
+    subject = f"Level {name}, with a budget of {exact_percent(level.budget)},"
+    if not level.fpr.total:
+        return (
+            f"{subject} met no benign score with a threshold. It ended as "
+            f"{level.thresholds[-1].status}, and takes at least {_needed(level, terms):,} scores."
+        )
+    caught = f" and caught {_recall(level.recall)}" if level.recall else ""
+    return (
+        f"{subject} would have flagged {_share(level.fpr)} of the {level.fpr.total:,} benign "
+        f"scores that met its threshold{caught}."
+    )
+
+
+def _unspent(result: Backtest) -> list[str]:
+    tied = [member.detector for member in result.members if member.unspent_turns]
+    sentence = (
+        f"At the end, tied scores left part of the share of {', '.join(tied)} unspent. "
+        "A lower weight would pass that part to the others."
+    )
+    return [sentence] if tied else []
 
 
 def _excesses(result: Backtest, terms: BacktestTerms) -> str:
@@ -126,12 +185,12 @@ def _recall(recall: Rate) -> str:
     return f"{_share(recall)} of {counted(recall.total, 'attack')}"
 
 
-def _other(rule: str, rates: RuleRates) -> str:
+def _other(rule: str, rates: RuleRates, terms: BacktestTerms) -> str:
     caught = f" and caught {_share(rates.recall)} of the attacks" if rates.recall else ""
-    return f"{rule} would have flagged {_share(rates.fpr)} of the same scores{caught}."
+    return f"{rule} would have flagged {_share(rates.fpr)} of the same {terms.unit}s{caught}."
 
 
-def _certified(result: Backtest) -> str:
+def _certified(result: Backtest, terms: BacktestTerms) -> str:
     rest = ", ".join(
         f"{status.replace('_', ' ')} for {duration(seconds)}"
         for status, seconds in result.seconds_by_status.items()
@@ -141,7 +200,8 @@ def _certified(result: Backtest) -> str:
     return (
         f"The threshold was certified {short_percent(result.certified_share)} of the time"
         f"{f' ({rest})' if rest else ''}. These rates leave out "
-        f"{counted(unmet, 'benign score')} that met no threshold, and would have met your fallback."
+        f"{counted(unmet, f'benign {terms.unit}')} that met no threshold, and would have met your "
+        "fallback."
     )
 
 
@@ -185,25 +245,63 @@ def streams_table(results: Sequence[Backtest], terms: BacktestTerms) -> TextTabl
         ]
         for result in results
     ]
-    return TextTable(["Stream", "Scores", *terms.rules, "Recall", "Certified", "Alerts"], rows)
+    headers = ["Stream", f"{terms.unit.title()}s", *terms.rules, "Recall", "Certified", "Alerts"]
+    return TextTable(headers, rows)
 
 
 def rules_table(result: Backtest, terms: BacktestTerms) -> TextTable:
-    def over(periods: Sequence[Compared], rule: int) -> str:
-        count = sum(rates_by_rule(each)[rule].fpr.low > terms.policy.budget for each in periods)
-        return f"{count:,} of {len(periods):,}"
-
     rows = [
         [
             name,
             _with_interval(rates.fpr),
             _with_interval(rates.recall),
-            over(result.days, rule),
-            over(result.hours, rule),
+            _periods_over(result.days, rule, result.budget),
+            _periods_over(result.hours, rule, result.budget),
         ]
         for rule, (name, rates) in enumerate(zip(terms.rules, rates_by_rule(result), strict=True))
     ]
     return TextTable(["Rule", "Benign flagged", "Attacks caught", "Days over", "Hours over"], rows)
+
+
+def _periods_over(periods: Sequence[Compared], rule: int, budget: float) -> str:
+    count = sum(rates_by_rule(each)[rule].fpr.low > budget for each in periods)
+    return f"{count:,} of {len(periods):,}"
+
+
+def levels_table(result: Backtest) -> TextTable:
+    rows = [
+        [
+            name,
+            exact_percent(level.budget),
+            _with_interval(level.fpr) + (" over" if _over(level) else ""),
+            _with_interval(level.recall),
+            _share(level.percentile.fpr),
+            _periods_over(level.days, 0, level.budget),
+            short_percent(level.certified_share),
+        ]
+        for name, level in result.levels.items()
+    ]
+    rates = ["Benign flagged", "Attacks caught", "Rolling percentile"]
+    return TextTable(["Level", "Budget", *rates, "Days over", "Certified"], rows)
+
+
+def members_table(result: Backtest) -> TextTable:
+    def part(share: float | None, alone: int | None) -> str:
+        return "-" if share is None else f"{short_percent(share)} ({alone:,} alone)"
+
+    rows = [
+        [
+            member.detector,
+            f"{member.weight:g}",
+            _share(member.fpr),
+            part(member.share_of_flags, member.flags_alone),
+            _share(member.recall),
+            part(member.share_of_attacks, member.attacks_alone),
+        ]
+        for member in result.members
+    ]
+    rates = ["Benign flagged", "Of the panel's flags", "Attacks caught", "Of the panel's catch"]
+    return TextTable(["Member", "Weight", *rates], rows)
 
 
 def days_table(result: Backtest, terms: BacktestTerms) -> TextTable:
@@ -227,7 +325,7 @@ def _periods(title: str, periods: dict[str, Compared], terms: BacktestTerms) -> 
         ]
         for label, period in periods.items()
     ]
-    return TextTable([title, "Scores", *terms.rules, "Recall"], rows)
+    return TextTable([title, f"{terms.unit.title()}s", *terms.rules, "Recall"], rows)
 
 
 def alerts_table(result: Backtest, terms: BacktestTerms) -> TextTable:

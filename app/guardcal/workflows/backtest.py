@@ -1,7 +1,7 @@
 """Feeding a log to the service's own step, batch by batch, on the log's clock."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -9,9 +9,11 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.alerts import Finding
-from guardcal.domain.analysis.backtest import PastAlert, Replayed, ScoreLog, ServedAt
+from guardcal.domain.analysis.backtest import PastAlert, Replayed, ScoreLog, ServedAt, Timeline
 from guardcal.domain.batch import Batch
-from guardcal.domain.policy import Policy
+from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.panels import MemberScores
+from guardcal.domain.policy import MAIN, Policy
 from guardcal.domain.times import from_micros
 from guardcal.text.advice import advice_for, summary
 from guardcal.workflows.rehearse import Rehearsal
@@ -21,19 +23,24 @@ def replay(
     log: ScoreLog, policy: Policy, size: int, progress: Callable[[int], None] = lambda count: None
 ) -> Replayed:
     """Each batch is posted with `wait=true` at the time of its last score."""
-    rehearsal, history = Rehearsal(log.name, policy, from_micros(log.time[0])), _History()
-    served, ends = np.full(len(log.score), np.nan), []
+    rehearsal = Rehearsal(log.name, policy, from_micros(log.time[0]), log.members)
+    history, ends = _History(rehearsal.policy.levels), []
     for rows in batches(log, size, policy.stale_after_seconds):
         now = from_micros(log.time[rows.stop - 1])
         rehearsal = _wait(rehearsal, now, history)
-        if history.thresholds and (threshold := history.thresholds[-1].threshold) is not None:
-            served[rows] = threshold
+        history.note_arrival()
         rehearsal.store(batch_of(log, rows), log.group[rows], now)
         rehearsal.step(now)
         history.note(rehearsal, now, posted=True)
         ends.append(rows.stop)
         progress(rows.stop - rows.start)
-    return Replayed(np.array(ends), served, history.thresholds, history.alerts)
+    return Replayed(
+        **vars(history.main),
+        ends=np.array(ends),
+        alerts=history.alerts,
+        levels=history.levels,
+        last_shares=rehearsal.published.record.members or (),
+    )
 
 
 def batches(log: ScoreLog, size: int, stale_after_seconds: int | None) -> Iterator[slice]:
@@ -56,23 +63,35 @@ def batches(log: ScoreLog, size: int, stale_after_seconds: int | None) -> Iterat
 def batch_of(log: ScoreLog, rows: slice) -> Batch:
     score, time = log.score[rows], log.time[rows]
     digest = hashlib.sha256(score.tobytes() + time.tobytes()).digest()
-    return Batch(log.name, score, time, log.attack[rows], None, digest)
+    if not log.members:
+        return Batch(log.name, score, time, log.attack[rows], None, digest)
+    members = MemberScores(tuple(member.detector for member in log.members), score)
+    unstamped = np.zeros(len(time))
+    return Batch(log.name, unstamped, time, log.attack[rows], None, digest, members=members)
 
 
 class _History:
     """What the service would have written to its history and its alerts."""
 
-    def __init__(self) -> None:
-        self.thresholds: list[ServedAt] = []
+    def __init__(self, levels: Iterable[str]) -> None:
+        self.main = Timeline([], [])
+        self.levels = {name: Timeline([], []) for name in levels}
         self.alerts: list[PastAlert] = []
         self._open: dict[str, tuple[int, Finding]] = {}
         """By kind: the alert's place in `alerts`, and the finding that opened it."""
 
+    def note_arrival(self) -> None:
+        for timeline in (self.main, *self.levels.values()):
+            last = timeline.thresholds[-1] if timeline.thresholds else None
+            timeline.met.append(last if last and last.serves else None)
+
     def note(self, rehearsal: Rehearsal, now: datetime, *, posted: bool = False) -> None:
         record = rehearsal.published.record
-        entry = ServedAt(now, record.threshold, record.status, record.reason)
-        if posted or entry != replace(self.thresholds[-1], at=now):
-            self.thresholds.append(entry)
+        for name, timeline in {MAIN: self.main, **self.levels}.items():
+            own = record.levels.get(name) or record
+            entry = ServedAt(now, own.threshold, own.status, own.reason, record.thresholds)
+            if posted or entry != replace(timeline.thresholds[-1], at=now):
+                timeline.thresholds.append(entry)
         findings = {finding.kind: finding for finding in rehearsal.published.findings}
         for kind in self._open.keys() - findings.keys():
             place, first = self._open.pop(kind)
@@ -89,6 +108,10 @@ class _History:
                 self.alerts[place] = replace(self.alerts[place], severity=finding.severity)
 
 
+def _news_in(record: Threshold) -> object:
+    return record.alerts, [(each.status, each.reason) for each in (record, *record.levels.values())]
+
+
 def _wait(rehearsal: Rehearsal, until: datetime, history: _History) -> Rehearsal:
     """Run the steps that fall due while no score arrives.
 
@@ -99,10 +122,10 @@ def _wait(rehearsal: Rehearsal, until: datetime, history: _History) -> Rehearsal
         return rehearsal
     before, leapt = rehearsal.published.record, copy(rehearsal)
     after = leapt.step(until, force=False)
-    if (after.status, after.reason, after.alerts) == (before.status, before.reason, before.alerts):
+    if _news_in(after) == _news_in(before):
         history.note(leapt, until)
         return leapt
-    now, done = history.thresholds[-1].at, None
+    now, done = history.main.thresholds[-1].at, None
     while (due := rehearsal.state.due_at) and due != done and due <= until:
         # A slow batch can bring a deadline that has already passed.
         now, done = max(now, due), due

@@ -1,7 +1,7 @@
 import json
 import re
 import shlex
-from dataclasses import fields
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -11,39 +11,10 @@ from typer.testing import CliRunner
 from guardcal.cli.main import app
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Policy
+from tests.support.backtests import run, streams, timed
 from tests.support.browser import Visit, browser  # noqa: F401
 from tests.support.needs import ROOT
-from tests.support.simulate import START, benign
-
-
-@pytest.fixture
-def engine():
-    return "sqlite"
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(rows):
-        path = tmp_path / "log.jsonl"
-        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-        return path
-
-    return write
-
-
-def timed(scores, start=START, **more):
-    return [
-        {"score": score, "observed_at": (start + timedelta(seconds=i)).isoformat(), **more}
-        for i, score in enumerate(np.asarray(scores).tolist())
-    ]
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, ["backtest", *map(str, arguments)], catch_exceptions=False)
-
-
-def streams(*arguments):
-    return json.loads(run(*arguments, "--json").stdout)["streams"]
+from tests.support.simulate import benign
 
 
 def test_a_live_server_fed_the_same_batches_agrees(stream, write):
@@ -122,9 +93,11 @@ def test_the_page_never_overwrites_the_log(write):
 
 
 def test_every_policy_field_is_a_flag(write):
-    values = {f.name: f.default for f in fields(Policy) if f.name != "borrow_from"}
-    values |= {"budget": 0.05, "set_aside_groups": False, "max_age_seconds": None}
-    flags = [f"--{f.replace('_', '-')}={json.dumps(v).strip(chr(34))}" for f, v in values.items()]
+    values = asdict(Policy(budget=0.05, set_aside_groups=False, max_age_seconds=None))
+    del values["borrow_from"]
+    typed = values | {"levels": "block=0.01"}
+    values["levels"] = {"block": 0.01}
+    flags = [f"--{f.replace('_', '-')}={json.dumps(v).strip(chr(34))}" for f, v in typed.items()]
     policy = json.loads(run(write(timed([0.1])), *flags, "--json").stdout)["policy"]
     assert values.items() <= policy.items()
 

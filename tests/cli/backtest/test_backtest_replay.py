@@ -44,7 +44,7 @@ def test_a_database_on_the_logs_clock_serves_and_alerts_the_same(database):
     replayed = replay(log, Policy(**changes), 200)
 
     stream_id, _ = change_stream_policy(database, NAME, changes, ADMIN, START, StreamLimits(10))
-    seen, served = None, np.full(3600, np.nan)
+    seen, served = None, []
 
     def step(now, force):
         options = {"tuning": Tuning(), "audience": Audience("", False), "now": now}
@@ -56,8 +56,7 @@ def test_a_database_on_the_logs_clock_serves_and_alerts_the_same(database):
         now = from_micros(log.time[rows][-1])
         while seen and seen.due_at and seen.due_at <= now:
             seen = step(seen.due_at, False)
-        if seen and seen.state.published.record.threshold is not None:
-            served[rows] = seen.state.published.record.threshold
+        served.append(seen and seen.state.published.record.threshold)
         details = [Details(None, user, None) for user in users[rows]]
         batch = Batch(**vars(batch_of(log, rows)) | {"details": details})
         ingest(database, [batch], lambda now=now: now, StreamLimits(10))
@@ -65,7 +64,7 @@ def test_a_database_on_the_logs_clock_serves_and_alerts_the_same(database):
 
     with database.read() as connection:
         stored = alerts.listing(connection, Selection(), "", limit=100)[::-1]
-    np.testing.assert_array_equal(replayed.served, served)
+    assert [entry and entry.threshold for entry in replayed.met] == served
     assert len({alert.kind for alert in stored}) >= 3
     assert [(a.kind, a.severity, a.started_at, a.resolved_at) for a in replayed.alerts] == [
         (a.kind, a.severity, a.started_at, a.resolved_at) for a in stored

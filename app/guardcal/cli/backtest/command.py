@@ -30,13 +30,29 @@ def backtest(
     detector: Annotated[
         str | None, typer.Option(help="The detector. If the file names several: the one to test.")
     ] = None,
+    panel: Annotated[
+        str | None,
+        typer.Option(help="Test the file's score columns or detectors together, under this name."),
+    ] = None,
+    weight: Annotated[
+        list[str] | None,
+        typer.Option(help="A member's weight, if not 1. Repeatable.", metavar="MEMBER=NUMBER"),
+    ] = None,
+    flag_below: Annotated[
+        list[str] | None,
+        typer.Option(help="A member whose low scores are risky. Repeatable.", metavar="MEMBER"),
+    ] = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, typer.Option(help="Write a self-contained report with plots to this file.")
     ] = None,
 ) -> None:
     """What the service would have served, flagged and alerted on, given a log with times."""
+    from guardcal.cli.backtest.members import MemberFlags
+    from guardcal.cli.backtest.reading import LogChoice
     from guardcal.cli.backtest.run import run_backtest, terms_of
 
-    terms = terms_of(changes, batch, cutoff, layout)
-    run_backtest(file, layout, terms, source=source, detector=detector, as_json=as_json, html=html)
+    terms = terms_of(changes, batch, cutoff, layout, panel)
+    members = MemberFlags.parse(panel, weight or [], flag_below or [], terms.policy.flag)
+    choice = LogChoice(source, detector, panel, members)
+    run_backtest(file, layout, terms, choice, as_json=as_json, html=html)

@@ -2,17 +2,21 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
 
+from guardcal.cli.backtest.members import MemberFlags
+from guardcal.cli.importing.panels import as_panel
 from guardcal.cli.importing.staging import Rows, Staged, stage
-from guardcal.cli.importing.streams import divide
+from guardcal.cli.importing.streams import StreamRows, divide
 from guardcal.domain.analysis.backtest import ScoreLog
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import Member
 from guardcal.files.scores import ScoreTable
 from guardcal.files.sheet import SHEET_ROWS
 from guardcal.stats.arrays import Bools, Ints
@@ -24,19 +28,33 @@ _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 """The log is the only clock, so no time that the API could hold is in the future."""
 
 
+@dataclass(frozen=True)
+class LogChoice:
+    """The flags that say which streams a file's rows make."""
+
+    source: str | None
+    detector: str | None
+    panel: str | None
+    members: MemberFlags
+
+
 def read_logs(
-    parts: Iterable[ScoreTable], source: str | None, detector: str | None
+    parts: Iterable[ScoreTable], choice: LogChoice, skip_incomplete: bool
 ) -> tuple[list[ScoreLog], list[str]]:
     """The logs in order of name, and notes on how the file was read."""
     with tempfile.TemporaryFile() as spool:
-        staged = stage(parts, spool, _LATEST)
+        staged, source = stage(parts, spool, _LATEST, for_panel=bool(choice.panel)), choice.source
         _require_times(staged)
         if source is None and not any(named for named, _ in staged.origins):
             source = _UNNAMED_SOURCE
+        lots = divide(staged, source, choice.detector, None)
+        if choice.panel:
+            lots = as_panel(staged, lots, choice.panel, skip_incomplete)
+        members = choice.members.members(lots[0].members.names if lots[0].members else ())
         streams = defaultdict(list)
-        for lot in divide(staged, source, detector, None):
-            streams[lot.stream].append(lot.rows)
-        logs = [_log(staged, name, np.concatenate(streams[name])) for name in sorted(streams)]
+        for lot in lots:
+            streams[lot.stream].append(lot)
+        logs = [_log(staged, streams[name], members) for name in sorted(streams)]
     return logs, staged.notes
 
 
@@ -54,17 +72,19 @@ def _require_times(staged: Staged) -> None:
         )
 
 
-def _log(staged: Staged, name: StreamName, rows: Rows) -> ScoreLog:
+def _log(staged: Staged, lots: Sequence[StreamRows], members: tuple[Member, ...]) -> ScoreLog:
+    name, rows = lots[0].stream, np.concatenate([lot.rows for lot in lots])
+    cells = np.concatenate([lot.members.rows if lot.members else lot.rows for lot in lots])
     time = _times(staged, name, rows)
     order = np.lexsort((rows, time))
-    rows, time = rows[order], time[order]
-    group, first = _groups_and_firsts(staged, rows)
+    group, first = _groups_and_firsts(staged, rows[order])
     if repeats := int(np.count_nonzero(~first)):
-        staged.notes.append(f"{name}: left out {counted(repeats, 'score')} whose id came before.")
-    rows = rows[first]
+        left_out = counted(repeats, "request" if members else "score")
+        staged.notes.append(f"{name}: left out {left_out} whose id came before.")
+    order = order[first]
     # Adding zero turns -0.0 into 0.0, as the API does.
-    score = staged.rows["score"][rows] + 0.0
-    return ScoreLog(name, score, time[first], staged.rows["attack"][rows], group[first])
+    score, attack = staged.rows["score"][cells[order]] + 0.0, staged.rows["attack"][rows[order]]
+    return ScoreLog(name, score, time[order], attack, group[first], members)
 
 
 def _times(staged: Staged, name: StreamName, rows: Rows) -> Ints:

@@ -1,8 +1,7 @@
 """From the flags to the output: check, read, replay, show."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC
 from pathlib import Path
@@ -11,19 +10,19 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
-from rich.progress import MofNCompleteColumn, Progress
 
 from guardcal.cli.backtest.page import write_backtest_page
-from guardcal.cli.backtest.reading import read_logs
+from guardcal.cli.backtest.reading import LogChoice, read_logs
 from guardcal.cli.backtest.terminal import print_backtests, print_verdict
-from guardcal.cli.importing.checks import name_fault
-from guardcal.cli.output import console, print_json, say
+from guardcal.cli.importing.checks import check_flags
+from guardcal.cli.output import print_json, say
+from guardcal.cli.progress import progress, with_progress
 from guardcal.domain.analysis.backtest import Backtest, ScoreLog, measure
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import check_certifiable, inherit
 from guardcal.files.opening import naming
 from guardcal.files.options import Layout
-from guardcal.files.scores import ScoreTable, read_parts
+from guardcal.files.scores import read_parts
 from guardcal.files.times import TimeReader
 from guardcal.text.backtest import BacktestTerms, duration, fleet_headline, headline, verdict
 from guardcal.workflows.backtest import replay
@@ -33,13 +32,16 @@ _SLOW_BATCH_SECONDS = 3_600
 
 
 def terms_of(
-    changes: dict[str, Any], batch: int, cutoff: float | None, layout: Layout
+    changes: dict[str, Any], batch: int, cutoff: float | None, layout: Layout, panel: str | None
 ) -> BacktestTerms:
     if cutoff is not None and not math.isfinite(cutoff):
         raise InvalidInputError(f"--cutoff must be a finite number, not {cutoff}.")
     policy = inherit(_checked(changes) if changes else {})
+    if panel and (policy.levels or changes.get("time_of_day")):
+        raise InvalidInputError("A panel has no levels, and no time of day.")
     check_certifiable(policy, "this backtest")
-    return BacktestTerms(policy, batch, cutoff, TimeReader(layout.timezone, None, []).zone or UTC)
+    zone = TimeReader(layout.timezone, None, []).zone or UTC
+    return BacktestTerms(policy, batch, cutoff, zone, panel)
 
 
 def _checked(changes: dict[str, Any]) -> dict[str, Any]:
@@ -59,25 +61,25 @@ def run_backtest(
     file: Path,
     layout: Layout,
     terms: BacktestTerms,
+    choice: LogChoice,
     *,
-    source: str | None,
-    detector: str | None,
     as_json: bool,
     html: Path | None,
 ) -> None:
-    for role, name in (("source", source), ("detector", detector)):
-        if name is not None and (fault := name_fault(role, name)):
-            raise InvalidInputError(f"--{role}: {fault}.")
+    check_flags(choice.source, choice.detector, choice.panel)
     if html and html.exists() and file.exists() and html.samefile(file):
         raise InvalidInputError(f"--html would overwrite {file}, the file being tested.")
     if html and not html.parent.is_dir():
         raise InvalidInputError(f"Cannot write {html}: there is no folder {html.parent}.")
     with naming(file):
-        logs, notes = read_logs(_reading(file, layout), source, detector)
+        parts = with_progress(read_parts(file, layout, skip=["tags"]))
+        logs, notes = read_logs(parts, choice, layout.skip_empty)
+    if members := len(logs[0].members):
+        check_certifiable(terms.policy, f"a panel of {members}", members)
     notes += _pace_notes(logs, terms.batch)
     for note in notes:
         say(note, stderr=True)
-    with _progress("Replaying", sum(len(log.score) for log in logs)) as advance:
+    with progress("Replaying", sum(len(log.score) for log in logs)) as advance:
         policy, results = terms.policy, []
         for log in logs:
             replayed = replay(log, policy, terms.batch, advance)
@@ -92,22 +94,6 @@ def run_backtest(
         print_verdict(results, terms)
     else:
         print_backtests(results, terms)
-
-
-def _reading(file: Path, layout: Layout) -> Iterator[ScoreTable]:
-    with _progress("Reading", None) as advance:
-        for part in read_parts(file, layout, skip=["tags"]):
-            advance(len(part))
-            yield part
-
-
-@contextmanager
-def _progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    screen = console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
-        task = bar.add_task(doing, total=total)
-        yield lambda count: bar.advance(task, count)
 
 
 def _pace_notes(logs: Sequence[ScoreLog], batch: int) -> list[str]:
@@ -144,6 +130,7 @@ def _document(results: Sequence[Backtest], terms: BacktestTerms) -> object:
             "policy": asdict(terms.policy),
             "batch": terms.batch,
             "cutoff": terms.cutoff,
+            "panel": terms.panel,
             "timezone": str(terms.zone),
             "streams": streams,
         }

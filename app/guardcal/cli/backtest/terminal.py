@@ -16,25 +16,34 @@ def print_verdict(results: Sequence[Backtest], terms: BacktestTerms) -> None:
     if len(results) == 1:
         say("\n".join(words.verdict(results[0], terms)))
     else:
-        _show("Benign scores flagged, by stream", words.streams_table(results, terms))
+        _show(f"Benign {terms.unit}s flagged, by stream", words.streams_table(results, terms))
 
 
 def print_backtests(results: Sequence[Backtest], terms: BacktestTerms) -> None:
     print_verdict(results, terms)
     if len(results) > 1:
         for result in results:
+            _show_parts(result, f" of {result.name}")
             _show(f"Alerts of {result.name} ({terms.zone})", words.alerts_table(result, terms))
         say("\nFor days and hours, add --html FILE, or choose with --source and --detector.")
         return
     result = results[0]
     if result.fpr.total:
         _show("The rules compared, with 95% intervals", words.rules_table(result, terms))
+    _show_parts(result, "")
     if len(result.days) <= _MOST_DAYS:
-        _show(f"Benign scores flagged, by day ({terms.zone})", words.days_table(result, terms))
+        _show(
+            f"Benign {terms.unit}s flagged, by day ({terms.zone})", words.days_table(result, terms)
+        )
     else:
         say(f"\nFor each of the {len(result.days):,} days, add --html FILE or --json.")
-    _show(f"Benign scores flagged, by hour ({terms.zone})", words.hours_table(result, terms))
+    _show(f"Benign {terms.unit}s flagged, by hour ({terms.zone})", words.hours_table(result, terms))
     _show(f"Alerts ({terms.zone})", words.alerts_table(result, terms))
+
+
+def _show_parts(result: Backtest, whose: str) -> None:
+    _show(f"Levels{whose}", words.levels_table(result))
+    _show(f"Members{whose}", words.members_table(result))
 
 
 def _show(title: str, table: TextTable) -> None:

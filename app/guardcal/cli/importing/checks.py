@@ -14,6 +14,7 @@ from guardcal.domain.names import (
     DEFAULT_MAX_TEXT_LENGTH,
     PATTERN_MEANINGS,
     DetectorName,
+    ShortName,
     SourceName,
     Text,
 )
@@ -30,16 +31,28 @@ _TAGS = TypeAdapter(list[Annotated[dict[_Short, _Short], Field(max_length=DEFAUL
 _NAMES: dict[str, TypeAdapter[str]] = {
     "source": TypeAdapter(SourceName),
     "detector": TypeAdapter(DetectorName),
+    "panel": TypeAdapter(ShortName),
 }
 
 
 def name_fault(role: str, name: str) -> str | None:
-    """Why this cannot name a source or a detector."""
+    """Why this cannot name a source, a detector or a panel."""
     try:
         _NAMES[role].validate_python(name)
     except ValidationError as error:
         return f"the {role} {quoted(name)} {_reason(error)}"
     return None
+
+
+def check_flags(source: str | None, detector: str | None, panel: str | None) -> None:
+    for role, name in (("source", source), ("detector", detector), ("panel", panel)):
+        if name is not None and (fault := name_fault(role, name)):
+            raise InvalidInputError(f"--{role}: {fault}.")
+    if panel and detector:
+        raise InvalidInputError(
+            "--panel takes all of a file's detectors, and --detector one. To choose the members, "
+            "repeat --score-column or --where."
+        )
 
 
 def check_part(part: ScoreTable, now: datetime) -> None:

@@ -25,6 +25,10 @@ def import_file(
         str | None,
         typer.Option(help="The detector. If the file names several: the one to import."),
     ] = None,
+    panel: Annotated[
+        str | None,
+        typer.Option(help="A panel whose members are the file's score columns or detectors."),
+    ] = None,
     label: Annotated[
         Label | None,
         typer.Option(help="What the scores are. If the file has labels: the ones to import."),
@@ -43,6 +47,6 @@ def import_file(
     from guardcal.cli.importing.run import ImportOptions, run_import
 
     choices = ImportOptions(
-        source, detector, label.value if label else None, batch_size, import_id, dry_run
+        source, detector, panel, label.value if label else None, batch_size, import_id, dry_run
     )
     run_import(file, layout, choices)

@@ -1,6 +1,7 @@
 """A lot as requests. The same scores always give the same bodies and the same keys."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from guardcal.domain.scores import Label
 # Within the 1 MiB that nginx allows by default.
 _MAX_BYTES = 1_000_000
 _BYTES_BESIDE_DETAILS = 90
+_BYTES_A_SCORE = 26
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,18 @@ def requests_for(
     batches is refused by the service instead of being counted again.
     """
     content = _digest(staged, lot, import_id)
-    rows = _in_order(staged, lot.rows, content)
+    order = _in_order(staged, lot.rows, content)
+    names = lot.members.names if lot.members else ()
+    beside = _BYTES_BESIDE_DETAILS + sum(len(json.dumps(name)) + _BYTES_A_SCORE for name in names)
     start = 0
-    while start < len(rows):
-        batch = rows[start : start + batch_size]
-        sizes = staged.rows["size"][batch].astype(np.int64) + _BYTES_BESIDE_DETAILS
+    while start < len(order):
+        batch = order[start : start + batch_size]
+        sizes = staged.rows["size"][lot.rows[batch]].astype(np.int64) + beside
         batch = batch[np.cumsum(sizes) <= _MAX_BYTES]
         end = start + len(batch)
-        yield Request(lot.label, _items(staged, batch), content.hex(), start, end == len(rows))
+        yield Request(
+            lot.label, _items(staged, lot, batch), content.hex(), start, end == len(order)
+        )
         start = end
 
 
@@ -62,26 +68,33 @@ def _digest(staged: Staged, lot: StreamRows, import_id: str) -> bytes:
     digest = hashlib.blake2b(ascii((lot.label, import_id)).encode(), digest_size=16)
     for column in ("score", "time", "checksum"):
         digest.update(staged.rows[column][lot.rows].data)
+    if lot.members:
+        digest.update(ascii(lot.members.names).encode())
+        digest.update(staged.rows["score"][lot.members.rows].tobytes())
     return digest.digest()
 
 
 def _in_order(staged: Staged, rows: Rows, seed: bytes) -> Rows:
-    """By time, and otherwise shuffled: a file sorted by score or topic is not a history."""
+    """Places in `rows`: by time, and otherwise shuffled, since a file's order is no history."""
     # RandomState, because NumPy keeps its sequence the same from one release to the next.
-    shuffled: Rows = np.random.RandomState(list(seed)).permutation(rows)
-    time = staged.rows["time"][shuffled]
+    places = np.arange(len(rows), dtype=np.int32)
+    shuffled: Rows = np.random.RandomState(list(seed)).permutation(places)
+    time = staged.rows["time"][rows[shuffled]]
     return shuffled if time.max() == NO_TIME else shuffled[np.argsort(time, kind="stable")]
 
 
-def _items(staged: Staged, batch: Rows) -> list[Any]:
-    rows = staged.rows[batch]
-    scores: list[float] = rows["score"].tolist()
-    if not rows["size"].any() and rows["time"].max() == NO_TIME:
+def _items(staged: Staged, lot: StreamRows, places: Rows) -> list[Any]:
+    rows = staged.rows[lot.rows[places]]
+    scores: list[Any] = rows["score"].tolist()
+    if lot.members:
+        table = staged.rows["score"][lot.members.rows[places]].tolist()
+        scores = [dict(zip(lot.members.names, request, strict=True)) for request in table]
+    elif not rows["size"].any() and rows["time"].max() == NO_TIME:
         return scores
     times = np.datetime_as_string(rows["time"].astype("M8[us]"), timezone="UTC").tolist()
-    items = staged.details(batch)
+    items = staged.details(lot.rows[places])
     for item, score, time in zip(items, scores, times, strict=True):
-        item["score"] = score
+        item["scores" if lot.members else "score"] = score
         if time != "NaT":
             item["observed_at"] = time
     return items

@@ -2,22 +2,22 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import httpx
 import numpy as np
-from rich.progress import MofNCompleteColumn, Progress
 
-from guardcal.cli.importing.checks import name_fault
+from guardcal.cli.importing.checks import check_flags
+from guardcal.cli.importing.panels import as_panel
 from guardcal.cli.importing.requests import requests_for
 from guardcal.cli.importing.sending import Sender, Tally
 from guardcal.cli.importing.staging import Staged, stage
 from guardcal.cli.importing.streams import StreamRows, divide
-from guardcal.cli.output import console, print_table, say
+from guardcal.cli.output import print_table, say
+from guardcal.cli.progress import progress, with_progress
 from guardcal.cli.remote import connect, send, stream_path
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import GuardcalError, InvalidInputError
@@ -27,7 +27,7 @@ from guardcal.domain.scores import Label
 from guardcal.domain.times import to_micros
 from guardcal.files.opening import naming
 from guardcal.files.options import Layout
-from guardcal.files.scores import ScoreTable, read_parts
+from guardcal.files.scores import read_parts
 from guardcal.runtime import clock
 from guardcal.text.numbers import counted
 
@@ -36,22 +36,33 @@ from guardcal.text.numbers import counted
 class ImportOptions:
     source: str | None
     detector: str | None
+    panel: str | None
     label: Label | None
     batch_size: int
     import_id: str
     dry_run: bool
 
+    @property
+    def unit(self) -> str:
+        """What the counts are of."""
+        return "request" if self.panel else "score"
+
 
 def run_import(path: Path, layout: Layout, choices: ImportOptions) -> None:
-    for role, name in (("source", choices.source), ("detector", choices.detector)):
-        if name is not None and (fault := name_fault(role, name)):
-            raise InvalidInputError(f"--{role}: {fault}.")
+    check_flags(choices.source, choices.detector, choices.panel)
     now = clock.now()
     with tempfile.TemporaryFile(buffering=0) as spool:
         try:
             with naming(path):
-                staged = stage(_reading(path, layout), spool, now)
+                staged = stage(
+                    with_progress(read_parts(path, layout)),
+                    spool,
+                    now,
+                    for_panel=bool(choices.panel),
+                )
                 lots = divide(staged, choices.source, choices.detector, choices.label)
+                if choices.panel:
+                    lots = as_panel(staged, lots, choices.panel, layout.skip_empty)
         except (InvalidInputError, OSError) as error:
             raise InvalidInputError(f"{error} Nothing was sent.") from error
         for note in staged.notes:
@@ -61,27 +72,12 @@ def run_import(path: Path, layout: Layout, choices: ImportOptions) -> None:
                 for note in _age_notes(staged, lot, now, None):
                     say(f"{lot.stream}: {note}", stderr=True)
             rows = ((x.stream.source, x.stream.detector, x.label, len(x.rows)) for x in lots)
-            print_table(["source", "detector", "label", "scores"], rows)
+            print_table(["source", "detector", "label", f"{choices.unit}s"], rows)
             say("The file is in order. Nothing was sent.")
         else:
             for stream, tally in sorted(_send(staged, lots, choices, now).items()):
-                say("\n  ".join([f"{stream}: {_account(tally)}", tally.statement, *tally.cautions]))
-
-
-@contextmanager
-def _progress(doing: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    screen = console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
-        task = bar.add_task(doing, total=total)
-        yield lambda count: bar.advance(task, count)
-
-
-def _reading(path: Path, layout: Layout) -> Iterator[ScoreTable]:
-    with _progress("Checking", None) as advance:
-        for part in read_parts(path, layout):
-            yield part
-            advance(len(part))
+                account = f"{stream}: {_account(tally, choices.unit)}"
+                say("\n  ".join([account, tally.statement, *tally.cautions]))
 
 
 def _age_notes(
@@ -111,7 +107,7 @@ def _send(
 ) -> dict[StreamName, Tally]:
     tallies: dict[StreamName, Tally] = defaultdict(Tally)
     total = sum(len(lot.rows) for lot in lots)
-    with connect() as client, _progress("Sending", total) as advance:
+    with connect() as client, progress("Sending", total) as advance:
         sender = Sender(client, advance)
         try:
             # Attacks go first: they need an admin key, so a lesser one fails with nothing stored.
@@ -122,18 +118,18 @@ def _send(
         except (GuardcalError, KeyboardInterrupt):
             if sender.answered:
                 say(
-                    f"Stopped after {sender.sent:,} of {counted(total, 'score')}. Run the same "
-                    "command within a day to finish; nothing will be counted twice.",
+                    f"Stopped after {sender.sent:,} of {counted(total, choices.unit)}. Run the "
+                    "same command within a day to finish; nothing will be counted twice.",
                     stderr=True,
                 )
             raise
     return tallies
 
 
-def _account(tally: Tally) -> str:
-    account = f"imported {counted(tally.benign, 'benign score')}"
+def _account(tally: Tally, unit: str) -> str:
+    account = f"imported {counted(tally.benign, f'benign {unit}')}"
     if tally.attack:
-        account += f" and {counted(tally.attack, 'attack score')}"
+        account += f" and {counted(tally.attack, f'attack {unit}')}"
     if tally.duplicates:
         account += f"; skipped {tally.duplicates:,} whose id was already stored"
     if tally.earlier:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -12,6 +13,7 @@ from guardcal.cli.importing.streams import StreamRows
 from guardcal.cli.output import say
 from guardcal.cli.remote import send, stream_path
 from guardcal.domain.errors import TooLargeError, UnavailableError
+from guardcal.domain.panels import panel_of
 from guardcal.text.labels import cautions
 
 PAUSES = (1, 2, 4, 8, 15, 30, 30, 30)
@@ -96,12 +98,14 @@ class Sender:
         return self._send(lot, request), lost
 
     def _send(self, lot: StreamRows, request: Request) -> Any:
+        source, detector = lot.stream.source, lot.stream.detector
+        route = f"/panels/{quote(panel_of(detector), safe='')}" if lot.members else ""
         return send(
             self.client,
             "POST",
-            stream_path(lot.stream.source, "/scores"),
-            body={"label": request.label, "scores": request.items},
+            stream_path(source, f"{route}/scores"),
+            body={"label": request.label, "requests" if lot.members else "scores": request.items},
             headers={"Idempotency-Key": request.key},
-            detector=lot.stream.detector,
+            detector=None if lot.members else detector,
             wait="true" if request.last else None,
         )

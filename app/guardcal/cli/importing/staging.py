@@ -19,6 +19,7 @@ from pydantic_core import to_json
 from guardcal.cli.importing.checks import check_part
 from guardcal.domain.errors import InvalidInputError
 from guardcal.files.scores import ScoreTable
+from guardcal.stats.arrays import Ints
 
 MAX_STREAMS = 10_000
 
@@ -49,6 +50,8 @@ class Staged:
     unit: str
     notes: list[str]
     spool: IO[bytes]
+    requests: Ints
+    """For a panel, a number for each score that its request's other scores share. Else empty."""
 
     def place(self, row: int | np.integer[Any]) -> str:
         return f"{self.unit} {self.rows['line'][row]}"
@@ -67,9 +70,11 @@ class Staged:
         return decoded
 
 
-def stage(parts: Iterable[ScoreTable], spool: IO[bytes], now: datetime) -> Staged:
+def stage(
+    parts: Iterable[ScoreTable], spool: IO[bytes], now: datetime, *, for_panel: bool = False
+) -> Staged:
     # A bytearray grows in place; joining arrays at the end would need twice the memory.
-    packed = bytearray()
+    packed, requests = bytearray(), bytearray()
     origins: dict[Origin, int] = defaultdict(lambda: len(origins))
     for part in parts:
         check_part(part, now)
@@ -80,8 +85,29 @@ def stage(parts: Iterable[ScoreTable], spool: IO[bytes], now: datetime) -> Stage
                 "streams than a service keeps. Check those columns, or leave one out with --ignore."
             )
         packed += _pack(part, numbers, spool).tobytes()
+        requests += _request_numbers(part).tobytes() if for_panel else b""
     rows = np.frombuffer(packed, _ROW)
-    return Staged(rows, list(origins), "label" in part.columns, part.unit, part.notes, spool)
+    return Staged(
+        rows,
+        list(origins),
+        "label" in part.columns,
+        part.unit,
+        part.notes,
+        spool,
+        np.frombuffer(requests, np.int64),
+    )
+
+
+def _request_numbers(part: ScoreTable) -> Ints:
+    """A request is a row or, where a column names the detector, all the rows with one id."""
+    if "detector" not in part.columns:
+        return part.row
+    if None in part.id:
+        raise InvalidInputError(
+            f"{part.unit} {part.line[part.id.index(None)]} has no id, and --panel needs one to "
+            "find a request's other scores. Name the column with --id-column."
+        )
+    return np.fromiter(map(hash, part.id), np.int64, len(part))
 
 
 def _pack(part: ScoreTable, origins: list[int], spool: IO[bytes]) -> NDArray[np.void]:

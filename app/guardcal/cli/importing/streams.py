@@ -19,12 +19,22 @@ from guardcal.text.numbers import counted
 
 
 @dataclass(frozen=True)
+class MemberRows:
+    """Where a panel's scores are: a row for each request, and a column for each name."""
+
+    names: tuple[str, ...]
+    rows: Rows
+
+
+@dataclass(frozen=True)
 class StreamRows:
     """One stream's scores of one label, in file order."""
 
     stream: StreamName
     label: Label
     rows: Rows
+    """For a panel, each request's first score, which gives it its time, id, group and tags."""
+    members: MemberRows | None = None
 
 
 def divide(
@@ -55,7 +65,7 @@ def divide(
     if label and staged.labelled:
         staged.notes.append(f"--label kept only the scores labelled {label}.")
     for lot in lots:
-        _check_times(staged, lot)
+        check_times(staged, lot)
     return lots
 
 
@@ -120,7 +130,7 @@ def _check_names(staged: Staged, stream: StreamName, rows: Rows) -> None:
             )
 
 
-def _check_times(staged: Staged, lot: StreamRows) -> None:
+def check_times(staged: Staged, lot: StreamRows) -> None:
     """A score with no time counts as arriving now, which would make backfill of the rest."""
     missing = staged.rows["time"][lot.rows] == NO_TIME
     if lot.label == "benign" and missing.any() and not missing.all():

@@ -1,16 +1,17 @@
 """What a backtest measures: a log's scores held against the thresholds of three rules."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime, tzinfo
 
 import numpy as np
 
 from guardcal.domain.alerts import AlertKind, Severity
-from guardcal.domain.calibration.record import Reason, Status
+from guardcal.domain.calibration.record import MemberShare, Reason, Status
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Policy, mirror
+from guardcal.domain.panels import Member, member_policies
+from guardcal.domain.policy import Flag, Policy, mirror
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Bools, Floats, Ints
 from guardcal.stats.certificate import nth_largest
@@ -26,9 +27,12 @@ class ScoreLog:
 
     name: StreamName
     score: Floats
+    """For a panel, a row for each request and a column for each member."""
     time: Ints
     attack: Bools
     group: Ints
+    members: tuple[Member, ...] = ()
+    """In name order."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,15 @@ class ServedAt:
     threshold: float | None
     status: Status
     reason: Reason | None
+    thresholds: dict[str, float] | None = None
+    """A panel's, in place of `threshold`."""
+
+    @property
+    def serves(self) -> bool:
+        return self.threshold is not None or self.thresholds is not None
+
+    def threshold_of(self, detector: str) -> float | None:
+        return self.thresholds[detector] if self.thresholds else self.threshold
 
 
 @dataclass(frozen=True)
@@ -53,15 +66,24 @@ class PastAlert:
 
 
 @dataclass(frozen=True)
-class Replayed:
+class Timeline:
+    """What was served for one budget."""
+
+    thresholds: list[ServedAt]
+    met: list[ServedAt | None]
+    """For each batch, the entry before it; None if that served no threshold."""
+
+
+@dataclass(frozen=True)
+class Replayed(Timeline):
     """What the service did with a log."""
 
     ends: Ints
     """For each batch, the position in the log after its last score."""
-    served: Floats
-    """For each score, the threshold served before its batch; NaN if there was none."""
-    thresholds: list[ServedAt]
     alerts: list[PastAlert]
+    levels: dict[str, Timeline]
+    last_shares: tuple[MemberShare, ...]
+    """A panel's members, as its last record gave them."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +115,38 @@ class HourRates(Compared):
 
 
 @dataclass(frozen=True)
-class Backtest(Compared):
-    """`scores` counts the benign ones. Those that met no threshold are in none of the rates."""
+class BudgetResult(Compared):
+    """How one budget fared. Scores that met no threshold for it are in none of its rates."""
+
+    budget: float
+    certified_share: float
+    seconds_by_status: dict[str, float]
+    days: list[DayRates]
+    hours: list[HourRates]
+    thresholds: list[ServedAt]
+
+
+@dataclass(frozen=True)
+class MemberResult(RuleRates):
+    """What one member of a panel flagged, and how much of that no other member did.
+
+    The shares are of what the panel flagged. `turns` and `unspent_turns` are as at the log's end.
+    """
+
+    detector: str
+    weight: float
+    flag: Flag
+    share_of_flags: float | None
+    share_of_attacks: float | None
+    flags_alone: int
+    attacks_alone: int | None
+    turns: int | None
+    unspent_turns: int | None
+
+
+@dataclass(frozen=True)
+class Backtest(BudgetResult):
+    """`scores` counts the benign ones or, for a panel, its benign requests."""
 
     source: str
     detector: str
@@ -102,40 +154,90 @@ class Backtest(Compared):
     attacks: int
     since: datetime
     until: datetime
-    certified_share: float
-    seconds_by_status: dict[str, float]
-    days: list[DayRates]
-    hours: list[HourRates]
-    thresholds: list[ServedAt]
     alerts: list[PastAlert]
+    levels: dict[str, BudgetResult]
+    """The smallest budget first."""
+    members: list[MemberResult]
 
     @property
     def name(self) -> StreamName:
         return StreamName(self.source, self.detector)
 
 
+@dataclass(frozen=True)
+class _Column:
+    """One detector's scores. In a panel, its policy has its weight's share of the budget."""
+
+    detector: str
+    risk: Floats
+    policy: Policy
+
+    def beyond(self, threshold: Floats | float) -> Bools:
+        return self.risk > mirror(np.asarray(threshold), self.policy.flag)
+
+
 def measure(
     log: ScoreLog, replayed: Replayed, policy: Policy, cutoff: float | None, zone: tzinfo
 ) -> Backtest:
-    """Days and hours are those of `zone`."""
-    risk, met = mirror(log.score, policy.flag), ~np.isnan(replayed.served)
-    flags = [
-        risk > mirror(replayed.served, policy.flag),
-        risk > rolling_percentile(risk, log.attack, replayed.ends, policy),
-        *([] if cutoff is None else [risk > mirror(cutoff, policy.flag)]),
-    ]
-    flags, attack = [each[met] for each in flags], log.attack[met]
-    day, hour = _days_and_hours(log.time[met], zone)
-    overall = _compare(np.zeros(len(attack), np.int64), attack, flags, always=[0])[0]
-    since, until = from_micros(log.time[0]), from_micros(log.time[-1])
-    seconds = _seconds_by_status(replayed.thresholds, since)
+    """Days and hours are those of `zone`. The cutoff stands beside the main budget only."""
+
+    def of_level(name: str) -> BudgetResult:
+        own = replace(policy, budget=policy.levels[name])
+        return _of_budget(log, replayed.levels[name], replayed.ends, own, None, zone)
+
     return Backtest(
-        **vars(overall),
+        **vars(_of_budget(log, replayed, replayed.ends, policy, cutoff, zone)),
         **vars(log.name),
         scores=int(np.count_nonzero(~log.attack)),
         attacks=int(np.count_nonzero(log.attack)),
-        since=since,
-        until=until,
+        since=from_micros(log.time[0]),
+        until=from_micros(log.time[-1]),
+        alerts=replayed.alerts,
+        levels={n: of_level(n) for n in sorted(replayed.levels, key=policy.levels.__getitem__)},
+        members=_of_members(log, replayed, policy) if log.members else [],
+    )
+
+
+def _columns(log: ScoreLog, policy: Policy) -> Iterator[_Column]:
+    policies = member_policies(policy, log.members) or {log.name.detector: policy}
+    scores = log.score.reshape(len(log.time), -1).T
+    for (detector, own), score in zip(policies.items(), scores, strict=True):
+        yield _Column(detector, mirror(score, own.flag), own)
+
+
+def _met(timeline: Timeline, ends: Ints) -> Bools:
+    return np.repeat([entry is not None for entry in timeline.met], np.diff(ends, prepend=0))
+
+
+def _flagged(column: _Column, timeline: Timeline, ends: Ints) -> Bools:
+    served = [entry and entry.threshold_of(column.detector) for entry in timeline.met]
+    return column.beyond(np.repeat(np.array(served, np.float64), np.diff(ends, prepend=0)))
+
+
+def _of_budget(
+    log: ScoreLog,
+    timeline: Timeline,
+    ends: Ints,
+    policy: Policy,
+    cutoff: float | None,
+    zone: tzinfo,
+) -> BudgetResult:
+    """Under each rule, a request is flagged if any of its scores is."""
+    by_rule = np.zeros((2 if cutoff is None else 3, len(log.time)), bool)
+    for column in _columns(log, policy):
+        by_rule |= [
+            _flagged(column, timeline, ends),
+            column.risk > rolling_percentile(column.risk, log.attack, ends, column.policy),
+            *([] if cutoff is None else [column.beyond(cutoff)]),
+        ]
+    met = _met(timeline, ends)
+    flags, attack = list(by_rule[:, met]), log.attack[met]
+    day, hour = _days_and_hours(log.time[met], zone)
+    overall = _compare(np.zeros(len(attack), np.int64), attack, flags, always=[0])[0]
+    seconds = _seconds_by_status(timeline.thresholds, from_micros(log.time[0]))
+    return BudgetResult(
+        **vars(overall),
+        budget=policy.budget,
         certified_share=seconds.get("certified", 0) / (sum(seconds.values()) or 1),
         seconds_by_status=seconds,
         days=[
@@ -143,9 +245,37 @@ def measure(
             for ordinal, rates in _compare(day, attack, flags).items()
         ],
         hours=[HourRates(**vars(r), hour=h) for h, r in _compare(hour, attack, flags).items()],
-        thresholds=replayed.thresholds,
-        alerts=replayed.alerts,
+        thresholds=timeline.thresholds,
     )
+
+
+def _of_members(log: ScoreLog, replayed: Replayed, policy: Policy) -> list[MemberResult]:
+    met = _met(replayed, replayed.ends)
+    flags = np.array([_flagged(each, replayed, replayed.ends) for each in _columns(log, policy)])
+    flaggers = flags.sum(axis=0)
+
+    def counts(rows: Bools) -> tuple[int, int]:
+        """Of benign requests, and of attacks."""
+        return int(np.count_nonzero(rows & ~log.attack)), int(np.count_nonzero(rows & log.attack))
+
+    (benign, attacks), (all_wrong, all_caught) = counts(met), counts(flaggers > 0)
+    results = []
+    for member, own, last in zip(log.members, flags, replayed.last_shares, strict=True):
+        (wrong, caught), (wrong_alone, caught_alone) = counts(own), counts(own & (flaggers == 1))
+        results.append(
+            MemberResult(
+                fpr=rate_of(wrong, benign),
+                recall=rate_of(caught, attacks) if attacks else None,
+                **vars(member),
+                share_of_flags=wrong / all_wrong if all_wrong else None,
+                share_of_attacks=caught / all_caught if all_caught else None,
+                flags_alone=wrong_alone,
+                attacks_alone=caught_alone if attacks else None,
+                turns=last.turns,
+                unspent_turns=last.unspent_turns,
+            )
+        )
+    return results
 
 
 def rolling_percentile(risk: Floats, attack: Bools, ends: Ints, policy: Policy) -> Floats:
