@@ -178,7 +178,9 @@ def limits(audits: list[DetectorAudit], unranked: list[str], asked: AuditQuestio
         for audit in audits
         if audit.attack_groups < (total := audit.default_cutoff.recall.total)
     )
-    yield from dict.fromkeys(reason for audit in audits for reason in audit.skipped)
+    for reason in dict.fromkeys(reason for audit in audits for reason in audit.skipped):
+        names = [audit.detector for audit in audits if reason in audit.skipped]
+        yield reason if len(names) == len(audits) else f"{reason[:-1]}{_for(names, audits)}."
     yield "Anything about traffic or attacks unlike these. Attackers adapt; a test suite does not."
 
 

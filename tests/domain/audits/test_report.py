@@ -64,6 +64,7 @@ def test_a_detector_with_no_attacks_is_named_and_no_other_is_called_the_best_of_
     found = report(a=catching(95), b=catching(20), c={"chat": sample(BENIGN)})
     assert found.statement.startswith("Trust a most of the 2 that could be compared.")
     assert found.statement.endswith("with no attack scores: c.")
+    assert "The rules audit needs scores labelled attack; found none for c." in found.limits
     assert "no other detector" not in report(a=catching(95), c={"chat": sample(BENIGN)}).statement
 
 
