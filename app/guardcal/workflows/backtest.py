@@ -109,7 +109,8 @@ class _History:
 
 
 def _news_in(record: Threshold) -> object:
-    return record.alerts, [(each.status, each.reason) for each in (record, *record.levels.values())]
+    levels = [(level.status, level.reason) for level in record.levels.values()]
+    return record.status, record.reason, record.alerts, levels
 
 
 def _wait(rehearsal: Rehearsal, until: datetime, history: _History) -> Rehearsal:
