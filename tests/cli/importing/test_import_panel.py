@@ -6,6 +6,7 @@ import pytest
 
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 from tests.support.nginx import nginx
+from tests.support.panels import RemotePanel
 
 NAMES = ("hate", "insult", "threat")
 TABLE = np.random.default_rng(0).random((400, 3)).tolist()
@@ -23,8 +24,8 @@ def define(server, source, monkeypatch):
     monkeypatch.setenv("GUARDCAL_URL", server.url)
 
     def define(names=NAMES):
-        server.call("PUT", f"/v1/panels/{source}", {"detectors": dict.fromkeys(names, 1)})
-        return server.stream(source, f"panel:{source}"), ("--source", source, "--panel", source)
+        panel = RemotePanel(server, source, dict.fromkeys(names, 1))
+        return panel, ("--source", source, "--panel", source)
 
     yield define
     server.http.delete(f"/v1/panels/{source}")
@@ -37,7 +38,7 @@ def stored(panel):
 def test_each_row_is_one_request_and_a_second_run_adds_none(run_import, define, server):
     panel, flags = define()
     output = run_import(WIDE, "--score-column", "*", "--batch-size", 150, *flags)
-    record = server.call("GET", f"{panel.path}/panels/{panel.source}/threshold")
+    record = panel.record()
     assert "imported 400 benign requests." in output
     assert (record["status"], record["n"]) == ("certified", 400)
     assert record["statement"] in output
@@ -71,6 +72,14 @@ def test_rows_of_one_id_are_joined_with_their_time_group_and_label(run_import, d
         assert row["scores"] == dict(zip(NAMES, TABLE[i], strict=True))
         assert (row["group"], row["label"] == "attack") == (f"u{i % 7}", i < 5)
         assert datetime.fromisoformat(row["observed_at"]) == start + timedelta(seconds=i)
+
+
+def test_placeholders_from_every_member_get_no_promise(run_import, define):
+    panel, flags = define()
+    output = run_import("hate,insult,threat\n" + "-1,0,-1\n" * 400, "--score-column", "*", *flags)
+    assert "constant_scores" in panel.record()["warnings"]
+    assert "at most" not in output
+    assert "at most" in run_import("hate,insult,threat\n-1,1,-1\n", "--score-column", "*", *flags)
 
 
 def test_skip_empty_leaves_out_the_whole_request(run_import, define):

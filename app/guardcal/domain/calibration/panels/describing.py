@@ -13,7 +13,7 @@ from guardcal.domain.calibration.record import Caveat, MemberShare, inclusive
 from guardcal.domain.calibration.window import Basis
 from guardcal.domain.panels import Member, panel_of
 from guardcal.domain.policy import mirror
-from guardcal.stats.arrays import Bools
+from guardcal.stats.arrays import Bools, Floats
 from guardcal.stats.rates import rate_of
 
 _OF_ONE_SCORE = ("constant_scores", "tied_at_threshold", "saturated")
@@ -24,15 +24,16 @@ def panel_situation(intake: PanelIntake, choice: Choice) -> Situation:
     record = describe(stream, intake.state, choice, intake.evidence, intake.now)
     shares = [MemberShare(m.detector, m.weight, m.flag) for m in stream.members]
     caveats: dict[Caveat, bool] = {each: each not in _OF_ONE_SCORE for each in record.warnings}
+    benign = choice.basis.window.members
+    constant = caveats["constant_scores"] = benign is not None and _all_alike(benign)
     if parts:
-        benign = choice.basis.window.members
         flags = passing(np.empty((0, len(parts))) if benign is None else benign, parts)
         caught = passing(attack_risks(intake.members), parts)
         shares = [
             _share(member, choice, flags, caught, place)
             for place, member in enumerate(stream.members)
         ]
-        caveats["tied_at_threshold"] = any(share.unspent_turns for share in shares)
+        caveats["tied_at_threshold"] = not constant and any(each.unspent_turns for each in shares)
         caveats["saturated"] = all(_saturated(intake, name, part) for name, part in parts.items())
         recall = rate_of(int(caught.any(axis=1).sum()), len(caught))
         record = replace(record, recall=recall if recall.total else None)
@@ -57,6 +58,13 @@ def panel_situation(intake: PanelIntake, choice: Choice) -> Situation:
         for name, member in intake.members.items()
     }
     return replace(at, members=members)
+
+
+def _all_alike(requests: Floats) -> bool:
+    """Whether no member's score varies. Comparing the ends first spares most panels the rest."""
+    return len(requests) > 1 and all(
+        (rows == requests[0]).all() for rows in (requests[-1], requests)
+    )
 
 
 def _share(member: Member, choice: Choice, flags: Bools, caught: Bools, place: int) -> MemberShare:
