@@ -1,16 +1,16 @@
-"""A backtest in words and tables, for the terminal and the page alike."""
+"""A backtest's verdict in words, for the terminal and the page alike."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
-from guardcal.domain.analysis.backtest import Backtest, BudgetResult, Compared, PastAlert, RuleRates
+from guardcal.domain.analysis.backtest import Backtest, BudgetResult, PastAlert, RuleRates
 from guardcal.domain.policy import Policy
 from guardcal.stats.certificate import scores_required
 from guardcal.stats.rates import Rate
 from guardcal.text.numbers import counted, exact_percent, percent
-from guardcal.text.rates import short_percent, span
+from guardcal.text.rates import short_percent
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,12 @@ class BacktestTerms:
         return f"{time.astimezone(self.zone):%Y-%m-%d %H:%M}"
 
 
-@dataclass(frozen=True)
-class TextTable:
-    headers: list[str]
-    rows: list[list[str]]
-
-
-def rates_by_rule(compared: Compared) -> list[RuleRates]:
-    return [compared, compared.percentile, *filter(None, [compared.cutoff])]
-
-
 def headline(result: Backtest, terms: BacktestTerms) -> str:
     """Whether the budget would have been kept, and which levels were clearly over theirs."""
     broken = (
         f"Level {name} would have been over its budget of {exact_percent(level.budget)}."
         for name, level in result.levels.items()
-        if _over(level)
+        if is_over(level)
     )
     return " ".join([_main_headline(result, terms), *broken])
 
@@ -65,12 +55,12 @@ def _main_headline(result: Backtest, terms: BacktestTerms) -> str:
     flagged = f"guardcal would have flagged {percent(fpr.rate)} of benign {terms.unit}s"
     if fpr.rate <= budget:
         return f"Within budget: {flagged}, against a budget of {exact_percent(budget)}."
-    if _over(result):
+    if is_over(result):
         return f"Over budget: {flagged}, against a budget of {exact_percent(budget)}."
     return f"Near the budget: {flagged}, over {exact_percent(budget)} by no more than chance."
 
 
-def _over(result: BudgetResult) -> bool:
+def is_over(result: BudgetResult) -> bool:
     return result.fpr.low > result.budget
 
 
@@ -85,7 +75,7 @@ def fleet_headline(results: Sequence[Backtest], terms: BacktestTerms) -> str:
         "been over it by no more than chance": len(rates) - within - over - unjudged,
         "had no threshold to judge": unjudged,
         "been clearly over a level's budget": sum(
-            any(map(_over, result.levels.values())) for result in results
+            any(map(is_over, result.levels.values())) for result in results
         ),
     }
     return " ".join(
@@ -145,7 +135,7 @@ def _level(name: str, level: BudgetResult, terms: BacktestTerms) -> str:
         )
     caught = f" and caught {_recall(level.recall)}" if level.recall else ""
     return (
-        f"{subject} would have flagged {_share(level.fpr)} of the {level.fpr.total:,} benign "
+        f"{subject} would have flagged {share(level.fpr)} of the {level.fpr.total:,} benign "
         f"scores that met its threshold{caught}."
     )
 
@@ -170,24 +160,24 @@ def _excesses(result: Backtest, terms: BacktestTerms) -> str:
         day = max(days, key=lambda each: each.fpr.low)
         parts.append(
             f"on {len(days):,} of {counted(len(result.days), 'day')} "
-            f"(most clearly {day.day}, at {_share(day.fpr)})"
+            f"(most clearly {day.day}, at {share(day.fpr)})"
         )
     if hours:
         hour = max(hours, key=lambda each: each.fpr.low)
         parts.append(
             f"in {counted(len(hours), 'hour')} of the day "
-            f"(most clearly from {hour.hour:02}:00 {terms.zone}, at {_share(hour.fpr)})"
+            f"(most clearly from {hour.hour:02}:00 {terms.zone}, at {share(hour.fpr)})"
         )
     return f"It was clearly over budget {' and '.join(parts)}."
 
 
 def _recall(recall: Rate) -> str:
-    return f"{_share(recall)} of {counted(recall.total, 'attack')}"
+    return f"{share(recall)} of {counted(recall.total, 'attack')}"
 
 
 def _other(rule: str, rates: RuleRates, terms: BacktestTerms) -> str:
-    caught = f" and caught {_share(rates.recall)} of the attacks" if rates.recall else ""
-    return f"{rule} would have flagged {_share(rates.fpr)} of the same {terms.unit}s{caught}."
+    caught = f" and caught {share(rates.recall)} of the attacks" if rates.recall else ""
+    return f"{rule} would have flagged {share(rates.fpr)} of the same {terms.unit}s{caught}."
 
 
 def _certified(result: Backtest, terms: BacktestTerms) -> str:
@@ -225,118 +215,5 @@ def duration(seconds: float) -> str:
     return counted(round(seconds), "second")
 
 
-def _share(rate: Rate | None) -> str:
+def share(rate: Rate | None) -> str:
     return "-" if rate is None or rate.rate is None else percent(rate.rate)
-
-
-def _with_interval(rate: Rate | None) -> str:
-    return f"{_share(rate)} ({span(rate.low, rate.high)})" if rate and rate.total else "-"
-
-
-def streams_table(results: Sequence[Backtest], terms: BacktestTerms) -> TextTable:
-    rows = [
-        [
-            str(result.name),
-            f"{result.scores:,}",
-            *(_share(rates.fpr) for rates in rates_by_rule(result)),
-            _share(result.recall),
-            short_percent(result.certified_share),
-            f"{len(result.alerts):,}",
-        ]
-        for result in results
-    ]
-    headers = ["Stream", f"{terms.unit.title()}s", *terms.rules, "Recall", "Certified", "Alerts"]
-    return TextTable(headers, rows)
-
-
-def rules_table(result: Backtest, terms: BacktestTerms) -> TextTable:
-    rows = [
-        [
-            name,
-            _with_interval(rates.fpr),
-            _with_interval(rates.recall),
-            _periods_over(result.days, rule, result.budget),
-            _periods_over(result.hours, rule, result.budget),
-        ]
-        for rule, (name, rates) in enumerate(zip(terms.rules, rates_by_rule(result), strict=True))
-    ]
-    return TextTable(["Rule", "Benign flagged", "Attacks caught", "Days over", "Hours over"], rows)
-
-
-def _periods_over(periods: Sequence[Compared], rule: int, budget: float) -> str:
-    count = sum(rates_by_rule(each)[rule].fpr.low > budget for each in periods)
-    return f"{count:,} of {len(periods):,}"
-
-
-def levels_table(result: Backtest) -> TextTable:
-    rows = [
-        [
-            name,
-            exact_percent(level.budget),
-            _with_interval(level.fpr) + (" over" if _over(level) else ""),
-            _with_interval(level.recall),
-            _share(level.percentile.fpr),
-            _periods_over(level.days, 0, level.budget),
-            short_percent(level.certified_share),
-        ]
-        for name, level in result.levels.items()
-    ]
-    rates = ["Benign flagged", "Attacks caught", "Rolling percentile"]
-    return TextTable(["Level", "Budget", *rates, "Days over", "Certified"], rows)
-
-
-def members_table(result: Backtest) -> TextTable:
-    def part(share: float | None, alone: int | None) -> str:
-        return "-" if share is None else f"{short_percent(share)} ({alone:,} alone)"
-
-    rows = [
-        [
-            member.detector,
-            f"{member.weight:g}",
-            _share(member.fpr),
-            part(member.share_of_flags, member.flags_alone),
-            _share(member.recall),
-            part(member.share_of_attacks, member.attacks_alone),
-        ]
-        for member in result.members
-    ]
-    rates = ["Benign flagged", "Of the panel's flags", "Attacks caught", "Of the panel's catch"]
-    return TextTable(["Member", "Weight", *rates], rows)
-
-
-def days_table(result: Backtest, terms: BacktestTerms) -> TextTable:
-    return _periods("Day", {f"{day.day:%a %Y-%m-%d}": day for day in result.days}, terms)
-
-
-def hours_table(result: Backtest, terms: BacktestTerms) -> TextTable:
-    return _periods("Hour", {f"{hour.hour:02}:00": hour for hour in result.hours}, terms)
-
-
-def _periods(title: str, periods: dict[str, Compared], terms: BacktestTerms) -> TextTable:
-    def marked(fpr: Rate) -> str:
-        return _share(fpr) + (" over" if fpr.low > terms.policy.budget else "")
-
-    rows = [
-        [
-            label,
-            f"{period.fpr.total:,}",
-            *(marked(rates.fpr) for rates in rates_by_rule(period)),
-            _share(period.recall),
-        ]
-        for label, period in periods.items()
-    ]
-    return TextTable([title, f"{terms.unit.title()}s", *terms.rules, "Recall"], rows)
-
-
-def alerts_table(result: Backtest, terms: BacktestTerms) -> TextTable:
-    rows = [
-        [alert.kind, alert.severity, terms.minute(alert.started_at), lasted(alert)]
-        for alert in result.alerts
-    ]
-    return TextTable(["Alert", "Severity", "Opened", "Lasted"], rows)
-
-
-def lasted(alert: PastAlert) -> str:
-    if alert.resolved_at is None:
-        return "to the end"
-    return duration((alert.resolved_at - alert.started_at).total_seconds())

@@ -7,6 +7,7 @@ from scipy import stats
 from guardcal.domain.errors import InvalidInputError
 from tests.support.backtests import run, streams, timed
 from tests.support.browser import Visit, browser  # noqa: F401
+from tests.support.panels import RemotePanel
 from tests.support.simulate import START, benign
 
 NAMES = ("a", "b", "c")
@@ -48,7 +49,9 @@ def test_a_level_is_scipys_bound_on_the_scores_before_each_batch(write):
 def test_a_level_over_its_budget_is_in_the_headline_though_the_main_one_is_kept(write):
     scores = benign(np.random.default_rng(1), 4000)
     scores[3900:] = [2] * 15 + [0] * 85
-    shown = run(write(timed(scores)), "--budget", 0.1, "--confidence", 0.99, "--levels", "block=0.002").stdout
+    shown = run(
+        write(timed(scores)), "--budget", 0.1, "--confidence", 0.99, "--levels", "block=0.002"
+    ).stdout
     headline = shown.splitlines()[0]
     assert headline.startswith("Within budget")
     assert headline.endswith("Level block would have been over its budget of 0.2%.")
@@ -68,17 +71,11 @@ def test_a_live_panel_fed_the_same_batches_agrees(server, source, write):
     rows = [row | {"group": f"u{rng.integers(400)}"} for row in rows]
     [result] = streams(write(rows), *PANEL, "--weight", "a=3", "--flag-below", "c", "--batch", 200)
 
-    server.call("PUT", f"/v1/panels/{source}", {"detectors": {"a": 3, "b": 1, "c": 1}})
     server.stream(source, "c").set_policy(flag="below")
-    panel, route = server.stream(source, f"panel:{source}"), f"/panels/{source}/scores"
-    try:
-        live = [
-            server.call("POST", panel.path + route, {"requests": rows[i : i + 200]}, wait=True)
-            for i in range(0, len(rows), 200)
-        ]
-        alerts, stored = panel.alerts(), panel.scores()
-    finally:
-        server.http.delete(f"/v1/panels/{source}")
+    panel = RemotePanel(server, source, {"a": 3, "b": 1, "c": 1})
+    live = [panel.send({"requests": rows[i : i + 200]}).json() for i in range(0, len(rows), 200)]
+    alerts, stored = panel.alerts(), panel.scores()
+    server.call("DELETE", panel.definition)
     assert [(t["thresholds"], t["status"]) for t in result["thresholds"]] == [
         (receipt["threshold"]["thresholds"], receipt["threshold"]["status"]) for receipt in live
     ]

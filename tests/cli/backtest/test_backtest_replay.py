@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from guardcal.domain.access import ADMIN, Selection
-from guardcal.domain.analysis.backtest import ScoreLog, measure
+from guardcal.domain.analysis.backtest import ScoreLog
+from guardcal.domain.analysis.backtest_measuring import measure
 from guardcal.domain.batch import Batch, Details
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.policy import Policy

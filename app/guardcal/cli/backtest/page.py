@@ -11,6 +11,7 @@ from guardcal.cli.html_page import write_plotted_page
 from guardcal.domain.analysis.backtest import Backtest, BudgetResult, Compared, ServedAt
 from guardcal.domain.policy import Policy
 from guardcal.text import backtest as words
+from guardcal.text import backtest_tables as tables
 from guardcal.text.backtest import BacktestTerms
 from guardcal.text.numbers import exact_percent
 
@@ -39,6 +40,7 @@ def write_backtest_page(
         changed={f: value for f, value in asdict(terms.policy).items() if value != usual[f]},
         notes=notes,
         words=words,
+        tables=tables,
     )
 
 
@@ -78,7 +80,7 @@ def _series(periods: dict[int, Compared], field: str, terms: BacktestTerms) -> l
             "points": [
                 {"x": x, "y": rate.rate}
                 for x, period in periods.items()
-                if (rate := getattr(words.rates_by_rule(period)[rule], field)) and rate.total
+                if (rate := getattr(tables.rates_by_rule(period)[rule], field)) and rate.total
             ],
         }
         for rule, label in enumerate(terms.rules)

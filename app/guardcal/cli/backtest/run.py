@@ -17,7 +17,8 @@ from guardcal.cli.backtest.terminal import print_backtests, print_verdict
 from guardcal.cli.importing.checks import check_flags
 from guardcal.cli.output import print_json, say
 from guardcal.cli.progress import progress, with_progress
-from guardcal.domain.analysis.backtest import Backtest, ScoreLog, measure
+from guardcal.domain.analysis.backtest import Backtest, ScoreLog
+from guardcal.domain.analysis.backtest_measuring import measure
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import check_certifiable, inherit
 from guardcal.files.opening import naming
