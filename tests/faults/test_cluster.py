@@ -15,8 +15,10 @@ from guardcal.storage.db import shards
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
 from tests.support import citus
+from tests.support.clocked import Clocked
 from tests.support.load import Writers, replicas, sql, stored
 from tests.support.oracle import oracle_threshold
+from tests.support.postgres import binaries
 from tests.support.scrape import Scrape
 from tests.support.server import GUARDCAL, environment, eventually
 
@@ -66,6 +68,7 @@ def test_sharding_killing_and_rebalancing_under_writers_loses_nothing():
                 node.kill()
                 for server in servers:
                     assert all(server.stream(source).get()["threshold"] for source in SOURCES)
+                    assert Scrape(server.http).value("database_up") == 0
                 time.sleep(1)
                 node.start()
                 writers.wait_for(60)
@@ -89,6 +92,25 @@ def test_sharding_killing_and_rebalancing_under_writers_loses_nothing():
         for server in servers:
             assert "Traceback" not in server.log, server.log
         print(dict(writers.outcomes), sum(map(len, writers.acknowledged.values())), "scores")
+
+
+@pytest.mark.timeout(400)
+def test_a_dump_is_sharded_again_on_another_cluster(tmp_path):
+    dump, small = tmp_path / "dump", {"workers": 1, "fsync": False, "citus.shard_count": 2}
+    with citus.Cluster(**small) as old, citus.Cluster(**small) as new:
+        with closing(Database(old.url)) as database:
+            migrate(database, distribute=True)
+            Clocked(database, "chat").post([0.1, 0.2])
+        for program, *arguments in (
+            ("pg_dump", "--format=custom", "--file", dump, old.url),
+            ("pg_restore", "--no-owner", "--single-transaction", "-d", new.url, dump),
+        ):
+            subprocess.run([binaries() / program, *arguments], check=True)
+        with closing(Database(new.url)) as database:
+            migrate(database)
+        assert stored(new.url, "chat") == [0.1, 0.2]
+        managed = "SELECT logicalrelid::text, partmethod::text FROM pg_dist_partition ORDER BY 1"
+        assert sql(new.url, managed) == sql(old.url, managed)
 
 
 def distribute(url):

@@ -52,6 +52,14 @@ def test_distributing_without_citus_says_so_and_changes_nothing(engine, request,
         assert sa.inspect(database.engine).get_table_names() == []
 
 
+def test_a_clusters_marker_is_ignored_where_there_is_no_citus(postgres):
+    with closing(Database(postgres.new_database())) as database:
+        with database.write() as connection:
+            shards.mark_sharded(connection)
+        migrate(database)
+        assert Clocked(database, "chat").post([0.1, 0.2]).n == 2
+
+
 @pytest.fixture(scope="module")
 def statements(new_database):
     """A database, and what was asked of its large tables in the life of one stream."""
@@ -87,6 +95,12 @@ def live_a_life(database):
             reply = client.request(method, path, json=body, **options)
             assert reply.is_success, f"{path}: {reply.text}"
 
+        call("PATCH", f"{stream}/policy", {"levels": {"block": 0.005}})
+        call("PUT", "/v1/panels/input", {"detectors": {"a": 1, "b": 1}, "budget": 0.02})
+        requests = [{"scores": {"a": i % 7, "b": i % 11}, "id": str(i)} for i in range(400)]
+        call("POST", f"{stream}/panels/input/scores?wait=true", {"requests": requests})
+        for route in ("history", "interval", "drift", "groups", "scores"):
+            call("GET", f"{stream}/{route}?detector=panel:input")
         for batch in range(3):
             scores = [
                 {"score": x, "id": f"{batch}-{i}", "group": f"g{i}", "tags": {"topic": "a"}}

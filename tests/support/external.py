@@ -22,7 +22,8 @@ class External:
 
     def __exit__(self, *_):
         for schema in self._schemas:
-            sql(self._url, f"DROP SCHEMA {schema} CASCADE")
+            # Citus locks the tables that are placed alike, so two drops at once can deadlock.
+            sql(self._url, f"SELECT pg_advisory_xact_lock(1); DROP SCHEMA {schema} CASCADE")
 
     def new_database(self, *, sharded=True):
         """Empty. On Citus, whatever migrates it first also shards it."""
