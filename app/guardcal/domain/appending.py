@@ -67,8 +67,7 @@ def append(heads: Heads, batches: Sequence[Batch], now: datetime) -> StampedRows
     start = starts.repeat(counts)
     time = np.concatenate([batch.observed for batch in batches])
     time[time == NO_TIME] = to_micros(now)
-    shuffled = start + np.concatenate([_shuffle(batch) for batch in batches])
-    order = shuffled[np.lexsort((time[shuffled], start))]
+    order = _by_time(batches, time, start)
     time = time[order]
     score = np.concatenate([batch.score for batch in batches])[order]
     attack = np.concatenate([batch.attack for batch in batches])[order]
@@ -105,10 +104,16 @@ def append(heads: Heads, batches: Sequence[Batch], now: datetime) -> StampedRows
     )
 
 
+def _by_time(batches: Sequence[Batch], time: Ints, start: Ints) -> Ints:
+    """An order that leaves each row in its own batch, whose first row is its `start`."""
+    if ((time[1:] > time[:-1]) | (start[1:] > start[:-1])).all():
+        return np.arange(len(time))
+    shuffled = start + np.concatenate([_shuffle(batch) for batch in batches])
+    return shuffled[np.lexsort((time[shuffled], start))]
+
+
 def _shuffle(batch: Batch) -> Ints:
     """Seeded by the request's content, so that the same requests give the same stream anywhere."""
-    if len(batch.score) == 1:
-        return np.zeros(1, np.int64)
     # The digest as one number, in the words that NumPy would be slow to split it into.
     digits = batch.digest.lstrip(b"\0")[::-1]
     seed = np.frombuffer(digits + bytes(-len(digits) % 4), "<u4")

@@ -1,5 +1,6 @@
 """Times are aware datetimes, or in arrays, whole microseconds since 1970."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from guardcal.domain.errors import InvalidInputError
@@ -10,6 +11,10 @@ _MICROSECOND = timedelta(microseconds=1)
 
 def to_micros(time: datetime) -> int:
     return (time - _EPOCH) // _MICROSECOND
+
+
+def all_to_micros(times: Iterable[datetime]) -> list[int]:
+    return [(time - _EPOCH) // _MICROSECOND for time in times]
 
 
 def from_micros(micros: int) -> datetime:

@@ -6,9 +6,10 @@ say what is wrong with a body that msgspec refuses. A test holds the two to the 
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
 import msgspec
 import numpy as np
@@ -27,7 +28,7 @@ from guardcal.domain.batch import FLAGGED_NOTHING, NO_TIME, Batch, Details
 from guardcal.domain.errors import InvalidInputError, TooLargeError
 from guardcal.domain.names import StreamName, Text
 from guardcal.domain.scores import Label
-from guardcal.domain.times import to_micros
+from guardcal.domain.times import all_to_micros, to_micros
 from guardcal.runtime.settings import Settings
 from guardcal.stats.arrays import Ints
 from guardcal.web.api.idempotency import unquoted
@@ -131,7 +132,7 @@ def parse_batch(
         times = [item.observed_at for item in items]
         if times.count(None) < count:
             observed = observed_times(times, "scores", settings, now)
-        if any(item.label for item in items):
+        if [item for item in items if item.label]:
             attack = np.array([(item.label or posted.label) == "attack" for item in items])
     # Adding zero turns -0.0 into 0.0, as SQLite would.
     score = np.array(values, np.float64) + 0.0
@@ -176,7 +177,13 @@ def _applied(posted: _Posted) -> float | None:
 def observed_times(
     times: Sequence[str | None], field: str, settings: Settings, now: datetime
 ) -> Ints:
-    latest, micros = to_micros(now + timedelta(seconds=settings.max_clock_skew_seconds)), []
+    latest = to_micros(now + timedelta(seconds=settings.max_clock_skew_seconds))
+    # Usually every score has a good time, and they are read together at a third of the cost.
+    with suppress(TypeError, ValueError):
+        micros = all_to_micros(map(datetime.fromisoformat, cast("Sequence[str]", times)))
+        if min(micros) >= 0 and max(micros) <= latest:
+            return np.array(micros, np.int64)
+    micros = []
     for position, text in enumerate(times):
         try:
             time = None if text is None else parse_time(text)
