@@ -14,16 +14,16 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import psutil
 
+from benchmarks.speed.peers import cpu_seconds
 from tests.support.postgres import Postgres
 from tests.support.server import GUARDCAL, Server, environment
 
 STEP = 100_000
+KINDS = {"bare": "bare scores", "ids": "with ids and times"}
 FIGURES = (
     "{:.1f} s wall; CPU {:.1f} s command, {:.1f} s service, {:.1f} s Postgres; "
     "peak {:.0f} MB command, {:.0f} MB service"
@@ -45,23 +45,13 @@ def write_scores(path, count, detailed):
             file.write("\n".join(rows) + "\n")
 
 
-def cpu_seconds(pid):
-    """Of a process and its children, running or ended."""
-    parent, total = psutil.Process(pid), 0.0
-    for process in (parent, *parent.children()):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
-
-
 def peak_megabytes(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 976.5625
 
 
-def measure(path, count):
-    with Postgres() as postgres, Server(postgres.new_database()) as server:
-        postmaster = int((postgres.folder / "data" / "postmaster.pid").read_text().split()[0])
-        others = (server.process.pid, postmaster)
+def measure(path, count, settings):
+    with Postgres(**settings) as postgres, Server(postgres.new_database()) as server:
+        others = (server.process.pid, postgres.pid)
         before, start = np.array([cpu_seconds(pid) for pid in others]), time.perf_counter()
         command = [GUARDCAL, "import", path, "--source", "benchmark"]
         child = subprocess.Popen(command, env=environment(url=server.url), stdout=subprocess.PIPE)
@@ -83,14 +73,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scores", type=int, default=1_000_000)
     parser.add_argument("--times", type=int, default=10)
+    parser.add_argument("--only", choices=KINDS)
+    parser.add_argument("--postgres", nargs="+", default=[], metavar="SETTING=VALUE")
     arguments = parser.parse_args()
+    settings = dict(setting.split("=") for setting in arguments.postgres)
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "scores.csv")
-        for kind, detailed in (("bare scores", False), ("with ids and times", True)):
-            runs = []
+        for choice in [arguments.only] if arguments.only else KINDS:
+            kind, detailed, runs = KINDS[choice], choice == "ids", []
             for count in (arguments.scores, arguments.scores * arguments.times):
                 write_scores(path, count, detailed)
-                runs.append(measure(path, count))
+                runs.append(measure(path, count, settings))
                 print(f"{count:,} {kind}: {FIGURES.format(*runs[-1])}", flush=True)
             wall, cpu = runs[1][0] / runs[0][0], runs[1][1:4].sum() / runs[0][1:4].sum()
             print(f"{kind}, larger to smaller: {wall:.1f} wall, {cpu:.1f} CPU", flush=True)

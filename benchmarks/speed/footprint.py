@@ -20,37 +20,56 @@ from tests.support.simulate import Simulated, benign
 CHECKPOINT_SECONDS = 300
 """Postgres's default. After a checkpoint, the first change to a page logs all of it."""
 SPEED_UP = 5
+SECONDS_A_DAY = 86_400
+OLD_RECEIPTS = """
+INSERT INTO receipts (stream_id, idempotency_key, digest, accepted, duplicates, created_at)
+SELECT id, key, sha256(''), 1, 0, now() FROM streams, unnest(%s::text[]) AS key
+"""
 
 PUBLISH_EVERY = timedelta(seconds=5)
 VERSIONS_IN_90_DAYS = timedelta(days=90) // PUBLISH_EVERY
 PACKS = 8
 
 
+def rising():
+    """Like the clients' keys, a ULID or a version 7 UUID."""
+    return f"{time.time_ns() // 1000:014x}{uuid.uuid4().hex[:18]}"
+
+
 def measure_wal(postgres, _):
+    name = "WAL for one score a second"
+    yield alone(name, trickle(postgres, rising), "bytes", at_most=1_500)
+    scattered = trickle(postgres, lambda: uuid.uuid4().hex)
+    yield alone(f"{name}, with random ids and keys", scattered, "bytes", at_most=1_500)
+
+
+def trickle(postgres, unique):
     """From one checkpoint to the next, with the posts and the service's pacing sped up alike."""
     rng = np.random.default_rng(0)
     position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
 
-    def item(number):
-        details = {"id": f"request-{number:08}", "group": f"user-{rng.integers(2_000)}"}
+    def item():
+        details = {"id": unique(), "group": f"user-{rng.integers(2_000)}"}
         return {"score": benign(rng, 1)[0], **details, "tags": {"lang": "en"}}
 
     with (
         Server(postgres.new_database(), publish_seconds=5 / SPEED_UP) as server,
         psycopg.connect(server.database_url, autocommit=True) as connection,
     ):
+        # The indexes start with a day's entries, since a small one has few pages to log.
         stream = server.stream("trickle")
-        stream.post(map(item, range(12_000)))
+        stream.post_in(10_000, [item() for _ in range(SECONDS_A_DAY)])
+        connection.execute(OLD_RECEIPTS, [[unique() for _ in range(SECONDS_A_DAY)]])
+        server.call("GET", "/v1/report")  # The hourly totals catch up.
         connection.execute("VACUUM ANALYZE")
         connection.execute("CHECKPOINT")
         (before,), started = connection.execute(position).fetchone(), time.monotonic()
         for second in range(CHECKPOINT_SECONDS):
             time.sleep(max(started + second / SPEED_UP - time.monotonic(), 0))
-            body, key = {"scores": [item(12_000 + second)]}, {"Idempotency-Key": uuid.uuid4().hex}
+            body, key = {"scores": [item()]}, {"Idempotency-Key": unique()}
             stream.request("POST", "/scores", json=body, headers=key).raise_for_status()
         load.calibrated(server.database_url)
-        written = float(connection.execute(position).fetchone()[0] - before)
-    yield alone("WAL for one score a second", written / CHECKPOINT_SECONDS, "bytes", at_most=1_500)
+        return float(connection.execute(position).fetchone()[0] - before) / CHECKPOINT_SECONDS
 
 
 def busy_versions(count):

@@ -1,6 +1,7 @@
 """One stream's scores, encoded once so that a retry is the same bytes under the same key."""
 
 import json
+import time
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -27,7 +28,8 @@ class SealedBatch:
     names_threshold: bool
     bare_because: str | None = None
     """The refusal after which ids, groups, tags and times are left out."""
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    key: str = field(default_factory=lambda: f"{time.time_ns() // 10**6:012x}-{uuid.uuid4()}")
+    """Keys that rise with time share a page of the service's index, which saves most of its WAL."""
     body: bytes = b""
 
     def __post_init__(self) -> None:

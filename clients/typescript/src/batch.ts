@@ -11,7 +11,8 @@ export const APPLIED = "applied_threshold";
  * refused if an earlier one was in fact stored.
  */
 export class SealedBatch {
-  readonly key = randomUUID();
+  /** Keys that rise with time share a page of the service's index, which saves most of its WAL. */
+  readonly key = `${Date.now().toString(16).padStart(12, "0")}-${randomUUID()}`;
   /** On the wall clock, which goes on while a process is frozen. */
   readonly sealedAt = Date.now() / 1000;
   /** Whether a request with it may have reached the service. */
