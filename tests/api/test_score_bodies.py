@@ -69,3 +69,23 @@ def test_both_parsers_agree(shape):
     for value in VALUES:
         body = (shape % value).encode()
         assert as_parsed(body) == by_the_schema(body), body
+
+
+@pytest.mark.parametrize(
+    ("second", "fault"),
+    [
+        ("2026-01-31t14:30:00.000001+05:30", None),
+        ("2026-01-31T09:00:00.000001z", None),
+        ("2026-01-31T09:00:00", "needs a UTC offset"),
+        ("1969-12-31T23:59:59Z", "is before 1970"),
+        ("2026-02-01T00:05:01Z", "is in the future"),
+    ],
+)
+def test_times_on_every_score_are_held_to_the_same_rules(second, fault):
+    items = [{"score": 1, "observed_at": time} for time in ("2026-01-31T09:00:00Z", second)]
+    arguments = json.dumps({"scores": items}).encode(), StreamName("a"), None, SETTINGS, NOW
+    if fault:
+        with pytest.raises(InvalidInputError, match=rf"scores\[1\].observed_at: .*{fault}"):
+            parse_batch(*arguments)
+    else:
+        assert parse_batch(*arguments).observed.tolist() == [1769850000000000, 1769850000000001]

@@ -1,10 +1,12 @@
 """Orders of events that are too rare to meet by chance, played out one step at a time."""
 
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from guardcal.domain.access import ADMIN
 from guardcal.domain.batch import NO_TIME, Batch, Details
@@ -102,6 +104,17 @@ def test_a_request_that_cannot_be_written_fails_alone(database, database_url):
     assert "surrogates not allowed" in str(bad.exception())
     assert first.result().receipt.accepted == last.result().receipt.accepted == 1
     assert stored(database_url, "a") == [1.0, 3.0]
+
+
+def test_a_stream_that_repeats_ids_spoils_one_transaction_and_not_each(database, database_url):
+    writer, rollbacks = Writer(database, limits=StreamLimits(1), max_pending=10), []
+    sa.event.listen(database.engine, "rollback", rollbacks.append)
+    with ThreadPoolExecutor(1) as pool, closing(writer):
+        pool.submit(writer.run)
+        receipts = [writer.submit(batch(1.0, "r1")).result().receipt for _ in range(4)]
+    assert [receipt.accepted for receipt in receipts] == [1, 0, 0, 0]
+    assert stored(database_url, "a") == [1.0]
+    assert len(rollbacks) == 1
 
 
 def test_a_retry_that_shares_its_originals_commit_counts_once(database, database_url):

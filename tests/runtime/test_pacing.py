@@ -1,6 +1,6 @@
 """When new scores are taken in. Each case looks twice a second, as the loop does."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -42,9 +42,12 @@ def test_nothing_waits_when_publishing_does_not():
 
 
 def test_a_tenant_with_many_streams_is_stepped_less_often_and_slows_no_other():
-    times = steps(lambda now: 100 * (now + 1), 35, ["fleet"] * 1_000 + ["other"])
-    assert times[0] == times[999] == [30]
-    assert len(times[1_000]) == 71
+    times = steps(lambda now: 100 * (now + 1), 46, ["fleet"] * 1_000 + ["other"])
+    assert len(times.pop(1_000)) == 93
+    firsts = Counter(int(each[0]) for each in times.values())
+    assert firsts.total() == 1_000
+    assert (min(firsts), max(firsts)) == (15, 45)
+    assert max(firsts.values()) < 50
 
 
 def test_the_scores_that_earn_a_threshold_are_urgent_and_the_rest_are_not(database, monkeypatch):

@@ -17,6 +17,8 @@ SECONDS_PER_STREAM = 0.03
 """Spaces one tenant's steps so that they take about a quarter of a core."""
 LONGEST_WAIT_IN_PAUSES = 9
 """By default 45 s, which is short of the lag that the Prometheus rules call a stall."""
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+"""The fractions of its multiples are spread as evenly as any can be."""
 
 
 class _Waiting(NamedTuple):
@@ -59,5 +61,10 @@ class Pacing:
         if waited >= LONGEST_WAIT_IN_PAUSES * self._pause:
             return True
         # The stream's own place is not counted, so that a tenant's only stream does not wait.
-        spaced = waited >= (flowing - 1) * SECONDS_PER_STREAM
+        spaced = waited >= (flowing - 1) * SECONDS_PER_STREAM * _stagger(stream)
         return spaced and (scores >= ENOUGH_SCORES or self._paused(stream, now))
+
+
+def _stagger(stream: DueStream) -> float:
+    """From 0.5 to 1.5, and alike on every replica. Streams that start together then take turns."""
+    return 0.5 + (stream.id + stream.cursor) * _GOLDEN_RATIO % 1

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 from itertools import takewhile
@@ -49,8 +49,8 @@ class Writer:
         self._writing: set[StreamName] = set()
         self._commits = Counter[bool]()
         """How many are under way, by whether they are for bulk senders."""
-        self._repeated_at: dict[StreamName, float] = {}
-        """When each stream last sent an id that was stored already."""
+        self._repeated_at = OrderedDict[StreamName, float]()
+        """When each stream last sent an id that was stored already, longest ago first."""
         self._changed = threading.Condition()
         self._closed = False
         self._pending = Room(max_pending, "Too many scores are waiting to be written")
@@ -157,7 +157,7 @@ class Writer:
         outcomes: Sequence[Stored | Exception]
         try:
             outcomes = ingest(
-                self._database, batches, clock.now, self._limits, callers, self._repeating()
+                self._database, batches, clock.now, self._limits, callers, self._repeating(callers)
             )
         except UnavailableError as error:
             # Not retried here: the commit may have gone through before the connection broke.
@@ -174,13 +174,15 @@ class Writer:
             for job, outcome in zip(jobs, outcomes, strict=True):
                 if isinstance(outcome, Stored) and outcome.receipt.duplicates:
                     self._repeated_at[job.batch.stream] = time.monotonic()
+                    self._repeated_at.move_to_end(job.batch.stream)
                 job.settle(outcome)
 
-    def _repeating(self) -> dict[StreamName, float]:
-        since = time.monotonic() - REPEATING_SECONDS
+    def _repeating(self, names: Iterable[StreamName]) -> set[StreamName]:
+        since, times = time.monotonic() - REPEATING_SECONDS, self._repeated_at
         with self._changed:
-            self._repeated_at = {name: at for name, at in self._repeated_at.items() if at > since}
-            return self._repeated_at
+            while times and next(iter(times.values())) < since:
+                times.popitem(last=False)
+            return {name for name in names if name in times}
 
 
 def _is_bulk(backlog: int) -> bool:
