@@ -24,8 +24,9 @@ from tests.support.simulate import START
 class Clocked:
     """Each action takes a second, and gives the threshold record that follows it."""
 
-    def __init__(self, database, source, **policy):
-        self.database, self.name, self.now, self.warm = database, StreamName(source), START, None
+    def __init__(self, database, source, detector="default", **policy):
+        self.database, self.now, self.warm = database, START, None
+        self.name = StreamName(source, detector)
         self.selection = Selection(source=source)
         self.set_policy(**policy)
 
