@@ -124,7 +124,8 @@ def _migrate(settings: "Settings", distribute: bool = False) -> str:
 
 
 def _load_demo(settings: "Settings") -> None:
-    from guardcal.runtime.demo import FIRST_SOURCE, load_demo
+    from guardcal.runtime.demo import load_demo
+    from guardcal.runtime.demo_stories import FIRST_SOURCE
 
     load_demo(settings)
     url = settings.audience.base_url

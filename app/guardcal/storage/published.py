@@ -6,6 +6,8 @@ from functools import reduce
 from guardcal.domain.analysis.intervals import Sample, sample_of
 from guardcal.domain.calibration.learning import reader
 from guardcal.domain.calibration.state import Published, State
+from guardcal.domain.calibration.step import baseline_span
+from guardcal.domain.calibration.views import as_member
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.policy import MAIN, require_level
@@ -24,9 +26,22 @@ class Serving:
     snapshot: Snapshot
     state: State
     published: Published
+    member: str | None = None
+
+    def of_member(self, name: str) -> "Serving":
+        """One member of a panel, as a stream of its own. Its scores keep the panel's verdicts."""
+        own, whole = self.state.members[name], self.published
+        published = replace(
+            whole,
+            record=as_member(whole.record, name),
+            summary=whole.summary.members[name],
+            baseline=baseline_span(own)[:2],
+        )
+        return Serving(self.snapshot, own, published, name)
 
     def reader(self, connection: Connection) -> ScoreReader:
-        return ScoreReader(connection, self.snapshot.id, self.state.policy, self.state.panel)
+        panel = (self.snapshot.state or self.state).panel
+        return ScoreReader(connection, self.snapshot.id, self.state.policy, panel, self.member)
 
     def scores(self, connection: Connection) -> Scores:
         """The window, the recent scores and the attacks."""

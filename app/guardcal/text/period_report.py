@@ -37,8 +37,6 @@ _WHY = {
     "strictest_threshold": "The certified threshold was stricter than the policy allows.",
 }
 _DEEDS = {
-    "unpin": "Cleared the pin.",
-    "pin_expired": "The pin reached its end.",
     "panel": "Changed this panel's weights or budget.",
     "rules": "Changed the rules that this stream inherits its policy from.",
     "attacks": "Changed the detector's attack suite.",
@@ -212,9 +210,14 @@ def _deed(event: Json) -> str:
             return f"Reset the policy of {whose}."
         fields = ", ".join(f"{f} to {json.dumps(v)}" for f, v in detail["changes"].items())
         return f"Set {fields or 'nothing'} for {whose}."
+    level = f" of level {detail['level']}" if "level" in detail else ""
+    if kind == "unpin":
+        return f"Cleared the pin{level}."
+    if kind == "pin_expired":
+        return f"The pin{level} reached its end."
     if kind == "pin":
         ends = f" until {when(detail['expires_at'])}" if detail["expires_at"] else ""
-        return f"Pinned the threshold at {number(detail['threshold'])}{ends}."
+        return f"Pinned the threshold{level} at {number(detail['threshold'])}{ends}."
     if kind == "accept":
         ended = ", ".join(kind.replace("_", " ") for kind in detail.get("resolved", ()))
         return f"Accepted the traffic as normal{ended and f', which resolved: {ended}'}."

@@ -9,11 +9,12 @@ import numpy as np
 from guardcal.domain.calibration.pinning import would_flag
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.step import step
+from guardcal.domain.calibration.views import as_level, flagged_by_panel
 from guardcal.domain.calibration.window import RECENT_SIZE, Bounds, PastScores, gathered
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
 from guardcal.stats.arrays import Ints
-from guardcal.stats.rates import Rate
+from guardcal.stats.rates import Rate, rate_of
 from guardcal.storage import attack_suites
 from guardcal.storage.db.database import Connection
 from guardcal.storage.published import Serving
@@ -27,6 +28,7 @@ class Outlook:
     record: Threshold
     flagged: Rate | None
     """The current benign scores that its threshold flags, less any that would be removed."""
+    levels: dict[str, "Outlook"]
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def foresee(
     suite = attack_suites.risks_of(connection, stream.name.detector, stream.policy.flag)
     through = min(changed.last_seq, state.cursor + MAX_SCORES_PER_STEP)
     state, evidence = step(
-        replace(stream, loan=changed.borrower and changed.borrower.loan),
+        replace(stream, loan=changed.borrower.loan if changed.borrower else None),
         state,
         gathered(past.evidence(bounds, most), bounds, most, suite),
         past,
@@ -84,9 +86,14 @@ def foresee(
     assert state.published, "a forced step always publishes"
 
     def outlook(record: Threshold) -> Outlook:
-        if record.threshold is None:
-            return Outlook(record, None)
-        risk = mirror(record.threshold, record.flag)
-        return Outlook(record, would_flag(risk, state.decisions, evidence))
+        views = {name: as_level(record, name) for name in record.levels}
+        levels = {name: Outlook(view, flagged(view), {}) for name, view in views.items()}
+        return Outlook(record, flagged(record), levels)
+
+    def flagged(record: Threshold) -> Rate | None:
+        if record.threshold is not None:
+            return would_flag(mirror(record.threshold, record.flag), state.decisions, evidence)
+        flags = flagged_by_panel(record, evidence.window.newest(RECENT_SIZE))
+        return None if flags is None else rate_of(int(flags.sum()), len(flags))
 
     return Forecast(outlook(found.published.record), outlook(state.published.record))

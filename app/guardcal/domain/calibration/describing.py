@@ -42,6 +42,7 @@ def describe(
     if (pinned := _pin(stream, MAIN, state, choice, evidence, now)) and (pin := stream.pin):
         status, reason, threshold = "pinned", None, pin.threshold
     risk = None if threshold is None else mirror(threshold, policy.flag)
+    recall = None if risk is None else recall_at(risk, evidence.attacks)
     reachable, ready_at = _readiness(policy, choice)
     late = lateness.warns_until(state.sums.get(lateness.KIND))
     caveats: dict[Caveat, bool] = {
@@ -49,7 +50,7 @@ def describe(
         "min_recall_unchecked": policy.min_recall is not None and not len(evidence.attacks),
         "late_scores": late is not None and now < late,
         "unreachable": not reachable,
-        **about_pin(pinned, policy, risk, evidence),
+        **about_pin(pinned, policy.budget, policy.confidence, recall),
     }
     return Threshold(
         source=stream.name.source,
@@ -68,7 +69,7 @@ def describe(
         scores_needed=min(certificate.scores_needed, _most_needed(policy)),
         certified_fpr=certificate.fpr if status == "certified" else None,
         best_available=_best(policy, basis) if status in ("warming_up", "borrowed") else None,
-        recall=None if risk is None else recall_at(risk, evidence.attacks),
+        recall=recall,
         pin=pinned,
         warnings=tuple(caveat for caveat, holds in caveats.items() if holds),
         alerts=(),

@@ -9,7 +9,7 @@ from guardcal.domain.calibration.record import Caveat, Pinned, Threshold
 from guardcal.domain.calibration.state import Stream
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.errors import ConflictError
-from guardcal.domain.policy import MAIN, Pin, Policy, mirror, require_level
+from guardcal.domain.policy import MAIN, Pin, mirror, require_level
 from guardcal.stats.certificate import scores_required
 from guardcal.stats.rates import Rate, rate_of
 
@@ -51,14 +51,14 @@ def would_flag(risk: float, decisions: Decisions, evidence: Evidence) -> Rate:
 
 
 def about_pin(
-    pinned: Pinned | None, policy: Policy, risk: float | None, evidence: Evidence
+    pinned: Pinned | None, budget: float, confidence: float, recall: Rate | None
 ) -> dict[Caveat, bool]:
     """Stored attacks say whether a pin catches anything. With none, the benign scores must."""
-    if pinned is None or risk is None or (flagged := pinned.would_flag) is None:
+    if pinned is None or (flagged := pinned.would_flag) is None:
         return {}
-    if len(evidence.attacks):
-        flags_nothing = not (evidence.attacks > risk).any()
+    if recall:
+        flags_nothing = not recall.count
     else:
-        enough = flagged.total >= scores_required(policy.budget, policy.confidence)
+        enough = flagged.total >= scores_required(budget, confidence)
         flags_nothing = enough and not flagged.count
-    return {"pin_over_budget": flagged.low > policy.budget, "pin_flags_nothing": flags_nothing}
+    return {"pin_over_budget": flagged.low > budget, "pin_flags_nothing": flags_nothing}

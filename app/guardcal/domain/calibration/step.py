@@ -113,7 +113,7 @@ def _summary(at: Situation) -> Summary:
     return replace(summary, levels=levels) if levels else summary
 
 
-def _baseline(state: State) -> tuple[int, int, int]:
+def baseline_span(state: State) -> tuple[int, int, int]:
     """Its first and last seq, and the last that settled where it ends."""
     drift: Drift = state.sums.get(DRIFT.name) or Drift()
     end = drift.baseline_end
@@ -122,7 +122,7 @@ def _baseline(state: State) -> tuple[int, int, int]:
 
 def _published(at: Situation) -> Published:
     state, window, summary = at.state, at.evidence.window, _summary(at)
-    first, last, read_through = _baseline(state)
+    first, last, read_through = baseline_span(state)
     levels = served_levels(at.stream, at.choice, at.record.computed_at)
     return Published(
         record=at.record,
@@ -135,7 +135,7 @@ def _published(at: Situation) -> Published:
         set_aside=at.choice.basis.groups_aside,
         hours=at.choice.basis.hours,
         levels={name: (c.basis.groups_aside, c.basis.hours) for name, c in levels.items()},
-        member_baselines={name: _baseline(each)[::2] for name, each in state.members.items()},
+        member_baselines={name: baseline_span(each)[::2] for name, each in state.members.items()},
     )
 
 

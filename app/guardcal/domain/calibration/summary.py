@@ -51,6 +51,12 @@ class Summary:
     members: dict[str, "Summary"] = field(default_factory=dict)
     """A panel's. Its own `median` and `p99` are then empty."""
 
+    @property
+    def drifting_member(self) -> str | None:
+        """The one whose drift began first."""
+        began = {name: each.changed_at for name, each in self.members.items() if each.changed_at}
+        return min(began, key=began.__getitem__, default=None)
+
 
 def summarise(drift: Drift, decisions: Decisions, evidence: Evidence, flag: Flag) -> Summary:
     current, baseline = evidence.current(decisions), drift.quantiles

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from guardcal.domain.calibration.accepting import Accepted, acceptable
+from guardcal.domain.calibration.pinning import require_order, require_pinnable
 from guardcal.domain.calibration.rewinding import FURTHEST_BACK
 from guardcal.domain.calibration.state import Requests
+from guardcal.domain.calibration.views import as_level
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Pin
+from guardcal.domain.policy import MAIN, Pin
 from guardcal.runtime import clock
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
@@ -25,12 +27,19 @@ class Preview:
     removed: int = 0
 
 
-def of_pin(service: Service, name: StreamName, pin: Pin | None) -> Preview:
+def of_pin(service: Service, name: StreamName, pin: Pin | None, level: str) -> Preview:
     """None clears the pin."""
     found = serving(service, name)
-    if pin is None and found.published.record.pin is None:
+    stream, record = found.snapshot.stream, found.published.record
+    require_pinnable(stream, level)
+    pins = {other: each for other, each in stream.pins.items() if other != level}
+    if pin:
+        require_order(stream, record, level, pin, clock.now())
+        pins[level] = pin
+    elif as_level(record, level).pin is None:
         return Preview(changes=False)
-    changed = replace(found.snapshot, stream=replace(found.snapshot.stream, pin=pin))
+    main = pins.pop(MAIN, None)
+    changed = replace(found.snapshot, stream=replace(stream, pin=main, level_pins=pins))
     with service.database.read() as connection:
         return Preview(True, foresee(connection, found, changed, (), clock.now()))
 

@@ -14,9 +14,11 @@ from guardcal.domain.calibration.distortions import Distortion, cause_of, distor
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.rewinding import before_any_censoring
 from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.views import flagged_by_panel
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import gathered, within
-from guardcal.domain.errors import UnavailableError
+from guardcal.domain.errors import NotFoundError, UnavailableError
+from guardcal.domain.monitors.stuck import KIND as STUCK
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
@@ -61,6 +63,9 @@ class StreamDetail:
     record: Threshold
     summary: Summary
     last_score_at: datetime | None
+    member: str | None
+    """In a panel, whom `plotted`, `drift`, `comparison` and `timeline` are about."""
+    plotted: Threshold
     drift: DriftReport
     comparison: Comparison
     spans: list[int]
@@ -75,7 +80,13 @@ class StreamDetail:
 
 
 def stream_detail(
-    service: Service, name: StreamName, caller: Caller, *, days: int | None, span: int | None
+    service: Service,
+    name: StreamName,
+    caller: Caller,
+    *,
+    days: int | None,
+    span: int | None,
+    member: str | None,
 ) -> StreamDetail:
     found, settings, now = serving(service, name), service.settings, clock.now()
     with suppress(UnavailableError):  # A database that refuses writes can still be read.
@@ -86,21 +97,24 @@ def stream_detail(
         raised = alerts.of_stream(connection, found.snapshot.id, name, url, LOG_LENGTH)
         changes = events.latest(connection, this, limit=LOG_LENGTH)
         accepted = acceptances(connection, this, now).get(name)
-        recent, gaps = _recent(connection, found), _gaps(connection, found)
-        baseline, current = found.baseline(connection), found.current(connection)
+        shown = _plotted(found, member, accepted)
+        recent, gaps = _recent(connection, shown), _gaps(connection, found)
+        baseline, current = shown.baseline(connection), shown.current(connection)
         spans, timeline = list[int](), None
         if len(recent):
-            known = Known(found, recent, gaps, raised, changes)
+            known = Known(shown, recent, gaps, raised, changes)
             spans = spans_of(connection, known, now - settings.retention.scores)
             timeline = read_timeline(connection, known, spans, now, days=days, span=span)
-        replaced = _replaced_baseline(connection, found, accepted)
-        earlier, flag = replaced or baseline, found.state.policy.flag
+        replaced = _replaced_baseline(connection, shown, accepted)
+        earlier, flag = replaced or baseline, shown.state.policy.flag
         return StreamDetail(
             # The stored record, unlike the state's, says when recalibration is failing.
             record=found.snapshot.served or found.published.record,
             summary=found.published.summary,
             last_score_at=next((each.last_score_at for each in listed), None),
-            drift=report_on(connection, found, baseline, current),
+            member=shown.member,
+            plotted=shown.published.record,
+            drift=report_on(connection, shown, baseline, current),
             comparison=Comparison(
                 mirror(earlier.risk, flag), mirror(current.risk, flag), bool(replaced)
             ),
@@ -121,6 +135,17 @@ def tag_rates(service: Service, name: StreamName) -> tuple[Threshold, TagRates]:
         return found.published.record, _tag_rates(connection, found, recent, gaps)
 
 
+def _plotted(found: Serving, member: str | None, accepted: Event | None) -> Serving:
+    """A panel has no scores of its own to plot. Unless asked, the member with news stands in."""
+    members, summary = found.state.members, found.published.summary
+    if member and member not in members:
+        raise NotFoundError(f"{found.snapshot.stream.name} has no member {member!r}.")
+    stuck = next((name for name, each in members.items() if STUCK in each.conditions), None)
+    news = stuck or summary.drifting_member or (accepted and accepted.detail.get("member"))
+    chosen = member or news or next(iter(members), None)
+    return found.of_member(chosen) if chosen in members else found
+
+
 def _recent(connection: Connection, found: Serving) -> Scores:
     return found.reader(connection).last_live(0, found.published.bounds.through, SAMPLE_SIZE)
 
@@ -132,7 +157,9 @@ def _gaps(connection: Connection, found: Serving) -> list[Gap]:
         replace(gap, after=before_any_censoring(gap.after, budget, reader))
         if cause_of(gap) == "censored_feed"
         else gap
-        for gap in distorted(found.state.journal)
+        for each in (found.state, *found.state.members.values())
+        for gap in distorted(each.journal)
+        if each is found.state or cause_of(gap) == "constant_scores"
     ]
 
 
@@ -140,6 +167,8 @@ def _replaced_baseline(
     connection: Connection, found: Serving, accepted: Event | None
 ) -> Scores | None:
     if not accepted or "baseline" not in accepted.detail or found.state.decisions.shifts:
+        return None
+    if accepted.detail.get("member") != found.member:
         return None
     first, last = accepted.detail["baseline"]
     return visible(found.reader(connection).first_live(first - 1, last, SAMPLE_SIZE), found.state)
@@ -155,13 +184,15 @@ def _tag_rates(
     newest = found.reader(connection).between(start, last)
     sound = newest.without(within(newest, tuple(gaps)))
     window = gathered(sound, published.bounds, max_attacks=1).window
-    spoilt = within(recent, tuple(gaps))
+    spoilt, threshold = within(recent, tuple(gaps)), published.record.threshold
+    if (flags := flagged_by_panel(published.record, window)) is not None:
+        window, threshold = replace(window, risk=flags.astype(float)), 0.0
     sample = Sample(
         policy.flag, window.without_groups(published.set_aside), recent.without(spoilt), recent[:0]
     )
     tags = tags_between(connection, found.snapshot.id, int(recent.seq.min(initial=start + 1)), last)
     return TagRates(
-        breakdowns(sample, tags, published.record.threshold, policy.budget),
+        breakdowns(sample, tags, threshold, policy.budget),
         scores=max(len(sample.recent), len(sample.window)),
         left_out=int(spoilt.sum()),
         left_out_for=sorted({cause_of(gap) for gap in gaps if within(recent, (gap,)).any()}),

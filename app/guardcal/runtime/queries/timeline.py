@@ -16,6 +16,7 @@ from guardcal.domain.analysis.totals import HOUR, Hours, TimeRange, start_of_hou
 from guardcal.domain.calibration.decisions import Gap
 from guardcal.domain.calibration.distortions import Distortion, cause_of
 from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.views import as_member
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import from_micros
@@ -57,6 +58,8 @@ class Timeline:
     days: int | None
     span: int | None
     sampled: bool
+    has_quantiles: bool
+    """Without them, the stretches give only the measured rate."""
     times: list[tuple[float, datetime]]
     """Some places with their times, from which to label the axis."""
     medians: list[Run]
@@ -74,6 +77,7 @@ class Known:
     """What has been read of the stream already."""
 
     found: Serving
+    """For a panel, one member's."""
     recent: Scores
     """The newest SAMPLE_SIZE live scores, of which there is at least one."""
     gaps: Sequence[Gap]
@@ -84,7 +88,7 @@ class Known:
 def spans_of(connection: Connection, known: Known, kept_since: datetime) -> list[int]:
     """The counts of scores that are worth offering. The last is all that are kept."""
     found, kept, last = known.found, len(known.recent), int(known.recent.seq[-1])
-    if kept == SAMPLE_SIZE:
+    if kept == SAMPLE_SIZE and not found.member:
         # Anything older is the baseline, which pruning spares, and then a gap.
         unpruned = stored.first_seq_after(connection, found.snapshot.id, kept_since, last)
         kept = max(last - min(unpruned, found.published.span[0]) + 1, kept)
@@ -100,16 +104,20 @@ def read_timeline(
     days: int | None,
     span: int | None,
 ) -> Timeline:
-    """With neither `days` nor `span`, whichever shows both sides of a change that is alerting."""
+    """With neither `days` nor `span`, whichever shows both sides of a change that is alerting.
+
+    The hourly totals hold no member's scores, so a panel's are in order unless `days` is given.
+    """
     changed_at = known.found.published.summary.changed_at
-    if days or not (span or (changed_at and now - changed_at < _WORTH_A_CALENDAR)):
+    fresh = changed_at and now - changed_at < _WORTH_A_CALENDAR
+    if days or not (span or fresh or known.found.member):
         wanted = _covering(DAYS, days or max(7, (now - (changed_at or now)).days + 2))
         during = TimeRange(start_of_hour(now - timedelta(days=wanted)))
         hours = totals.hours_within(connection, known.found.snapshot.id, during)
         if hours and (days or max(hours) - min(hours) >= _WORTH_A_CALENDAR):
             return _by_time(connection, known, hours, wanted, now)
     began = [shift.began.seq for shift in known.found.state.decisions.shifts.values()]
-    both_sides = began and max(2 * (int(known.recent.seq[-1]) - min(began)), SAMPLE_SIZE)
+    both_sides = max(2 * (int(known.recent.seq[-1]) - min(began)), SAMPLE_SIZE) if began else None
     return _in_order(connection, known, _covering(spans, span or both_sides or spans[-1]))
 
 
@@ -144,6 +152,7 @@ def _by_time(
         days=days,
         span=None,
         sampled=False,
+        has_quantiles=not found.member,
         times=[(0, calendar.since), (1, calendar.until)],
         medians=runs(stretches.FOR_A_MEDIAN, 170),
         tails=runs(stretches.FOR_A_TAIL, 60),
@@ -192,6 +201,7 @@ def _in_order(connection: Connection, known: Known, span: int) -> Timeline:
         days=None,
         span=span,
         sampled=span > len(recent),
+        has_quantiles=True,
         times=[(x, from_micros(trace.time[round(x * (len(trace) - 1))])) for x in places],
         medians=runs,
         tails=runs,
@@ -208,7 +218,8 @@ def _thresholds(
     connection: Connection, found: Serving, since: datetime
 ) -> list[tuple[int, Threshold]]:
     version = found.published.record.version
-    return stored.spread_thresholds(connection, found.snapshot.id, since, version, _MAX_THRESHOLDS)
+    past = stored.spread_thresholds(connection, found.snapshot.id, since, version, _MAX_THRESHOLDS)
+    return [(seq, as_member(each, found.member)) for seq, each in past] if found.member else past
 
 
 def _changes(found: Serving) -> Iterator[tuple[int, datetime, str]]:

@@ -62,13 +62,18 @@ _NEWEST_LATE = _NEWEST.where(_IS_LATE, IS_BENIGN)
 
 
 class ScoreReader:
-    """One stream's scores, as risks and in order of seq."""
+    """One stream's scores, as risks and in order of seq. In a panel, `only` one member's."""
 
     def __init__(
-        self, connection: Connection, stream_id: int, policy: Policy, members: Sequence[Member] = ()
+        self,
+        connection: Connection,
+        stream_id: int,
+        policy: Policy,
+        members: Sequence[Member] = (),
+        only: str | None = None,
     ) -> None:
         self._connection, self._stream_id, self._flag = connection, stream_id, policy.flag
-        self._members = members
+        self._members, self._only = members, only
         self._extra: Extra = "members" if members else "levels" if policy.levels else None
 
     def between(self, after: int, through: int) -> Scores:
@@ -197,6 +202,9 @@ class ScoreReader:
             levels=columns[-1] if self._extra == "levels" else None,
             members=member_risks(columns[-1], self._members) if self._members else None,
         )
+        if self._only and found.members is not None:
+            place = [member.detector for member in self._members].index(self._only)
+            found = replace(found, risk=found.members[:, place])
         if (found.seq[1:] > found.seq[:-1]).all():
             return found
         return found[np.unique(found.seq, return_index=True)[1]]

@@ -1,12 +1,14 @@
 """What a page tells people to do: about open alerts, and to send their scores."""
 
+import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from guardcal.domain.alerts import Alert, page_path
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
+from guardcal.domain.panels import panel_of
 from guardcal.runtime.settings import Settings
 from guardcal.text.advice import Step, advice_for, command_for
 from guardcal.web.dashboard.forms import FORMS
@@ -73,21 +75,34 @@ class Sending:
     guard: str
 
 
-def how_to_send(name: StreamName, settings: Settings) -> Sending:
-    source, named = name.source, name.detector != DEFAULT_DETECTOR
-    query = f"?{urlencode({'detector': name.detector})}" if named else ""
-    url = shlex.quote(f"{settings.audience.base_url}/v1/sources/{source}/scores{query}")
-    key = ['-H "Authorization: Bearer $GUARDCAL_API_KEY"'] if settings.admin_key else []
-    body = """-d '{"scores": [0.0012, 0.0007, 0.031]}'"""
-    options = [f"--source={source}", *([f"--detector={name.detector}"] if named else [])]
-    detector = f", detector={name.detector!r}" if named else ""
+def how_to_send(name: StreamName, settings: Settings, members: Sequence[str] = ()) -> Sending:
+    """`members` are a panel's."""
+    source, base = name.source, settings.audience.base_url
+    body: object = {"scores": [0.0012, 0.0007, 0.031]}
+    if members:
+        panel, body = panel_of(name.detector), {"requests": [{"scores": dict.fromkeys(members, 0)}]}
+        route = f"panels/{panel}/scores"
+        options = [f"--panel={panel}", *(f"--score-column={each}" for each in members)]
+        guard = f"panel({source!r}, {panel!r}, fallback={dict.fromkeys(members, 0.5)!r})"
+    elif name.detector == DEFAULT_DETECTOR:
+        route, options, guard = "scores", [], f"guard({source!r}, fallback=0.5)"
+    else:
+        route = f"scores?{urlencode({'detector': name.detector})}"
+        options = [f"--detector={name.detector}"]
+        guard = f"guard({source!r}, detector={name.detector!r}, fallback=0.5)"
+    post = [
+        f"curl {shlex.quote(f'{base}/v1/sources/{source}/{route}')}",
+        *(['-H "Authorization: Bearer $GUARDCAL_API_KEY"'] if settings.admin_key else []),
+        "-H 'Content-Type: application/json'",
+        f"-d {shlex.quote(json.dumps(body))}",
+    ]
+    load = shlex.join(["guardcal", "import", "scores.csv", f"--source={source}", *options])
     return Sending(
-        post=" \\\n  ".join([f"curl {url}", *key, "-H 'Content-Type: application/json'", body]),
-        load=_aimed(shlex.join(["guardcal", "import", "scores.csv", *options]), settings),
+        post=" \\\n  ".join(post),
+        load=_aimed(load, settings),
         guard=(
             "from guardcal.client import Client\n\n"
-            f"guard = Client({settings.audience.base_url!r})"
-            f".guard({source!r}{detector}, fallback=0.5)\n"
-            "flagged = guard.check(score).flagged"
+            f"guard = Client({base!r}).{guard}\n"
+            f"flagged = guard.check({'scores' if members else 'score'}).flagged"
         ),
     )

@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.analysis.totals import ALL_TIME, TimeRange
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.names import StreamName, Text
-from guardcal.domain.policy import Pin
+from guardcal.domain.names import ShortName, StreamName, Text
+from guardcal.domain.policy import MAIN, Pin
 from guardcal.runtime import clock
 from guardcal.runtime.commands.scores import remove_matching
 from guardcal.runtime.commands.thresholds import accept_traffic, set_pin
@@ -63,31 +63,34 @@ class PinForm(ChangeForm):
 
     threshold: Finite | None = None
     version: Annotated[int, Field(ge=1, le=MAX_ID)] | None = None
+    level: ShortName | None = None
     hours: Annotated[int, Field(ge=1, le=24 * 366)] | None = None
 
     def preview(self, service: Service, name: StreamName) -> Preview | None:
         pin = self._pin(service, name)
-        return pin and forecasts.of_pin(service, name, pin)
+        return forecasts.of_pin(service, name, pin, self.level or MAIN) if pin else None
 
     def carry_out(self, service: Service, name: StreamName, caller: Caller) -> None:
         if (pin := self._pin(service, name)) is None:
             raise InvalidInputError("Give the threshold to pin.")
-        set_pin(service, name, pin, caller)
+        set_pin(service, name, pin, caller, level=self.level or MAIN)
 
     def _pin(self, service: Service, name: StreamName) -> Pin | None:
         threshold = self.threshold
         if self.version is not None:
-            threshold = threshold_of_version(service, name, self.version)
+            threshold = threshold_of_version(service, name, self.version, self.level or MAIN)
         ends = clock.now() + timedelta(hours=self.hours) if self.hours else None
         return None if threshold is None else Pin(threshold, ends, self.note)
 
 
 class UnpinForm(ChangeForm):
+    level: ShortName | None = None
+
     def preview(self, service: Service, name: StreamName) -> Preview:
-        return forecasts.of_pin(service, name, None)
+        return forecasts.of_pin(service, name, None, self.level or MAIN)
 
     def carry_out(self, service: Service, name: StreamName, caller: Caller) -> None:
-        set_pin(service, name, None, caller, self.note)
+        set_pin(service, name, None, caller, self.note, self.level or MAIN)
 
 
 class RemovalForm(ChangeForm):
@@ -103,7 +106,7 @@ class RemovalForm(ChangeForm):
 
     def preview(self, service: Service, name: StreamName) -> Preview | None:
         criteria = self._criteria()
-        return criteria and forecasts.of_removal(service, name, criteria)
+        return forecasts.of_removal(service, name, criteria) if criteria else None
 
     def carry_out(self, service: Service, name: StreamName, caller: Caller) -> None:
         if (criteria := self._criteria()) is None:

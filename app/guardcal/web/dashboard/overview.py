@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from guardcal.domain.calibration.record import Status
-from guardcal.domain.names import StreamName
+from guardcal.domain.calibration.views import as_level
+from guardcal.domain.policy import MAIN
 from guardcal.runtime.queries.overview import Standing
 from guardcal.storage.events import Event
 from guardcal.storage.streams import Overview
-from guardcal.web.dashboard.readings import Reading, reading_of
+from guardcal.web.dashboard.readings import Reading, level_readings, reading_of
 
 PAGE_SIZE = 50
 
@@ -27,6 +28,7 @@ class Row:
     stream: Overview
     status: Status
     reading: Reading | None
+    levels: dict[str, Reading]
     problems: dict[str, str]
     """The severity of each firing alert, and of each warning that needs a person."""
     accepted: Event | None
@@ -44,7 +46,7 @@ class Listing:
     sources: dict[str, list[Row]]
     counts: Counter[Show]
     """Of the streams that match the search."""
-    first_try: StreamName | None
+    first_try: Overview | None
     """A stream to send more to, for as long as none has had enough for a threshold."""
     page: int
     pages: int
@@ -66,7 +68,7 @@ def listing_of(found: Sequence[Standing], search: str, show: Show, page: int) ->
     page = min(page, pages)
     shown = dict(list(by_source.items())[(page - 1) * PAGE_SIZE :][:PAGE_SIZE])
     starting = found and counts["warming_up"] == len(found)
-    return Listing(shown, counts, found[0].stream.name if starting else None, page, pages)
+    return Listing(shown, counts, found[0].stream if starting else None, page, pages)
 
 
 def _row(standing: Standing) -> Row:
@@ -76,12 +78,16 @@ def _row(standing: Standing) -> Row:
     problems: dict[str, str] = {}
     if record:
         problems |= {kind: standing.severities.get(kind, "warning") for kind in record.alerts}
-        problems |= {caveat: "warning" for caveat in record.warnings if caveat not in _HARMLESS}
+        caveats = (c for name in (MAIN, *record.levels) for c in as_level(record, name).warnings)
+        problems |= {caveat: "warning" for caveat in caveats if caveat not in _HARMLESS}
     if stream.failed_at:
         problems["recalibration_failing"] = "critical"
     under: list[Show] = ["all", status]
     if record and record.mode != "enforce":
         under.append(record.mode)
-    if "retired" not in under and (problems or status == "held" or (reading and reading.bad)):
+    levels = level_readings(record, stream.summary) if record and stream.summary else {}
+    held = record and any(each.status == "held" for each in record.budgets)
+    misread = any(each and each.bad for each in (reading, *levels.values()))
+    if "retired" not in under and (problems or held or misread):
         under.append("attention")
-    return Row(stream, status, reading, problems, standing.accepted, under)
+    return Row(stream, status, reading, levels, problems, standing.accepted, under)

@@ -7,7 +7,9 @@ from fastapi import Query, Request, Response
 from guardcal.domain.access import Selection
 from guardcal.domain.alerts import page_path
 from guardcal.domain.analysis.totals import TimeRange
-from guardcal.domain.names import SourceGlob, StreamName
+from guardcal.domain.calibration.views import as_level
+from guardcal.domain.names import DetectorName, ShortName, SourceGlob, StreamName
+from guardcal.domain.policy import MAIN, require_level
 from guardcal.runtime.queries.groups import recent_groups
 from guardcal.runtime.queries.overview import standings
 from guardcal.runtime.queries.policies import explained_policy
@@ -48,10 +50,13 @@ def overview_page(
 ) -> Response:
     found = standings(service, Selection(caller.sources, source))
     if not found and source is None:
-        sending = how_to_send(StreamName("support-chat"), service.settings)
-        return render(request, "empty.html", sending=sending)
+        example = how_to_send(StreamName("support-chat"), service.settings)
+        return render(request, "empty.html", sending=example)
     listing = listing_of(found, q, show, page)
-    sending = listing.first_try and how_to_send(listing.first_try, service.settings)
+    first, sending = listing.first_try, None
+    if first:
+        members = list(first.record.flags or ()) if first.record else []
+        sending = how_to_send(first.name, service.settings, members)
     return render(
         request, "overview.html", listing=listing, q=q, source=source, show=show, sending=sending
     )
@@ -78,12 +83,19 @@ def versions_page(
     service: TheService,
     before: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
     until: Annotated[TypedTime | None, OrBlank] = None,
+    level: Annotated[ShortName | None, OrBlank] = None,
 ) -> Response:
-    record = serving(service, stream).published.record
+    served = serving(service, stream)
+    require_level(served.state.policy, level or MAIN)
     found = history(service, stream, _VERSIONS_PER_PAGE + 1, before, TimeRange(until=until))
-    versions, more = found[:_VERSIONS_PER_PAGE], len(found) > _VERSIONS_PER_PAGE
     return render(
-        request, "versions.html", record=record, versions=versions, more=more, until=until
+        request,
+        "versions.html",
+        record=served.published.record,
+        versions=[as_level(each, level or MAIN) for each in found[:_VERSIONS_PER_PAGE]],
+        more=len(found) > _VERSIONS_PER_PAGE,
+        until=until,
+        level=level,
     )
 
 
@@ -96,12 +108,13 @@ def stream_page(
     service: TheService,
     last: Count = None,
     days: Count = None,
+    member: DetectorName | None = None,
 ) -> Response:
     found = list_streams(service, Selection(source=stream.source), _MOST_DETECTORS, None)
     siblings = [each.name for each in found]
     if stream not in siblings and 0 < len(siblings) < _MOST_DETECTORS:
         return _to_a_sibling(request, stream, siblings)
-    detail = stream_detail(service, stream, caller, days=days, span=last)
+    detail = stream_detail(service, stream, caller, days=days, span=last, member=member)
     record, comparison, settings = detail.record, detail.comparison, service.settings
     return render(
         request,
@@ -109,12 +122,12 @@ def stream_page(
         **vars(detail),
         siblings=siblings,
         firing=advise([alert for alert in detail.alerts if alert.state == "firing"], settings),
-        histograms=distribution(comparison.earlier, comparison.current, record),
+        histograms=distribution(comparison.earlier, comparison.current, detail.plotted),
         plots=detail.timeline and plots_of(detail.timeline, record.budget),
         day_choices=DAYS,
         groups=recent_groups(service, stream) if detail.has_groups else [],
         policy=explained_policy(service, stream, caller),
-        sending=how_to_send(stream, settings),
+        sending=how_to_send(stream, settings, list(record.flags or ())),
     )
 
 

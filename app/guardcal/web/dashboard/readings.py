@@ -1,11 +1,12 @@
 """Which false-positive rate a page shows for a stream, and what may be said of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from guardcal.domain.calibration.choice import HOLDS
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
-from guardcal.stats.rates import Rate
+from guardcal.domain.calibration.views import as_level
+from guardcal.stats.rates import Rate, rate_of
 from guardcal.text.numbers import exact_percent
 
 _FAULTS = {"censored_feed": "censored feed", "constant_scores": "detector stuck"}
@@ -48,3 +49,14 @@ def reading_of(record: Threshold, summary: Summary) -> Reading:
         return Reading(name, rate, "The pin may catch nothing", True, basis)
     within = "Within" if rate.high <= record.budget else "Interval spans"
     return Reading(name, rate, f"{within} the {budget} budget", False, basis)
+
+
+def level_readings(record: Threshold, summary: Summary) -> dict[str, Reading]:
+    """A level has no rate of its own for the scores since a fault, so it shows none for a while."""
+    readings = {}
+    for name, level in record.levels.items():
+        own = replace(summary, measured_fpr=summary.levels.get(name, rate_of(0, 0)), sound_fpr=None)
+        readings[name] = reading = reading_of(as_level(record, name), own)
+        if summary.distorted_by and not (level.pin or reading.bad):
+            readings[name] = Reading(reading.name, None, "Withheld: includes a faulty feed")
+    return readings

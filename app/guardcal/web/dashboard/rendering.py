@@ -9,10 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic_core import to_json, to_jsonable_python
 
 from guardcal.domain.alerts import page_path
+from guardcal.domain.calibration.views import as_level
 from guardcal.runtime import clock
 from guardcal.text import labels, numbers, period_report, rates
 from guardcal.web.auth import holder_of
-from guardcal.web.dashboard.readings import fault_in_feed, reading_of
+from guardcal.web.dashboard.readings import fault_in_feed, level_readings, reading_of
 from guardcal.web.problems import STATUS_HEADERS
 
 _HEADERS = {
@@ -38,12 +39,14 @@ _templates.globals.update(
     caveats=labels.CAVEATS,
     distortions=labels.DISTORTIONS,
     fault_in_feed=fault_in_feed,
+    level_readings=level_readings,
     reading_of=reading_of,
     span=rates.span,
     version=version("guardcal"),
 )
 _templates.filters.update(
     ago=labels.ago,
+    as_level=as_level,
     counted=numbers.counted,
     deed=lambda event: period_report.deed(to_jsonable_python(event)),
     duration=labels.duration,

@@ -33,10 +33,11 @@ class PastPlots:
 def plots_of(past: Timeline, budget: float) -> PastPlots:
     withheld = [(*ends, _WITHHELD[cause]) for ends, cause in past.withheld]
     frame = Plot("linear scale", _time_ticks(past), (), (), _marks(past.happenings), None, withheld)
-    axis = _axis(past)
+    medians, tails = (past.medians, past.tails) if past.has_quantiles else ([], [])
+    axis = _axis(medians, tails, past.thresholds)
     series = [
-        Series("median", _line(past.medians, lambda s: _quantile("Median", s.median, axis))),
-        Series("p99", _line(past.tails, lambda s: _quantile("p99", s.p99, axis))),
+        Series("median", _line(medians, lambda s: _quantile("Median", s.median, axis))),
+        Series("p99", _line(tails, lambda s: _quantile("p99", s.p99, axis))),
         Series("threshold", _served(past.thresholds, axis)),
     ]
     quantiles = replace(frame, scale=axis.name, y_ticks=axis.ticks, series=series)
@@ -60,11 +61,13 @@ def _in_place(point: Point, stretch: Stretch) -> Point:
     return replace(point, x=(stretch.start + stretch.end) / 2, tip=f"{point.tip}\n{when}")
 
 
-def _axis(past: Timeline) -> Axis:
-    quantiles = [s.median for run in past.medians for s in run]
-    quantiles += [s.p99 for run in past.tails for s in run]
+def _axis(
+    medians: Sequence[Run], tails: Sequence[Run], thresholds: Sequence[tuple[float, Threshold]]
+) -> Axis:
+    quantiles = [s.median for run in medians for s in run]
+    quantiles += [s.p99 for run in tails for s in run]
     values = [value for quantile in quantiles for value in astuple(quantile)]
-    values += [record.threshold for _, record in past.thresholds]
+    values += [record.threshold for _, record in thresholds]
     return axis_over(np.array([value for value in values if value is not None] or [0.0]))
 
 
