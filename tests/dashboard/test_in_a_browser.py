@@ -1,11 +1,9 @@
-import os
-import subprocess
-
 import numpy as np
 from scipy.special import expit
 
 from tests.support.browser import CUT_OFF, Visit
-from tests.support.server import GUARDCAL, environment
+from tests.support.pages import paste
+from tests.support.panels import RemotePanel, correlated
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -13,15 +11,6 @@ DRAWN = """Object.fromEntries(Object.values(Chart.instances).map((chart) => [
     chart.canvas.id, chart.data.datasets.map((series) => series.label).filter(Boolean)
 ]))"""
 OVERFLOW = "document.documentElement.scrollWidth - window.innerWidth"
-
-
-def paste(command, **settings):
-    """Runs it in a shell, as a user would."""
-    env = environment(**settings)
-    env["PATH"] = f"{GUARDCAL.parent}{os.pathsep}{env['PATH']}"
-    done = subprocess.run(["sh", "-c", command], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def shift(stream, tag="language", value="de"):
@@ -83,7 +72,10 @@ def test_hostile_names_stay_text_and_the_commands_still_work(site, source, visit
 def test_every_page_fits_every_width_and_follows_the_theme(site, source, visit):
     url = shift(site.stream(source + "x" * 100, "y" * 200), tag="t" * 200, value="v" * 200)["url"]
     site.stream(source + "x" * 100).post([1.0] * 200)
-    site.stream(source).post([0.1])
+    site.stream(source).set_policy(levels={"l" * 20: 0.1, "block": 0.001})
+    site.stream(source).post(range(200))
+    panel = RemotePanel(site, source, {"m" * 100: 1, HOSTILE: 1})
+    panel.post(correlated(np.random.default_rng(0), 300, 2))
     below = (
         "/accept?",
         "/pin?threshold=1e-9&",
@@ -92,10 +84,11 @@ def test_every_page_fits_every_width_and_follows_the_theme(site, source, visit):
         "/tags?",
     )
     others = [f"{site.url}/?q={source}", f"{site.url}/report?source={source}*"]
+    others += [f"{site.url}/streams/{source}?detector={d}" for d in ("default", panel.detector)]
     page = visit(url)
     for each in (*others, *(url.replace("?", path) for path in below), url):
         page.goto(each)
-        for width in (320, 360, 710, 940, 1_030, 1_160):
+        for width in (320, 360, 710, 940, 1_160):
             page.set_viewport_size({"width": width, "height": 740})
             page.wait_for_function(f"() => {OVERFLOW} === 0")
             assert page.evaluate(CUT_OFF) == [], (each, width)

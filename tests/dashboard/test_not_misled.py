@@ -7,12 +7,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from tests.support.pages import page_of, plots, points, text_of
+from tests.support.pages import overview_of, page_of, plots, points, text_of
 from tests.support.simulate import benign
-
-
-def overview_of(stream, **query):
-    return text_of(stream.server.http.get("/", params={"q": stream.source, **query}).text, "main")
 
 
 def test_no_figure_comes_from_a_censored_feed_even_once_it_is_mended(site, source):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import CUT_OFF
 from tests.support.nginx import nginx
+from tests.support.panels import RemotePanel, correlated
 from tests.support.postgres import Postgres
 from tests.support.server import Server, eventually
 
@@ -131,6 +132,43 @@ def test_pinning_rolling_back_and_unpinning(site, source, on_call):
     notes = [("pin", "dana", "a launch"), ("pin", "dana", "as it was"), ("unpin", "dana", "over")]
     assert events_of(stream) == notes
     assert page.inner_text("#latest").startswith("Cleared the pin. Note: over By dana")
+
+
+def test_a_level_is_rolled_back_and_unpinned_alone(site, source, on_call):
+    stream = site.stream(source)
+    stream.set_policy(levels={"log": 0.2})
+    first = stream.post(range(1, 501))
+    old, now = first["levels"]["log"]["threshold"], stream.post([1000] * 3)
+    new = now["levels"]["log"]["threshold"]
+    page = on_call(f"{site.public}/streams/{source}/versions?level=log")
+    with page.expect_navigation():
+        page.locator("li", has_text=f"Version {first['version']}").get_by_role("link").click()
+    assert row(page, "Threshold") == [f"{new:g}", f"{old:g}"]
+    confirm(page, f"Pin at {old:g}", "too noisy")
+    served = stream.get()
+    assert (served["status"], served["threshold"]) == ("certified", now["threshold"])
+    assert served["levels"]["log"]["threshold"] == old != new
+    follow(page, "Unpin…")
+    confirm(page, "Clear the pin", "over")
+    assert stream.get()["levels"]["log"]["threshold"] == new
+    assert page.inner_text("#latest").startswith("Cleared the pin of level log.")
+
+
+def test_a_panels_alert_leads_to_the_member_that_drifted_and_can_be_accepted(site, source, on_call):
+    panel, rng = RemotePanel(site, source, {"a": 1, "b": 1}), np.random.default_rng(0)
+    panel.set_policy(on_drift="tighten")
+    panel.post(correlated(rng, 2_200, 2))
+    panel.post(correlated(rng, 600, 2) + np.array([0, 2]))
+    page = on_call(panel.alerts()[0]["url"])
+    assert page.inner_text("#plots [aria-current]") == "b"
+    assert page.get_by_role("link", name="Pin…").count() == 0
+    follow(page, "Accept…")
+    assert row(page, "Status") == ["Held", "Certified"]
+    foreseen = page.locator(".outlook b[title]").last.get_attribute("title")
+    confirm(page, "Accept the traffic", "a new market")
+    eventually(lambda: repr(panel.record()["thresholds"]["b"]) == foreseen)
+    assert re.search(r"median of b went from \S+ to [12]\.", page.inner_text("#accepted"))
+    assert page.inner_text("#comparison h2") == "Before and after accepting b"
 
 
 def test_removing_a_flood_does_what_its_preview_said(site, source, on_call):

@@ -2,7 +2,11 @@
 
 import html
 import json
+import os
 import re
+import subprocess
+
+from tests.support.server import GUARDCAL, environment
 
 
 def page_of(stream, below="", **query):
@@ -10,6 +14,19 @@ def page_of(stream, below="", **query):
     reply = stream.server.http.get(f"/streams/{stream.source}{below}", params=params)
     assert reply.status_code == 200, stream.server.log
     return reply.text
+
+
+def overview_of(stream, **query):
+    return text_of(stream.server.http.get("/", params={"q": stream.source, **query}).text, "main")
+
+
+def paste(command, **settings):
+    """Runs it in a shell, as a user would."""
+    env = environment(**settings)
+    env["PATH"] = f"{GUARDCAL.parent}{os.pathsep}{env['PATH']}"
+    done = subprocess.run(["sh", "-c", command], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def text_of(page, tag, id=""):

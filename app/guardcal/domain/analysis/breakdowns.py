@@ -27,9 +27,13 @@ class Breakdown:
         return sorted(self.rows, key=lambda row: -row[1].count)
 
     @property
+    def highest_rate(self) -> Stratum:
+        return max(self.rows, key=lambda row: row[1].rate or 0)
+
+    @property
     def leaders(self) -> list[Stratum]:
         """A few rows, among them those with the highest rates and those with the most flags."""
-        ranked = [*self.most_flags[:_LEADERS], *self.rows]
+        ranked = [*self.most_flags[:_LEADERS], self.highest_rate, *self.rows]
         shown = list(dict(ranked))[: 2 * _LEADERS]
         return [row for row in self.rows if row[0] in shown]
 

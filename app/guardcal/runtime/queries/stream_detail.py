@@ -9,6 +9,7 @@ from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis.breakdowns import Breakdown, breakdowns
 from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.calibration.choice import HOLDS
 from guardcal.domain.calibration.decisions import Gap
 from guardcal.domain.calibration.distortions import Distortion, cause_of, distorted
 from guardcal.domain.calibration.record import Threshold
@@ -18,7 +19,6 @@ from guardcal.domain.calibration.views import flagged_by_panel
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import gathered, within
 from guardcal.domain.errors import NotFoundError, UnavailableError
-from guardcal.domain.monitors.stuck import KIND as STUCK
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
@@ -66,6 +66,7 @@ class StreamDetail:
     member: str | None
     """In a panel, whom `plotted`, `drift`, `comparison` and `timeline` are about."""
     plotted: Threshold
+    paused_members: list[str]
     drift: DriftReport
     comparison: Comparison
     spans: list[int]
@@ -114,6 +115,7 @@ def stream_detail(
             last_score_at=next((each.last_score_at for each in listed), None),
             member=shown.member,
             plotted=shown.published.record,
+            paused_members=_paused_members(found),
             drift=report_on(connection, shown, baseline, current),
             comparison=Comparison(
                 mirror(earlier.risk, flag), mirror(current.risk, flag), bool(replaced)
@@ -140,10 +142,15 @@ def _plotted(found: Serving, member: str | None, accepted: Event | None) -> Serv
     members, summary = found.state.members, found.published.summary
     if member and member not in members:
         raise NotFoundError(f"{found.snapshot.stream.name} has no member {member!r}.")
-    stuck = next((name for name, each in members.items() if STUCK in each.conditions), None)
-    news = stuck or summary.drifting_member or (accepted and accepted.detail.get("member"))
+    paused = next(iter(_paused_members(found)), None)
+    news = paused or summary.drifting_member or (accepted and accepted.detail.get("member"))
     chosen = member or news or next(iter(members), None)
     return found.of_member(chosen) if chosen in members else found
+
+
+def _paused_members(found: Serving) -> list[str]:
+    """Those that are stuck, or all of them if the feed is censored."""
+    return [name for name, each in found.state.members.items() if each.conditions & HOLDS.keys()]
 
 
 def _recent(connection: Connection, found: Serving) -> Scores:
