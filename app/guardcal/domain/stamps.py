@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.policy import MAX_LEVELS, Flag
 from guardcal.domain.scores import UNMEASURED, Flags
 from guardcal.stats.arrays import Bools, Floats, Ints
@@ -27,20 +26,6 @@ class Cutoffs:
     thresholds: tuple[float | None, ...]
     flags: tuple[Flag, ...]
     checksum: int = 0
-
-
-def cutoffs_of(record: Threshold) -> Cutoffs | None:
-    """None if the main threshold is all that it serves."""
-    if record.thresholds and (members := record.members):
-        return Cutoffs(tuple(m.threshold for m in members), tuple(m.flag for m in members))
-    if not record.levels:
-        return None
-    levels = dict(sorted(record.levels.items()))
-    return Cutoffs(
-        tuple(level.threshold for level in levels.values()),
-        (record.flag,) * len(levels),
-        checksum_of({name: level.budget for name, level in levels.items()}),
-    )
 
 
 def checksum_of(budgets: Mapping[str, float]) -> int:

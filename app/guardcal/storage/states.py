@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from guardcal.domain.calibration.lending import Pool, pool_of, sibling_of
-from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.record import Threshold, cutoffs_of
 from guardcal.domain.calibration.state import Requests, State, Stream, Tuning
 from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import panel_policy
 from guardcal.domain.policy import MAIN, Overrides, Pin, same_evidence
-from guardcal.domain.stamps import cutoffs_of
 from guardcal.stats.borrowing import Loan, Offers
 from guardcal.storage import codecs, loans, policies
 from guardcal.storage.db.database import Connection

@@ -8,7 +8,7 @@ import numpy as np
 
 from guardcal.domain.appending import append
 from guardcal.domain.batch import Batch, Head, applied_risks
-from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.record import Threshold, cutoffs_of
 from guardcal.domain.calibration.state import Published, Requests, State, Stream, Tuning
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import Bounds, Evidence, gathered
@@ -16,7 +16,6 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.panels import Member, member_risks, panel_policy
 from guardcal.domain.policy import Pin, Policy, mirror
 from guardcal.domain.scores import NO_SCORES, Scores, joined
-from guardcal.domain.stamps import cutoffs_of
 from guardcal.domain.times import to_micros
 from guardcal.stats.arrays import Ints
 from guardcal.text.statement import statement

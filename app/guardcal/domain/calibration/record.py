@@ -10,6 +10,7 @@ from pydantic import Field
 
 from guardcal.domain.alerts import AlertKind
 from guardcal.domain.policy import Flag, Mode
+from guardcal.domain.stamps import Cutoffs, checksum_of
 from guardcal.stats.certificate import FprDistribution
 from guardcal.stats.rates import Rate
 
@@ -170,6 +171,20 @@ class Threshold:
     @property
     def serves(self) -> bool:
         return self.threshold is not None or self.thresholds is not None
+
+
+def cutoffs_of(record: Threshold) -> Cutoffs | None:
+    """None if the main threshold is all that it serves."""
+    if record.thresholds and (members := record.members):
+        return Cutoffs(tuple(m.threshold for m in members), tuple(m.flag for m in members))
+    if not record.levels:
+        return None
+    levels = dict(sorted(record.levels.items()))
+    return Cutoffs(
+        tuple(level.threshold for level in levels.values()),
+        (record.flag,) * len(levels),
+        checksum_of({name: level.budget for name, level in levels.items()}),
+    )
 
 
 def inclusive(threshold: float, flag: Flag) -> float | None:
