@@ -11,7 +11,7 @@ from guardcal.web.app import create_api
 from tests.support.needs import ROOT
 from tests.support.server import Server
 
-EXAMPLES = ROOT / "app/guardcal/web/api/examples.json"
+EXAMPLES = ROOT / "app/guardcal/web/api/reference/examples.json"
 SNAPSHOT = ROOT / "docs/openapi.json"
 SCORES = ROOT / "app/guardcal/runtime/demo_data/profanity.csv"
 
@@ -40,7 +40,7 @@ CALLS = [
     ("post_scores", f"{CHAT}/scores", {"scores": [0.0730258, 0.0169643, 0.4563751]}),
     ("post_batches", "/v1/scores", {"batches": BATCHES}),
     ("remove_scores", "/v1/scores/remove", {"ids": ["en-7"], "dry_run": True}),
-    ("change_policy", f"{CHAT}/policy", {"budget": 0.01, "on_drift": "tighten"}),
+    ("change_policy", f"{CHAT}/policy", {"budget": 0.05}),
     ("get_policy", f"{CHAT}/policy", None),
     ("pin", f"{CHAT}/pin", {"threshold": 0.5, "note": "during the launch"}),
     ("unpin", f"{CHAT}/pin", None),

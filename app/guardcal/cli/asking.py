@@ -7,6 +7,7 @@ import typer
 
 from guardcal.cli.output import print_json, say
 from guardcal.domain.errors import InvalidInputError
+from guardcal.text.percent_hint import percent_hint
 
 if TYPE_CHECKING:
     from guardcal.domain.analysis.questions import Question
@@ -26,10 +27,7 @@ def ask(question: type[Q], **flags: object) -> Q:
     except ValidationError as error:
         fault = error.errors()[0]
         name, value = str(fault["loc"][0]).replace("_", "-"), fault["input"]
-        limit = fault.get("ctx", {}).get("lt") or fault.get("ctx", {}).get("le")
-        in_percent = limit is not None and limit <= 1 <= value < 100
-        hint = f" For {value:g}%, write {value / 100:g}." if in_percent else ""
-        message = fault["msg"].removeprefix("Input ")
+        message, hint = fault["msg"].removeprefix("Input "), percent_hint(fault)
         raise InvalidInputError(f"{name} is {value}; it {message}.{hint}") from error
 
 

@@ -166,7 +166,7 @@ class Outbox:
             del self._unconfirmed[batch.name]
             return True
         refused = batch.body
-        if batch.names_threshold and APPLIED in str(error):
+        if batch.names_threshold and f"{APPLIED}:" in str(error):
             # Release 0.1.0 refuses fields that it does not know, by name.
             self._omit_threshold_until = time.monotonic() + ASK_AGAIN_SECONDS
             for sealed in self._unconfirmed.values():

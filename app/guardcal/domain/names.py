@@ -15,9 +15,15 @@ SHORT_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 NO_NUL_PATTERN = r"^[^\x00]*$"
 
 PATTERN_MEANINGS = {
-    SOURCE_PATTERN: "must be 1-128 of A-Za-z0-9._:- and start with a letter or digit",
+    SOURCE_PATTERN: (
+        "must be 1-128 of the English letters, digits, dots, underscores, colons and hyphens, "
+        "and start with a letter or digit"
+    ),
     SOURCE_GLOB_PATTERN: "must be a source name, in which * stands for any characters",
-    SHORT_NAME_PATTERN: "must be 1-64 of A-Za-z0-9._- and start with a letter or digit",
+    SHORT_NAME_PATTERN: (
+        "must be 1-64 of the English letters, digits, dots, underscores and hyphens, "
+        "and start with a letter or digit"
+    ),
     NO_NUL_PATTERN: "must not contain NUL",
 }
 

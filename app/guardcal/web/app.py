@@ -34,11 +34,11 @@ from guardcal.web.api import (
     report,
     reviews,
     rules,
-    schema,
     scores,
     sources,
     thresholds,
 )
+from guardcal.web.api.reference import page, schema
 from guardcal.web.auth import Authentication
 from guardcal.web.body_limits import BodyLimits
 from guardcal.web.dashboard.site import add_dashboard
@@ -67,6 +67,8 @@ ROUTERS = [
     policies.router,
     rules.router,
     panels.router,
+    scores.panel_router,
+    thresholds.panel_router,
     attacks.router,
     diff.router,
     sources.router,
@@ -76,6 +78,7 @@ ROUTERS = [
     ofrep.router,
     health.router,
     metrics.router,
+    page.router,
 ]
 
 
@@ -97,9 +100,9 @@ def create_api() -> FastAPI:
         dependencies=[Depends(refuse_unknown_parameters), Depends(take_turn, scope="function")],
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
         static_url="/docs/assets",
-        swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     handle_errors(api)

@@ -27,8 +27,23 @@ _API = ("/v1/", "/ofrep/")
 def caller_of(scope: Scope) -> Caller:
     caller: Caller | None = scope[_CALLER]
     if caller is None:
-        raise UnauthenticatedError("This needs a valid API key, sent as Authorization: Bearer KEY.")
+        raise UnauthenticatedError(_why_unknown(scope))
     return caller
+
+
+def _why_unknown(scope: Scope) -> str:
+    if _secret(scope):
+        return (
+            "The API key is wrong, or has been revoked. Check that it was copied whole, "
+            "or have an admin issue another with `guardcal keys create`."
+        )
+    how = "Send one as Authorization: Bearer KEY"
+    if header(scope, b"authorization"):
+        return f"The Authorization header does not hold an API key in the form needed. {how}."
+    return (
+        f"No API key was sent. {how}. The commands and clients take it from GUARDCAL_API_KEY, "
+        "and /docs from its Authorize button."
+    )
 
 
 def holder_of(scope: Scope) -> Caller:

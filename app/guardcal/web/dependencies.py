@@ -11,7 +11,15 @@ from fastapi.security import HTTPBearer
 
 from guardcal.domain.access import Caller, Scope, Selection
 from guardcal.domain.errors import InvalidInputError
-from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, ShortName, SourceName, StreamName
+from guardcal.domain.names import (
+    DEFAULT_DETECTOR,
+    PATTERN_MEANINGS,
+    SOURCE_PATTERN,
+    DetectorName,
+    ShortName,
+    SourceName,
+    StreamName,
+)
 from guardcal.domain.panels import detector_of
 from guardcal.runtime.service import Service
 from guardcal.web.auth import caller_of
@@ -19,9 +27,12 @@ from guardcal.web.fields import DetectorFilter, SourceFilter
 
 STREAM = "/v1/sources/{source}"
 PANEL_STREAM = f"{STREAM}/panels/{{name}}"
+ON_EVERY_SOURCE = "on-every-source"
 
 # Authentication reads the key. This only declares it in the schema.
-_bearer = HTTPBearer(auto_error=False, description="Needed when GUARDCAL_ADMIN_KEY is set.")
+_bearer = HTTPBearer(
+    auto_error=False, description="GUARDCAL_ADMIN_KEY, or an issued key. If that is not set, none."
+)
 
 
 async def _service(request: Request) -> Service:
@@ -37,14 +48,12 @@ TheService = Annotated[Service, Depends(_service)]
 AnyCaller = Annotated[Caller, Depends(_caller)]
 
 
-async def _reader(caller: AnyCaller) -> Caller:
-    caller.require("read")
-    return caller
+def _holder(scope: Scope) -> Callable[..., Awaitable[Caller]]:
+    async def holder(caller: AnyCaller) -> Caller:
+        caller.require(scope)
+        return caller
 
-
-async def _admin(caller: AnyCaller) -> Caller:
-    caller.require("admin")
-    return caller
+    return holder
 
 
 async def _operator(caller: AnyCaller) -> Caller:
@@ -52,15 +61,25 @@ async def _operator(caller: AnyCaller) -> Caller:
     return caller
 
 
-Reader = Annotated[Caller, Depends(_reader)]
-Admin = Annotated[Caller, Depends(_admin)]
-Operator = Annotated[Caller, Depends(_operator)]
+# `scopes` checks nothing. It tells the schema what the dependency checks.
+Reader = Annotated[Caller, Security(_holder("read"), scopes=["read"])]
+Writer = Annotated[Caller, Security(_holder("write"), scopes=["write"])]
+Admin = Annotated[Caller, Security(_holder("admin"), scopes=["admin"])]
+Operator = Annotated[Caller, Security(_operator, scopes=["admin", ON_EVERY_SOURCE])]
+
+_Source = Annotated[
+    SourceName,
+    Path(
+        description="A product, customer or other origin of traffic. "
+        f"It {PATTERN_MEANINGS[SOURCE_PATTERN]}."
+    ),
+]
 
 
 def _stream(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
     async def stream(
         caller: AnyCaller,
-        source: Annotated[SourceName, Path(examples=["support-chat"])],
+        source: _Source,
         detector: Annotated[
             DetectorName, Query(description="What scored the traffic, with its version.")
         ] = DEFAULT_DETECTOR,
@@ -71,18 +90,18 @@ def _stream(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
     return stream
 
 
-ReadStream = Annotated[StreamName, Depends(_stream("read"))]
-WriteStream = Annotated[StreamName, Depends(_stream("write"))]
-AdminStream = Annotated[StreamName, Depends(_stream("admin"))]
+ReadStream = Annotated[StreamName, Security(_stream("read"), scopes=["read"])]
+WriteStream = Annotated[StreamName, Security(_stream("write"), scopes=["write"])]
+AdminStream = Annotated[StreamName, Security(_stream("admin"), scopes=["admin"])]
 
 
-PanelName = Annotated[ShortName, Path(description="The panel's name.", examples=["input"])]
+PanelName = Annotated[ShortName, Path(description="The panel's name.")]
 
 
 def _panel(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
     async def stream(
         caller: AnyCaller,
-        source: Annotated[SourceName, Path(examples=["support-chat"])],
+        source: _Source,
         name: PanelName,
     ) -> StreamName:
         caller.require(scope, source)
@@ -91,8 +110,8 @@ def _panel(scope: Scope) -> Callable[..., Awaitable[StreamName]]:
     return stream
 
 
-ReadPanel = Annotated[StreamName, Depends(_panel("read"))]
-WritePanel = Annotated[StreamName, Depends(_panel("write"))]
+ReadPanel = Annotated[StreamName, Security(_panel("read"), scopes=["read"])]
+WritePanel = Annotated[StreamName, Security(_panel("write"), scopes=["write"])]
 
 
 async def _selection(

@@ -52,10 +52,12 @@ LevelQuery = Annotated[
     ShortName | None,
     Query(description="One of the policy's `levels`, in place of its main budget."),
 ]
-ConfidenceQuery = Annotated[Confidence, Query(description="Of the intervals and bounds.")]
+ConfidenceQuery = Annotated[
+    Confidence, Query(description="Of the intervals and bounds: 95% is 0.95.")
+]
 DailyRequests = Annotated[
     questions.Count | None,
-    Query(description="Adds `per_day`: the rate as requests a day.", examples=[40000]),
+    Query(description="Adds `per_day`: the rate as requests a day."),
 ]
 SourceFilter = Annotated[
     SourceGlob | None,

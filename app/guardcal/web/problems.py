@@ -12,6 +12,8 @@ from starlette.exceptions import HTTPException
 
 from guardcal.domain import errors
 from guardcal.domain.names import PATTERN_MEANINGS
+from guardcal.text.percent_hint import percent_hint
+from guardcal.web.known_fields import known_fields
 from guardcal.web.methods import allowed_methods
 
 MEDIA_TYPE = "application/problem+json"
@@ -67,11 +69,21 @@ def refusal(error: errors.GuardcalError) -> Response:
     return problem(status_of(error), str(error))
 
 
-def explain(faults: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's faults in words. It never echoes a value, which may be huge or not valid JSON."""
-    sentences = [f"{_place(fault)}: {_meaning(fault)}." for fault in faults]
-    more = [f"And {len(sentences) - MAX_FAULTS} more."] if len(sentences) > MAX_FAULTS else []
-    return " ".join(sentences[:MAX_FAULTS] + more)
+def explain(faults: Iterable[Mapping[str, Any]], body: Any = None) -> str:
+    """Pydantic's faults in words, with the fix. `body` is the type that was validated.
+
+    It echoes no value but a short percentage, since one may be huge or not valid JSON.
+    """
+    found = list(faults)
+    sentences = [f"{_place(f)}: {_meaning(f)}.{_fix(f, body)}" for f in found[:MAX_FAULTS]]
+    more = [f"And {len(found) - MAX_FAULTS} more."] if len(found) > MAX_FAULTS else []
+    return " ".join(sentences + more)
+
+
+def _fix(fault: Mapping[str, Any], body: Any) -> str:
+    if body and fault["type"] == "extra_forbidden":
+        return f" The known ones are {', '.join(known_fields(body, fault['loc'][:-1]))}."
+    return percent_hint(fault)
 
 
 def _place(fault: Mapping[str, Any]) -> str:
@@ -97,9 +109,11 @@ def handle_errors(app: FastAPI) -> None:
         return refusal(error)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         # Each place begins with "body", "query" or the like, which the field's name makes plain.
-        return problem(422, explain({**f, "loc": f["loc"][1:]} for f in error.errors()))
+        faults = ({**fault, "loc": fault["loc"][1:]} for fault in error.errors())
+        body = request.scope["route"].body_field
+        return problem(422, explain(faults, body and body.field_info.annotation))
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:

@@ -175,7 +175,7 @@ export class Outbox {
       return true;
     }
     const refused = batch.body;
-    if (batch.namesThreshold && error.message.includes(APPLIED)) {
+    if (batch.namesThreshold && error.message.includes(`${APPLIED}:`)) {
       // Release 0.1.0 refuses fields that it does not know, by name.
       this.omitThresholdUntil = monotonic() + ASK_AGAIN_SECONDS;
       for (const sealed of this.unconfirmed.values()) {

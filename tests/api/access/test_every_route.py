@@ -136,13 +136,19 @@ def changes(service):
     return events, len(service.stream(SOURCE).scores())
 
 
-def test_every_route_has_a_rule_and_the_schema_says_which_need_a_key():
-    needs_key = {
-        f"{method.upper()} {path}": "security" in operation
+def needs(allowed):
+    scope = "write" if "write" in allowed else "read" if "read" in allowed else "admin"
+    where = ", on every source" if allowed == OPERATE else ""
+    return "Needs no key." if allowed == PUBLIC else f"Needs a key with the `{scope}` scope{where}."
+
+
+def test_every_route_has_a_rule_and_its_description_gives_it():
+    said = {
+        f"{method.upper()} {path}": operation["description"].splitlines()[-1]
         for path, operations in create_api().openapi()["paths"].items()
         for method, operation in operations.items()
     }
-    assert needs_key == {route: rule.allowed != PUBLIC for route, rule in RULES.items()}
+    assert said == {route: needs(rule.allowed) for route, rule in RULES.items()}
 
 
 @pytest.mark.parametrize("route", RULES)

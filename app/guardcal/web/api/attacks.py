@@ -23,7 +23,7 @@ _Id = Annotated[Text, Field(max_length=DEFAULT_MAX_TEXT_LENGTH)]
 class SuiteBody(BaseModel):
     """`GET /v1/diff` pairs two suites by `ids`, one for each score, or else by position."""
 
-    model_config = STRICT_KEYS | {"json_schema_extra": {"examples": [{"scores": [0.91, 0.42]}]}}
+    model_config = STRICT_KEYS
 
     scores: list[StrictFinite] = Field(min_length=1, fail_fast=True)
     ids: Annotated[list[_Id], Field(fail_fast=True)] | None = None
@@ -64,6 +64,7 @@ def replace_attacks(
 def get_attacks(
     _: Operator, service: TheService, detector: _Detector = DEFAULT_DETECTOR
 ) -> StoredSuite:
+    """The detector's attack suite."""
     suite = suite_of(service, detector)
     return StoredSuite(detector, suite.scores.tolist(), suite.ids)
 
@@ -72,4 +73,5 @@ def get_attacks(
 def delete_attacks(
     caller: Operator, service: TheService, detector: _Detector = DEFAULT_DETECTOR
 ) -> None:
+    """Delete the detector's suite. Attacks that were posted to a stream stay."""
     set_suite(service, detector, None, caller)

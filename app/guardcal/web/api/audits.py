@@ -27,7 +27,9 @@ class Streams(Question):
     sources: Annotated[list[SourceGlob], Field(min_length=1, max_length=100)] = Field(
         [EVERY_SOURCE], description="Names, in which * stands for any characters."
     )
-    newest: Size | None = Field(None, description="Use only so many benign scores of each source.")
+    newest: Size | None = Field(
+        None, description="Use only so many benign scores of each source. By default, all."
+    )
 
 
 class TransferBody(transfer.TransferQuestion, Streams):

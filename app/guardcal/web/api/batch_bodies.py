@@ -52,31 +52,15 @@ class PanelAddress(_Source):
 class PanelBatch(RequestsBody, PanelAddress):
     """One source's requests to a panel."""
 
-    model_config = ConfigDict(json_schema_extra={})
-
 
 class StreamBatch(ScoresBody, Address):
     """One stream's scores."""
-
-    model_config = ConfigDict(json_schema_extra={})
 
 
 class BatchesBody(BaseModel):
     """Each batch is stored whole or not at all, whatever becomes of the others."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        json_schema_extra={
-            "examples": [
-                {
-                    "batches": [
-                        {"source": "support-chat", "scores": [0.0730258, 0.0169643]},
-                        {"source": "forum", "scores": [0.4563751], "idempotency_key": "forum-1"},
-                    ]
-                }
-            ]
-        },
-    )
+    model_config = ConfigDict(extra="forbid")
 
     batches: list[StreamBatch | PanelBatch] = Field(min_length=1, max_length=MAX_BATCHES)
 
@@ -92,6 +76,7 @@ class _Unread(msgspec.Struct, forbid_unknown_fields=True):
 
 
 _UNREAD = msgspec.json.Decoder(_Unread)
+_KNOWN = {kind: set(kind.model_fields) for kind in (StreamBatch, PanelBatch)}
 _ADDRESS_FIELDS = (*Address.model_fields, "panel")
 
 
@@ -114,7 +99,7 @@ def _split_slowly(body: bytes) -> list[Fields | None]:
     try:
         batches = _Outline.model_validate_json(body).batches
     except ValidationError as error:
-        raise InvalidInputError(explain(error.errors())) from None
+        raise InvalidInputError(explain(error.errors(), _Outline)) from None
     return [
         {name: msgspec.Raw(to_json(value)) for name, value in batch.items()}
         if isinstance(batch, dict)
@@ -127,6 +112,10 @@ def addressed(fields: Fields | None) -> tuple[Address | PanelAddress, bytes]:
     """Where a batch goes, and the rest of it as the body of a post to that stream alone."""
     if fields is None:
         raise InvalidInputError("A batch must be an object, with a source and scores.")
+    whole = PanelBatch if "panel" in fields else StreamBatch
+    if unknown := [name for name in fields if name not in _KNOWN[whole]]:
+        faults = ({"type": "extra_forbidden", "loc": [name]} for name in unknown)
+        raise InvalidInputError(explain(faults, whole))
     where = {name: fields.pop(name) for name in _ADDRESS_FIELDS if name in fields}
     kind: type[Address | PanelAddress] = PanelAddress if "panel" in where else Address
     try:

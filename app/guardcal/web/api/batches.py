@@ -16,11 +16,11 @@ from guardcal.domain.errors import GuardcalError, NotFoundError, TooLargeError, 
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.web.api.batch_bodies import BatchesBody, Fields, PanelAddress, addressed, split
+from guardcal.web.api.reference.schema import body_of
 from guardcal.web.api.request_bodies import parse_requests
-from guardcal.web.api.schema import body_of
 from guardcal.web.api.score_bodies import parse_batch
 from guardcal.web.api.scores import check_labels
-from guardcal.web.dependencies import AnyCaller, TheService
+from guardcal.web.dependencies import TheService, Writer
 from guardcal.web.problems import Problem, described, status_of
 
 router = APIRouter(tags=["Scores"])
@@ -44,12 +44,11 @@ class PostedBatches:
 @router.post("/v1/scores", response_model=PostedBatches, openapi_extra=body_of(BatchesBody))
 async def post_batches(
     request: Request,
-    caller: AnyCaller,
+    caller: Writer,
     service: TheService,
     wait: Annotated[bool, Query(description="Recalibrate these streams first.")] = False,
 ) -> Response:
     """Store scores for many streams. Each batch gets a receipt or a problem, in the order sent."""
-    caller.require("write")
     parsed = _parsed(await request.body(), caller, service)
     stored = iter(await _stored([b for b in parsed if isinstance(b, Batch)], caller, service))
     outcomes = [next(stored) if isinstance(batch, Batch) else batch for batch in parsed]

@@ -19,11 +19,7 @@ router = APIRouter(tags=["Keys"])
 
 
 class KeyBody(BaseModel):
-    model_config = STRICT_KEYS | {
-        "json_schema_extra": {
-            "examples": [{"name": "acme", "scopes": ["read", "write"], "sources": ["acme:*"]}]
-        }
-    }
+    model_config = STRICT_KEYS
 
     name: PrintableName
     scopes: list[Scope] = Field(default=["read", "write"], min_length=1, max_length=3)
@@ -51,7 +47,10 @@ def issue_key(
     response: Response,
     idempotency_key: IdempotencyKey = None,
 ) -> NewKey:
-    """Issue an API key. Keep its secret, `key`: only a hash is stored."""
+    """Issue an API key. Keep its secret, `key`: only a hash is stored.
+
+    With no GUARDCAL_ADMIN_KEY, keys are off and this is refused.
+    """
     grant = Grant(body.name, tuple(body.scopes), tuple(body.sources))
     issued = keys.issue(service, grant, caller, unquoted(idempotency_key))
     if issued.replayed:
@@ -66,6 +65,7 @@ def list_keys(
     limit: paging.Limit = paging.DEFAULT_LIMIT,
     cursor: paging.Cursor = None,
 ) -> KeyPage:
+    """The issued keys, without their secrets."""
     found = keys_after(service, paging.position(cursor) or 0)
     return KeyPage(*paging.page(found, limit, lambda key: key.id))
 

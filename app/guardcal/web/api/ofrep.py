@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
@@ -67,6 +67,7 @@ _FreshnessHint = Annotated[
     Query(description="A provider's hint to get past a cache. Accepted, and has no effect."),
 ]
 _FAILED = {"model": Failure, "description": "An OFREP error."}
+_CONTEXT = {"type": "object", "description": "`targetingKey` is the source. The rest is ignored."}
 _REQUEST = {
     "requestBody": {
         "required": True,
@@ -74,9 +75,8 @@ _REQUEST = {
             "application/json": {
                 "schema": {
                     "type": "object",
-                    "properties": {"context": {"type": "object"}},
+                    "properties": {"context": _CONTEXT},
                     "required": ["context"],
-                    "examples": [{"context": {"targetingKey": "support-chat"}}],
                 }
             }
         },
@@ -92,11 +92,12 @@ _REQUEST = {
     openapi_extra=_REQUEST,
 )
 async def evaluate_flag(
-    key: Annotated[str, Path(examples=["default"])],
+    key: str,
     request: Request,
     caller: Reader,
     service: TheService,
 ) -> Response:
+    """One stream's threshold, as a flag: the key is the detector, and the target the source."""
     try:
         name = StreamName(_source(await request.body(), caller), _DETECTOR.validate_python(key))
         return JSONResponse(_evaluation(await entry_for(service, name, caller)))

@@ -1,7 +1,7 @@
 """Defining panels: several detectors under one budget."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field, Strict
@@ -15,12 +15,11 @@ from guardcal.web.fields import STRICT_KEYS, Budget
 
 router = APIRouter(tags=["Panels"])
 
-_EXAMPLE: dict[str, Any] = {"detectors": {"injection@v2": 2, "toxicity@v1": 1}, "budget": 0.01}
 _Weight = Annotated[float, Field(strict=True, gt=0, le=1e9, allow_inf_nan=False)]
 
 
 class PanelBody(BaseModel):
-    model_config = STRICT_KEYS | {"json_schema_extra": {"examples": [_EXAMPLE]}}
+    model_config = STRICT_KEYS
 
     detectors: dict[DetectorName, _Weight] = Field(
         min_length=1,
@@ -40,6 +39,16 @@ class PanelList:
     panels: list[Panel]
 
 
+@router.put("/v1/panels/{name}")
+def set_panel(name: PanelName, body: PanelBody, caller: Operator, service: TheService) -> Panel:
+    """Define a panel. Once it holds requests, its weights and budget can change, not its members.
+
+    The budget is the policy of detector `panel:NAME`, so a matching rule overrides it.
+    """
+    policies.set_panel(service, panel := body.named(name), caller)
+    return panel
+
+
 @router.get("/v1/panels")
 def list_panels(_: Operator, service: TheService) -> PanelList:
     """In name order."""
@@ -48,17 +57,8 @@ def list_panels(_: Operator, service: TheService) -> PanelList:
 
 @router.get("/v1/panels/{name}")
 def get_panel(name: PanelName, _: Operator, service: TheService) -> Panel:
+    """The panel's members, weights and budget."""
     return panel_named(service, name)
-
-
-@router.put("/v1/panels/{name}")
-def set_panel(name: PanelName, body: PanelBody, caller: Operator, service: TheService) -> Panel:
-    """Once it holds requests, its weights and budget can change, but not its members.
-
-    The budget is the policy of detector `panel:NAME`, so a matching rule overrides it.
-    """
-    policies.set_panel(service, panel := body.named(name), caller)
-    return panel
 
 
 @router.delete("/v1/panels/{name}", status_code=204)

@@ -29,9 +29,7 @@ router = APIRouter(tags=["Thresholds"])
 class PinBody(BaseModel):
     """Either a `threshold`, or a `version` from the history to roll back to."""
 
-    model_config = STRICT_KEYS | {
-        "json_schema_extra": {"examples": [{"threshold": 0.5, "note": "during the launch"}]}
-    }
+    model_config = STRICT_KEYS
 
     threshold: StrictFinite | None = None
     version: Annotated[int, Field(strict=True, ge=1, le=MAX_ID)] | None = None

@@ -74,7 +74,7 @@ class PolicyInForce(Policy):
     origins: dict[str, str] = field(default_factory=dict)
 
 
-Changes = Annotated[PolicyChanges, Body(examples=[{"budget": 0.01, "on_drift": "tighten"}])]
+Changes = Annotated[PolicyChanges, Body()]
 Level = Annotated[
     DetectorName | None, Query(description="This detector's policy, in place of the service's.")
 ]
@@ -88,6 +88,7 @@ def _in_force(layers: Layers, caller: Caller) -> PolicyInForce:
 
 @router.get(f"{STREAM}/policy")
 def get_policy(stream: ReadStream, caller: AnyCaller, service: TheService) -> PolicyInForce:
+    """The stream's policy, and where each field came from."""
     return _in_force(stream_policy(service, stream), caller)
 
 
@@ -95,7 +96,7 @@ def get_policy(stream: ReadStream, caller: AnyCaller, service: TheService) -> Po
 def change_policy(
     changes: Changes, stream: AdminStream, caller: AnyCaller, service: TheService
 ) -> PolicyInForce:
-    """Creates the stream if need be, and recalibrates it before replying."""
+    """Set some fields. It creates the stream if need be, and recalibrates it before replying."""
     return _in_force(set_stream_policy(service, stream, changes, caller), caller)
 
 
@@ -109,6 +110,7 @@ def reset_policy(stream: AdminStream, caller: AnyCaller, service: TheService) ->
 def get_inherited_policy(
     caller: Reader, service: TheService, detector: Level = None
 ) -> PolicyInForce:
+    """The policy that the service's streams, or one detector's, inherit."""
     return _in_force(shared_policy(service, detector), caller)
 
 
@@ -116,7 +118,10 @@ def get_inherited_policy(
 def change_inherited_policy(
     changes: Changes, caller: Operator, service: TheService, detector: Level = None
 ) -> PolicyInForce:
-    """The streams that inherit it are recalibrated in the background."""
+    """Set fields for one detector's streams or, with no `detector`, for every stream.
+
+    The streams that inherit them are recalibrated in the background.
+    """
     return _in_force(set_shared_policy(service, detector, changes, caller), caller)
 
 
@@ -124,5 +129,5 @@ def change_inherited_policy(
 def reset_inherited_policy(
     caller: Operator, service: TheService, detector: Level = None
 ) -> PolicyInForce:
-    """Drop this level's overrides."""
+    """Drop the fields that are set for one detector or, with no `detector`, for the service."""
     return _in_force(set_shared_policy(service, detector, None, caller), caller)

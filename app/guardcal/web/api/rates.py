@@ -1,9 +1,8 @@
 """A rate for any counts."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 
 from guardcal.domain.analysis.comparison import checked_rate
 from guardcal.domain.analysis.questions import Count
@@ -22,11 +21,12 @@ class DailyRate(Rate):
 
 @router.get("/v1/rate")
 async def get_rate(
-    count: Annotated[Count, Query(examples=[7])],
-    total: Annotated[Count, Query(examples=[500])],
+    count: Count,
+    total: Count,
     confidence: ConfidenceQuery = 0.95,
     daily_requests: DailyRequests = None,
 ) -> DailyRate:
+    """A rate with its interval, for any counts."""
     rate = checked_rate(count, total, confidence)
     daily = None if daily_requests is None else per_day(rate, daily_requests)
     return DailyRate(**vars(rate), per_day=daily)

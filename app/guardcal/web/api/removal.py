@@ -19,9 +19,7 @@ router = APIRouter(tags=["Scores"])
 class Removal(BaseModel):
     """A score goes if it meets every condition given. `since` is inclusive, `until` is not."""
 
-    model_config = STRICT_KEYS | {
-        "json_schema_extra": {"examples": [{"group": "user-7", "dry_run": True}]}
-    }
+    model_config = STRICT_KEYS
 
     source: SourceName | None = None
     detector: DetectorName | None = None

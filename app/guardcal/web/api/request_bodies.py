@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, with_config
+from pydantic import BaseModel, Field, ValidationError, with_config
 
 from guardcal.domain.batch import NO_TIME, Batch, Details
 from guardcal.domain.errors import InvalidInputError
@@ -30,10 +30,6 @@ from guardcal.web.api.score_bodies import (
 )
 from guardcal.web.problems import explain
 
-_EXAMPLE: dict[str, Any] = {
-    "requests": [{"scores": {"injection@v2": 0.1, "toxicity@v1": 0.02}, "group": "u7"}]
-}
-
 
 @with_config(STRICT_JSON)
 class RequestItem(ItemDetails):
@@ -45,7 +41,7 @@ class RequestItem(ItemDetails):
 class RequestsBody(BaseModel):
     """Post every benign request that all members scored, whatever the guardrail decided."""
 
-    model_config = STRICT_JSON | ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+    model_config = STRICT_JSON
 
     requests: list[RequestItem] = Field(min_length=1, fail_fast=True)
     label: Label = "benign"
@@ -115,7 +111,7 @@ def _check_slowly(body: bytes, settings: Settings) -> None:
     try:
         requests = RequestsBody.model_validate_json(body).requests
     except ValidationError as error:
-        raise InvalidInputError(explain(error.errors())) from None
+        raise InvalidInputError(explain(error.errors(), RequestsBody)) from None
     check_count(len(requests), "requests", settings)
     for position, item in enumerate(requests):
         check_details(item, f"requests[{position}]", settings)

@@ -58,9 +58,7 @@ class Review(BaseModel):
 
 
 class Reviews(BaseModel):
-    model_config = STRICT_KEYS | {
-        "json_schema_extra": {"examples": [{"reviews": [{"id": "r1", "label": "benign"}]}]}
-    }
+    model_config = STRICT_KEYS
 
     reviews: Annotated[list[Review], Field(min_length=1, max_length=MAX_REVIEWS, fail_fast=True)]
 

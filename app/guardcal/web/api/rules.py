@@ -1,7 +1,7 @@
 """Policy rules: the policies of a whole fleet, by pattern."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field, model_validator
@@ -18,10 +18,6 @@ from guardcal.web.fields import STRICT_KEYS
 
 router = APIRouter(tags=["Policy"])
 
-_EXAMPLE: dict[str, Any] = {
-    "rules": [{"source": "free:*", "detector": "injection@*", "policy": {"budget": 0.02}}]
-}
-
 
 class RuleBody(BaseModel):
     """In `source` and `detector`, `*` matches anything."""
@@ -36,7 +32,7 @@ class RuleBody(BaseModel):
 class RuleListBody(BaseModel):
     """A fleet file as JSON. A part that is left out stays as it is."""
 
-    model_config = STRICT_KEYS | {"json_schema_extra": {"examples": [_EXAMPLE]}}
+    model_config = STRICT_KEYS
 
     rules: list[RuleBody] = Field([], max_length=MAX_RULES)
     panels: dict[ShortName, PanelBody] = Field({}, max_length=MAX_PANELS, description="By name.")

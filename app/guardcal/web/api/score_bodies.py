@@ -62,19 +62,7 @@ _Item = Annotated[
 class ScoresBody(BaseModel):
     """Post every benign score, whatever the guardrail decided."""
 
-    model_config = STRICT_JSON | ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "scores": [
-                        0.0730258,
-                        0.0169643,
-                        {"score": 0.4563751, "id": "r1", "group": "u7", "tags": {"language": "de"}},
-                    ]
-                }
-            ]
-        }
-    )
+    model_config = STRICT_JSON
 
     scores: list[_Item] = Field(min_length=1, fail_fast=True)
     label: Label = "benign"
@@ -201,13 +189,12 @@ def _validated(body: bytes) -> ScoresBody:
     # An item fails both as a number and as an object. Only what it was meant as is of interest.
     meant_as_object = any(len(fault["loc"]) > 3 for fault in faults)
     other = ("number",) if meant_as_object else ("object",)
-    raise InvalidInputError(
-        explain(
-            fault | {"loc": fault["loc"][:2] + fault["loc"][3:]}
-            for fault in faults
-            if fault["loc"][2:3] != other
-        )
+    meant = (
+        fault | {"loc": fault["loc"][:2] + fault["loc"][3:]}
+        for fault in faults
+        if fault["loc"][2:3] != other
     )
+    raise InvalidInputError(explain(meant, ScoresBody))
 
 
 def check_details(item: Mapping[str, Any], place: str, settings: Settings) -> None:

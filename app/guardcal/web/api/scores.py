@@ -14,8 +14,8 @@ from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableErr
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
 from guardcal.web.api.idempotency import REPLAYED, IdempotencyKey
+from guardcal.web.api.reference.schema import body_of
 from guardcal.web.api.request_bodies import RequestsBody, parse_requests
-from guardcal.web.api.schema import body_of
 from guardcal.web.api.score_bodies import ScoresBody, parse_batch
 from guardcal.web.dependencies import (
     PANEL_STREAM,
@@ -27,6 +27,7 @@ from guardcal.web.dependencies import (
 )
 
 router = APIRouter(tags=["Scores"])
+panel_router = APIRouter(tags=["Panels"])
 
 Wait = Annotated[bool, Query(description="Recalibrate first, and add `threshold` to the reply.")]
 
@@ -62,7 +63,9 @@ async def post_scores(
     return await _store(request, batch, caller, service, wait)
 
 
-@router.post(f"{PANEL_STREAM}/scores", response_model=Posted, openapi_extra=body_of(RequestsBody))
+@panel_router.post(
+    f"{PANEL_STREAM}/scores", response_model=Posted, openapi_extra=body_of(RequestsBody)
+)
 async def post_panel_scores(
     request: Request,
     stream: WritePanel,

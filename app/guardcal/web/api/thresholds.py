@@ -39,6 +39,7 @@ from guardcal.web.fields import Budget, Confidence, Instant, SourceFilter
 from guardcal.web.turns import slow_turn
 
 router = APIRouter(tags=["Thresholds"])
+panel_router = APIRouter(tags=["Panels"])
 
 NOT_MODIFIED: dict[int | str, dict[str, Any]] = {
     304: {"description": "The `If-None-Match` header holds the current `ETag`."}
@@ -57,8 +58,10 @@ async def get_threshold(
     stream: ReadStream,
     caller: AnyCaller,
     service: TheService,
-    budget: Annotated[Budget | None, Query(description="A what-if; nothing is stored.")] = None,
-    confidence: Annotated[Confidence | None, Query(description="A what-if.")] = None,
+    budget: Annotated[
+        Budget | None, Query(description="A what-if; nothing is stored. 5% is 0.05.")
+    ] = None,
+    confidence: Annotated[Confidence | None, Query(description="A what-if. 95% is 0.95.")] = None,
     at: Annotated[Instant | None, Query(description="What was served at this time.")] = None,
 ) -> Response:
     """Flag scores strictly beyond `threshold`. While it is null, use your own fallback."""
@@ -88,7 +91,7 @@ async def list_thresholds(
     return await _page(request, service, replace(selection, panels=False), limit, cursor)
 
 
-@router.get(f"{PANEL_STREAM}/threshold", response_model=Threshold, responses=NOT_MODIFIED)
+@panel_router.get(f"{PANEL_STREAM}/threshold", response_model=Threshold, responses=NOT_MODIFIED)
 async def get_panel_threshold(
     request: Request, stream: ReadPanel, caller: AnyCaller, service: TheService
 ) -> Response:
@@ -101,7 +104,7 @@ async def get_panel_threshold(
     return conditional(request.scope, entry.body, entry.etag)
 
 
-@router.get("/v1/panel-thresholds", response_model=ThresholdPage, responses=NOT_MODIFIED)
+@panel_router.get("/v1/panel-thresholds", response_model=ThresholdPage, responses=NOT_MODIFIED)
 async def list_panel_thresholds(
     request: Request,
     caller: Reader,

@@ -7,16 +7,23 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from guardcal.web.api.batch_bodies import BatchesBody
+from guardcal.web.api.reference.descriptions import describe_fields
+from guardcal.web.api.reference.prefilled import prefill
 from guardcal.web.api.request_bodies import RequestsBody
 from guardcal.web.api.score_bodies import ScoresBody
+from guardcal.web.dependencies import ON_EVERY_SOURCE
 from guardcal.web.problems import MEDIA_TYPE, Problem
 
 DESCRIPTION = """\
 Post the scores that a guardrail's detector gave to benign traffic, and fetch a threshold whose
 false-positive rate is certified to a budget.
 
-Errors are `application/problem+json`. Unknown fields and query parameters are refused.
-Replies may gain fields, and every enumeration may gain values.
+The examples run as they are, from the top down: the first two post the made-up scores that the rest
+use. They are real requests, but change only things named `example…`. If keys are on, press
+Authorize first.
+
+Rates are fractions, so 5% is 0.05. Errors are `application/problem+json`. Unknown fields and query
+parameters are refused. Replies may gain fields, and every enumeration may gain values.
 """
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -31,17 +38,21 @@ def body_of(model: type) -> dict[str, Any]:
 
 
 def complete(schema: dict[str, Any]) -> None:
-    """Add the bodies that are parsed by hand, example replies, and our errors for FastAPI's."""
+    """Add the bodies that are parsed by hand, words, examples, and our errors for FastAPI's."""
     models = schema["components"]["schemas"]
     for model in (ScoresBody, RequestsBody, BatchesBody):
         body = model.model_json_schema(ref_template=_REFERENCE)
         models |= body.pop("$defs") | {model.__name__: body}
     models["Problem"] = TypeAdapter(Problem).json_schema()
     del models["HTTPValidationError"], models["ValidationError"]
+    describe_fields(schema)
     content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
     examples = json.loads(_EXAMPLES.read_bytes())
     for path in schema["paths"].values():
         for operation in path.values():
+            prefill(operation)
+            said = operation.get("description", "")
+            operation["description"] = f"{said}\n\n{_needs(operation)}".strip()
             if example := examples.get(operation["operationId"]):
                 operation["responses"]["200"]["content"]["application/json"]["example"] = example
             operation["responses"].pop("422", None)
@@ -49,3 +60,11 @@ def complete(schema: dict[str, Any]) -> None:
                 "4XX": {"description": "Refused; `detail` says why.", "content": content},
                 "503": {"description": "Try again after `Retry-After`.", "content": content},
             }
+
+
+def _needs(operation: dict[str, Any]) -> str:
+    if "security" not in operation:
+        return "Needs no key."
+    (scopes,) = operation["security"][0].values()
+    where = ", on every source" if ON_EVERY_SOURCE in scopes else ""
+    return f"Needs a key with the `{scopes[0]}` scope{where}."
