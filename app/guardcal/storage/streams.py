@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -17,7 +17,6 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.summary import Summary
 from guardcal.domain.errors import GuardcalError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.panels import panel_of
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import panels, policies
 from guardcal.storage.codecs import CUTOFFS, RECORD, SUMMARY
@@ -122,9 +121,12 @@ def ensure_all(
     callers: Mapping[StreamName, Caller],
     now: datetime,
     limits: StreamLimits,
-    for_panels: Container[StreamName] = (),
+    vet: Callable[[StreamName, list[str]], None] = lambda name, members: None,
 ) -> dict[StreamName, GuardcalError]:
-    """Create those that do not exist, in a few statements. Gives why any of them was refused."""
+    """Create those that do not exist, in a few statements. Gives why any of them was refused.
+
+    `vet` sees each new name with its members, if it is a panel's, and may raise to refuse it.
+    """
     # One creator at a time keeps the limit exact, and no change of policy can miss a new stream.
     policies.lock(connection)
     wanted = sa.tuple_(*_NAME).in_([(name.source, name.detector) for name in callers])
@@ -137,27 +139,19 @@ def ensure_all(
     rows: list[dict[str, object]] = []
     refused: dict[StreamName, GuardcalError] = {}
     for name in missing:
-        tenant, members = tenant_of(callers[name]), weights.get(name.detector)
+        tenant, members = tenant_of(callers[name]), list(weights.get(name.detector, ()))
         try:
-            if name in for_panels and members is None:
-                raise _no_panel(panel_of(name.detector))
+            vet(name, members)
             limits.check(name, callers[name], stored + len(rows), created[tenant])
         except GuardcalError as error:
             refused[name] = error
         else:
             created[tenant] += 1
-            listed = members and json.dumps(list(members))
+            listed = json.dumps(members) if members else None
             rows.append({**vars(name), "created_by": tenant, "members": listed})
     if rows:
         _insert(connection, rows, now)
     return refused
-
-
-def _no_panel(panel: str | None) -> NotFoundError:
-    return NotFoundError(
-        f"There is no panel {panel}. Define it under `panels:` in the fleet file, "
-        f"or with PUT /v1/panels/{panel}."
-    )
 
 
 def _insert(connection: Connection, rows: list[dict[str, object]], now: datetime) -> None:

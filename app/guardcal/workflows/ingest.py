@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 
 from guardcal.domain.access import ANONYMOUS, Caller
 from guardcal.domain.appending import Heads, alike, append
 from guardcal.domain.batch import Batch, Head, Outcome, Receipt, Stored
-from guardcal.domain.errors import GuardcalError, InvalidInputError
+from guardcal.domain.errors import GuardcalError, InvalidInputError, NotFoundError
 from guardcal.domain.names import StreamName
-from guardcal.domain.panels import mismatch
+from guardcal.domain.panels import MemberScores, mismatch, panel_of
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import streams
 from guardcal.storage.db.database import Connection, Database
@@ -20,6 +21,8 @@ from guardcal.storage.db.shards import await_commits
 from guardcal.storage.scores import write
 
 Ids = defaultdict[StreamName, set[str]]
+Sent = list[MemberScores | None]
+"""For each of a stream's batches, its members' scores if it was posted to a panel."""
 
 
 def ingest(
@@ -64,10 +67,27 @@ def _ingest(
                 outcomes = iter(_store(connection, heads, known, taken, clock()))
                 return [next(outcomes) if b.stream in heads else refused[b.stream] for b in batches]
         # Streams are created with no stream locked, which keeps the order of locks.
-        panels = {batch.stream for batch in batches if batch.members}
+        sent = defaultdict[StreamName, Sent](list)
+        for batch in batches:
+            sent[batch.stream].append(batch.members)
         creators = {name: (callers or {}).get(name, ANONYMOUS) for name in missing}
         with database.write() as connection:
-            refused |= streams.ensure_all(connection, creators, clock(), limits, panels)
+            refused |= streams.ensure_all(
+                connection, creators, clock(), limits, partial(_vet, sent)
+            )
+
+
+def _vet(sent: Mapping[StreamName, Sent], name: StreamName, members: list[str]) -> None:
+    """Refuse to create a stream that would store nothing: a panel's would fix its members."""
+    if not members and any(sent[name]):
+        panel = panel_of(name.detector)
+        raise NotFoundError(
+            f"There is no panel {panel}. Define it under `panels:` in the fleet file, "
+            f"or with PUT /v1/panels/{panel}."
+        )
+    faults = [fault for scores in sent[name] if (fault := mismatch(name, members, scores))]
+    if len(faults) == len(sent[name]):
+        raise faults[0]
 
 
 def _store(
