@@ -4,11 +4,13 @@ import hashlib
 import itertools
 import json
 import random
+import signal
 import subprocess
 import time
 
 import pytest
 
+from tests.client.stand_in import StandIn
 from tests.client.test_bad_answers import FAULTS
 from tests.support.needs import program
 from tests.support.server import eventually
@@ -117,12 +119,12 @@ def test_a_lost_reply_and_a_429_count_nothing_twice(start, keyed_server, proxy, 
 def test_many_sources_go_in_a_few_requests(start, keyed_server, proxy, source):
     proxy.fault = lambda handler: time.sleep(0.02) or proxy.relay(handler)
     client, started = start(), time.monotonic()
-    for i in range(120):
-        client.guard(f"{source}-{i}", fallback=None)(i, i)
+    client.spread([f"{source}-{i}" for i in range(120)], [1, 2])
     client.close()
     assert len(proxy.seen("POST")) <= 1 + time.monotonic() - started
+    assert len(proxy.seen("GET")) <= 5 + time.monotonic() - started
     assert client.stats() == counts(240)
-    assert stored(keyed_server.stream(f"{source}-119")) == [119, 119]
+    assert stored(keyed_server.stream(f"{source}-119")) == [1, 2]
 
 
 def test_a_small_body_limit_and_a_released_service_lose_no_score_or_group(
@@ -200,19 +202,72 @@ def test_a_program_that_just_ends_posts_its_scores_and_a_hung_service_cannot_kee
     assert stored(keyed_server.stream(source)) == [1, 2]
 
 
-def test_after_a_flush_a_process_may_be_frozen_for_good(start, keyed_server, source):
-    client = start()
-    client.guard(source, fallback=None)(*SCORES)
+def test_a_process_that_flushes_may_be_frozen_between_requests_or_for_good(
+    start, keyed_server, source
+):
+    client, stream = start(), keyed_server.stream(source)
+    guard = client.guard(source, fallback=None)
+    guard(*SCORES)
+    assert client.flush()
+    client.process.send_signal(signal.SIGSTOP)
+    assert stream.get()["n"] == 500
+    stream.call("PUT", "/pin", {"threshold": 7})
+    client.process.send_signal(signal.SIGCONT)
+    guard(0)
+    assert client.flush()
+    [last] = guard(0)
+    assert (last.threshold, last.status) == (7, "pinned")
     assert client.flush()
     client.process.kill()
-    assert keyed_server.stream(source).get()["n"] == 500
+    assert stored(stream) == [0, 0, *sorted(SCORES)]
+
+
+def test_after_a_restart_in_an_outage_either_client_has_what_the_other_cached(
+    start, keyed_server, proxy, source, language, tmp_path
+):
+    stream = keyed_server.stream(source, 'é "😀"')
+    stream.set_policy(mode="shadow", levels={"block": 0.01})
+    stream.post(SCORES)
+    options = {"detector": stream.detector, "fallback": 1}
+    before = start("python" if language == "typescript" else "typescript", cache_dir=str(tmp_path))
+    before.guard(source, **options)
+    assert before.flush()
+    before.close()
+    proxy.hang()
+    [cached] = start(cache_dir=str(tmp_path)).guard(source, **options)(501)
+    assert (cached.threshold, cached.status, cached.level) == (496, "certified", "block")
+    assert (cached.enforced, 0 < cached.age_seconds < 600) == (False, True)
+
+    [file] = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-5])
+    after = start(cache_dir=str(tmp_path))
+    assert after.guard(source, **options)(501)[0].status == "fallback"
+    assert file.name in after.warnings()[0]
+
+
+def test_https_sends_nothing_until_the_certificate_is_trusted(start, tmp_path, monkeypatch):
+    def threshold():
+        client = start(url=secure.url)
+        guard = client.guard("chat", fallback=0.5)
+        client.flush()
+        return guard(0)[0].threshold, client.warnings()
+
+    with StandIn() as secure:
+        certificate = secure.use_tls(tmp_path)
+        secure.start().serve(0.25)
+        untrusted, [warning] = threshold()
+        assert (untrusted, secure.requests, "certificate" in warning) == (0.5, [], True)
+        for variable in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"):
+            monkeypatch.setenv(variable, str(certificate))
+        assert threshold() == (0.25, [])
 
 
 def test_in_node_scores_that_an_outage_held_up_carry_their_time(node_project, down):
     """The Python client's own tests cover it, since each must move its own clock."""
     script = """
         const { Client } = require("guardcal-client");
-        const client = new Client({ url: process.argv[1], logger: { warn() {} } });
+        const logger = { warn() { throw new Error("A broken logger changes nothing."); } };
+        const client = new Client({ url: process.argv[1], logger });
         client.guard("chat", { fallback: null }).check(1);
         client.flush(0.1).then(() => {
           const now = performance.now.bind(performance);
