@@ -1,6 +1,6 @@
 """What Citus costs: its two-phase commits, and the coordinator's share of the work.
 
-    python -m benchmarks.cluster [--commits 300] [--requests 200]
+    python -m benchmarks.cluster [--commits 500] [--requests 100]
 
 Needs Citus in the Postgres on PATH. Starts one plain Postgres, and a coordinator with two workers,
 on loopback and with durable commits.
@@ -19,8 +19,13 @@ import psycopg
 from benchmarks.speed import load, peers, shapes
 from benchmarks.speed.report import figure
 from benchmarks.traffic import print_table
+from guardcal.domain.batch import NO_TIME, Batch
+from guardcal.domain.names import StreamName
+from guardcal.domain.stream_limits import StreamLimits
+from guardcal.runtime import clock
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
+from guardcal.workflows.ingest import ingest
 from tests.support.citus import Cluster
 from tests.support.postgres import Postgres
 from tests.support.server import Server
@@ -41,22 +46,33 @@ SHAPES = {
 """Each with the tens of requests that give all of its streams a threshold."""
 
 
-def small_commits(urls, count):
-    """Milliseconds for each post of ten scores with a key. The setups take turns."""
-    taken = defaultdict(list)
-    with Server(urls[0]) as plain, Server(urls[1]) as unsafe, Server(urls[2]) as safe:
-        for number in range(count):
-            for place, server in enumerate((plain, unsafe, safe)):
-                body, key = {"scores": load.batch_of_scores(number)[:10]}, uuid.uuid4().hex
-                stream, started = server.stream("small"), time.perf_counter()
-                reply = stream.request(
-                    "POST", "/scores", json=body, headers={"Idempotency-Key": key}
-                )
-                taken[place].append((time.perf_counter() - started) * 1e3)
-                reply.raise_for_status()
-    names = ("One Postgres", "Citus, forced to one phase", "Citus")
-    for name, times in zip(names, taken.values(), strict=True):
-        yield [name, figure(median(times), "ms"), f"{median(times) / median(taken[0]):.2f}"]
+def commit_small(database):
+    """Milliseconds to store ten scores with an idempotency key."""
+    columns = np.linspace(0, 1, 10), np.full(10, NO_TIME), np.zeros(10, bool)
+    batch = Batch(StreamName("small"), *columns, None, b"digest", idempotency_key=uuid.uuid4().hex)
+    started = time.perf_counter()
+    ingest(database, [batch], clock.now, StreamLimits(10_000))
+    return (time.perf_counter() - started) * 1e3
+
+
+def small_commits(postgres, cluster, count):
+    """The setups take turns, in five rounds."""
+    everyone = [cluster.coordinator, *cluster.workers]
+    setups = {
+        "One Postgres": (postgres.url(), [postgres]),
+        "Citus, forced to one phase": (cluster.url + ONE_PHASE, everyone),
+        "Citus": (cluster.url, everyone),
+    }
+    taken, cpu = defaultdict(list), defaultdict(float)
+    for _ in range(5):
+        for name, (url, nodes) in setups.items():
+            with closing(Database(url)) as database:
+                commit_small(database)
+                cpu[name] -= sum(peers.cpu_seconds(node.pid) for node in nodes)
+                taken[name] += [commit_small(database) for _ in range(count // 5)]
+                cpu[name] += sum(peers.cpu_seconds(node.pid) for node in nodes)
+    for name, times in taken.items():
+        yield [name, figure(median(times), "ms"), figure(cpu[name] / len(times) * 1e3, "ms")]
 
 
 def used(nodes):
@@ -90,16 +106,15 @@ def shares(postgres, cluster, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--commits", type=int, default=300)
-    parser.add_argument("--requests", type=int, default=200)
+    parser.add_argument("--commits", type=int, default=500)
+    parser.add_argument("--requests", type=int, default=100)
     options = parser.parse_args()
     with Postgres() as postgres, Cluster() as cluster:
-        with closing(Database(cluster.url)) as database:
-            migrate(database, distribute=True)
-        urls = (postgres.url(), cluster.url + ONE_PHASE, cluster.url)
-        print_table(
-            ["A post of ten scores", "Median", "Ratio"], small_commits(urls, options.commits)
-        )
+        for url in (postgres.url(), cluster.url):
+            with closing(Database(url)) as database:
+                migrate(database, distribute=url == cluster.url)
+        columns = ["A commit of ten scores", "Median time", "The databases' CPU"]
+        print_table(columns, small_commits(postgres, cluster, options.commits))
         columns = ["CPU and WAL for a score", "One Postgres", "Coordinator", "Both workers"]
         print_table(columns, shares(postgres, cluster, options.requests))
 
