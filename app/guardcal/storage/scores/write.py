@@ -90,6 +90,11 @@ def add_scores(connection: Connection, batches: Sequence[StampedRows]) -> None:
             _copy(connection, "scores", _COLUMNS, list(map(_packed, batches)))
     except (psycopg.errors.UniqueViolation, sqlite3.IntegrityError) as error:
         raise AlreadyStoredError from error
+    except psycopg.InternalError as error:
+        # From a worker's COPY, Citus passes on the message and drops its code.
+        if "ix_scores_id" in (error.diag.message_primary or ""):
+            raise AlreadyStoredError from error
+        raise
 
 
 def _insert(connection: Connection, table: str, columns: str, rows: Iterable[Any]) -> None:
