@@ -38,12 +38,17 @@ def bare(number):
     return f"/v1/sources/bare{number % load.SOURCES}/scores", load.plain_body(number % load.BODIES)
 
 
+def trickles(number):
+    return shapes.fleet(number * shapes.REQUESTS_PER_TURN)
+
+
 SHAPES = {
-    "Bare scores, 1,000 a request": (bare, 1),
-    "With id, group and tag, 1,000 a request": (shapes.detailed, 1),
-    "1,000 streams, ten such scores each, 100 streams a request": (shapes.fleet, 20),
+    "1,000 bare scores": bare,
+    "1,000 with id, group and tag": shapes.detailed,
+    "Ten such for each of 100 streams": trickles,
 }
-"""Each with the tens of requests that give all of its streams a threshold."""
+WARMING_REQUESTS = 20
+"""Enough to give every stream a threshold."""
 
 
 def commit_small(database):
@@ -85,11 +90,11 @@ def used(nodes):
     return np.array(found)
 
 
-def cost(nodes, request, warm_up, count):
+def cost(nodes, request, count):
     """What each node uses for one score, until the monitors have seen it."""
     url, key = nodes[0].url(), uuid.uuid4().hex
     with Server(url, admin_key=key) as server:
-        for numbers in (range(10 * warm_up), range(count)):
+        for numbers in (range(WARMING_REQUESTS), range(count)):
             before = used(nodes)
             load.post_all(server.url, key, map(request, numbers))
             load.calibrated(url)
@@ -97,9 +102,9 @@ def cost(nodes, request, warm_up, count):
 
 
 def shares(postgres, cluster, count):
-    for name, (request, warm_up) in SHAPES.items():
-        (alone,) = cost([postgres], request, warm_up, count)
-        first, *workers = cost([cluster.coordinator, *cluster.workers], request, warm_up, count)
+    for name, request in SHAPES.items():
+        (alone,) = cost([postgres], request, count)
+        first, *workers = cost([cluster.coordinator, *cluster.workers], request, count)
         each = (alone, first, sum(workers))
         yield [name, *(f"{figure(cpu * 1e6, 'µs')}, {figure(wal, 'B')}" for cpu, wal in each)]
 
@@ -115,7 +120,12 @@ def main():
                 migrate(database, distribute=url == cluster.url)
         columns = ["A commit of ten scores", "Median time", "The databases' CPU"]
         print_table(columns, small_commits(postgres, cluster, options.commits))
-        columns = ["CPU and WAL for a score", "One Postgres", "Coordinator", "Both workers"]
+        columns = [
+            "CPU and WAL for a score, in requests of",
+            "One Postgres",
+            "Coordinator",
+            "Both workers",
+        ]
         print_table(columns, shares(postgres, cluster, options.requests))
 
 
