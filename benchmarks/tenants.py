@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import numpy as np
 import psutil
@@ -221,8 +222,10 @@ def panel_posts(pair):
 
 
 def long_lists(pair):
-    batches = [{"source": f"noisy:fleet-{n}", "scores": [0.5]} for n in range(1_000)]
-    pair.call(pair.noisy, "POST", "/v1/scores", {"batches": batches}, wait=True)
+    batches = [{"source": f"noisy:listed-{n}", "scores": [0.5]} for n in range(1_000)]
+    pair.call(pair.noisy, "POST", "/v1/scores", {"batches": batches})
+    listed = partial(pair.server.call, "GET", "/v1/thresholds", source="noisy:listed-*")
+    eventually(lambda: time.sleep(1) or len(listed()["thresholds"]) == len(batches), 900)
     for path in ("/v1/sources", "/v1/thresholds"):
         requests = [("GET", path)] * 100
         under(pair, f"100 of {path}", flood(pair.server, pair.noisy, requests))

@@ -33,7 +33,7 @@ def serve(monkeypatch):
 @pytest.mark.parametrize(("others", "expected"), [(0, "bbb"), (1, "bq.b.b")])
 def test_only_a_key_with_company_waits_out_what_it_has_used(serve, monkeypatch, others, expected):
     order, sleep, now = [], asyncio.sleep, [0.0]
-    clocks = SimpleNamespace(monotonic=lambda: now[0], thread_time=lambda: now[0])
+    clocks = SimpleNamespace(monotonic=lambda: now[0])
     monkeypatch.setattr(loop_shares, "time", clocks)
 
     async def waiting(seconds):

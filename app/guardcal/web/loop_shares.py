@@ -42,7 +42,8 @@ class _Account:
 class LoopShares:
     """While other keys are about, a key's next request waits until its share covers its last ones.
 
-    It is charged the CPU time that they took on the loop. A key that is alone never waits.
+    It is charged for as long as they held the loop, which on a busy machine is far more than their
+    CPU time. A key that is alone never waits.
     """
 
     def __init__(self, app: ASGIApp) -> None:
@@ -79,13 +80,13 @@ def _charged_to(account: _Account, work: Awaitable[None]) -> Generator[Any, None
     steps = work.__await__()
     error: BaseException | None = None
     while True:
-        began = time.thread_time()
+        began = time.monotonic()
         try:
             awaited = steps.throw(error) if error else next(steps)
         except StopIteration:
             return
         finally:
-            account.charge(time.thread_time() - began)
+            account.charge(time.monotonic() - began)
         try:
             error = yield awaited
         except BaseException as thrown:  # Such as a cancellation, which is for `work` to handle.
