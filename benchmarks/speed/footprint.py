@@ -61,8 +61,8 @@ def trickle(postgres, unique):
         stream.post_in(10_000, [item() for _ in range(SECONDS_A_DAY)])
         connection.execute(OLD_RECEIPTS, [[unique() for _ in range(SECONDS_A_DAY)]])
         server.call("GET", "/v1/report")  # The hourly totals catch up.
-        connection.execute("VACUUM ANALYZE")
-        connection.execute("CHECKPOINT")
+        for settling in ("ANALYZE", "VACUUM", "CHECKPOINT"):
+            connection.execute(settling)
         (before,), started = connection.execute(position).fetchone(), time.monotonic()
         for second in range(CHECKPOINT_SECONDS):
             time.sleep(max(started + second / SPEED_UP - time.monotonic(), 0))
