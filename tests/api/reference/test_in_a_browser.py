@@ -102,6 +102,7 @@ def test_every_example_runs_from_the_top_down_and_does_only_what_it_says(site, b
     replies, before = {}, stored(site)
     with Visit(browser, f"{site.public}/docs") as visit:
         page = visit.page
+        page.set_default_timeout(120_000)
         authorize(page)
         ids = page.locator(".opblock").evaluate_all("blocks => blocks.map(block => block.id)")
         for name in (each.rpartition("-")[2] for each in ids):

@@ -18,8 +18,8 @@ DESCRIPTION = """\
 Post the scores that a guardrail's detector gave to benign traffic, and fetch a threshold whose
 false-positive rate is certified to a budget.
 
-The examples run as they are, from the top down: the first two post the made-up scores that the rest
-use. They are real requests, but change only things named `example…`. If keys are on, press
+The examples run as they are, from the top down: the first two POSTs store made-up scores for the
+rest. They are real requests, but change only things named `example…`. If keys are on, press
 Authorize first.
 
 Rates are fractions, so 5% is 0.05. Errors are `application/problem+json`. Unknown fields and query
