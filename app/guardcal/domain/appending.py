@@ -108,7 +108,7 @@ def _by_time(batches: Sequence[Batch], time: Ints, start: Ints) -> Ints:
     """An order that leaves each row in its own batch, whose first row is its `start`."""
     if ((time[1:] > time[:-1]) | (start[1:] > start[:-1])).all():
         return np.arange(len(time))
-    shuffled = start + np.concatenate([_shuffle(batch) for batch in batches])
+    shuffled: Ints = start + np.concatenate([_shuffle(batch) for batch in batches])
     return shuffled[np.lexsort((time[shuffled], start))]
 
 

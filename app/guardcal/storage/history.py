@@ -96,7 +96,9 @@ def after(connection: Connection, stream_id: int, version: int, limit: int) -> l
 
 
 def oldest_version(connection: Connection, stream_id: int) -> int | None:
-    return connection.scalar(sa.select(sa.func.min(_c.version)).where(_c.stream_id == stream_id))
+    query = sa.select(sa.func.min(_c.version)).where(_c.stream_id == stream_id)
+    oldest: int | None = connection.scalar(query)
+    return oldest
 
 
 def sample(connection: Connection, stream_id: int, versions: Sequence[int]) -> list[StoredVersion]:
@@ -108,9 +110,9 @@ def sample(connection: Connection, stream_id: int, versions: Sequence[int]) -> l
         return [found for run in runs for found in run if found.version in wanted]
     rows = connection.execute(query.where(_c.stream_id == stream_id))
     return [
-        StoredVersion(*row)
-        for *row, packed in rows
-        if row[0] in wanted or (packed and row[0] > min(wanted))
+        StoredVersion(version, computed_at, seq, record)
+        for version, computed_at, seq, record, packed in rows
+        if version in wanted or (packed and version > min(wanted))
     ]
 
 
@@ -155,10 +157,10 @@ def _runs(
 ) -> Iterator[list[StoredVersion]]:
     """The versions in each row, oldest first. A pack is fetched only when it is reached."""
     own = _c.stream_id == stream_id
-    for *row, packed in connection.execute(query.where(own)).all():
+    for version, computed_at, seq, record, packed in connection.execute(query.where(own)).all():
         if not packed:
-            yield [StoredVersion(*row)]
-        elif pack := connection.scalar(sa.select(_c.pack).where(own, _c.version == row[0])):
+            yield [StoredVersion(version, computed_at, seq, record)]
+        elif pack := connection.scalar(sa.select(_c.pack).where(own, _c.version == version)):
             yield [_unpacked(line) for line in lzma.decompress(pack).decode().split("\n")]
 
 
