@@ -9,7 +9,9 @@ guardrails:
   - guardrail_name: profanity
     litellm_params:
       guardrail: litellm_guardrail.CalibratedGuardrail
-      mode: pre_call
+      mode: [pre_call, post_call]
       default_on: true
       source: example-gateway
       fallback: 0.5
+      # A streamed reply is checked once, whole. With false, it is sent as it comes all the same.
+      hold_replies: true

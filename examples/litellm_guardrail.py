@@ -27,8 +27,16 @@ def score(texts: list[str]) -> float:
 
 
 class CalibratedGuardrail(CustomGuardrail):
-    def __init__(self, *, source: str, fallback: float | None = None, **options) -> None:
+    # Otherwise LiteLLM checks a streamed reply's text so far at every fifth chunk, and each of
+    # those scores would be counted as a request.
+    streaming_end_of_stream_only = True
+
+    def __init__(
+        self, *, source: str, fallback: float | None = None, hold_replies: bool = True, **options
+    ) -> None:
+        """Without `hold_replies`, a streamed reply reaches the user before it is checked."""
         super().__init__(**options)
+        self.streaming_buffer_until_moderated = hold_replies
         # Prompts and replies are different traffic, so each has a threshold of its own.
         self._guards = {
             side: client.guard(f"{source}:{side}", detector=DETECTOR, fallback=fallback)
