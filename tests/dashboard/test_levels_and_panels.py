@@ -81,8 +81,11 @@ def test_a_stuck_member_is_shown_first_and_the_panels_rates_are_withheld(site, s
     assert "Left out: 300 scores" in text_of(page, "section", "strata")
 
 
-def test_a_new_panels_page_says_how_to_post_to_a_panel(site, source):
+def test_the_commands_on_a_new_panels_page_fill_it(site, source, tmp_path, monkeypatch):
     panel = RemotePanel(site, source, {"it's": 1, "b": 1})
     panel.post([[0.1, 0.2]])
-    paste(html.unescape(re.sub("<[^>]*>", "", re.search("curl[^}]*}}]}[^<]*", page_of(panel))[0])))
-    assert eventually(lambda: "2 of 236 requests" in page_of(panel))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scores.csv").write_text("id,b,it's\n1,0.3,0.4\n2,0.5,0.6\n")
+    for command in re.findall("<pre>(.*?)</pre>", page_of(panel), re.DOTALL)[:2]:
+        paste(html.unescape(re.sub("<[^>]*>", "", command)))
+    assert eventually(lambda: "4 of 236 requests" in page_of(panel))

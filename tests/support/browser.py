@@ -8,8 +8,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.needs import program
 
-CUT_OFF = """[...document.querySelectorAll("header nav, main, .card, th, td, dd, li, .streams")]
-  .filter((box) => box.checkVisibility() && !box.closest(".scroll"))
+CUT_OFF = """[...document.querySelectorAll("header nav, main, .card, th, td, dd, li, table")]
+  .filter((box) => box.checkVisibility())
   .filter((box) => box.scrollWidth > box.clientWidth + 1
     || box.getBoundingClientRect().right > innerWidth + 1)
   .map((box) => box.innerText.slice(0, 60))"""
