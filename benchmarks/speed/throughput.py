@@ -13,6 +13,7 @@ import httpx
 
 from benchmarks.speed import load, peers
 from benchmarks.speed.report import alone, compared
+from guardcal.web.loop_shares import COMPANY_SECONDS
 from tests.support.server import Server
 
 READ = "/v1/sources/s0/threshold"
@@ -44,6 +45,10 @@ class Bench:
             Server(postgres.new_database(), admin_key=uuid.uuid4().hex)
         )
         self.keys = {self.plain.url: self.plain.new_key()["key"]}
+        # Until the admin key has been away for a while, the new one gets only a share of the loop.
+        with self.plain.client(self.keys[self.plain.url]) as client:
+            client.get("/v1/thresholds").raise_for_status()
+        time.sleep(COMPANY_SECONDS)
         self.bare = stack.enter_context(peers.uvicorn("bare"))
         self.usual = stack.enter_context(peers.uvicorn("usual", postgres.new_database()))
         self.mlflow = shutil.which("mlflow") and stack.enter_context(
