@@ -3,6 +3,7 @@
 import time
 import uuid
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -28,7 +29,9 @@ SELECT id, key, sha256(''), 1, 0, now() FROM streams, unnest(%s::text[]) AS key
 
 PUBLISH_EVERY = timedelta(seconds=5)
 VERSIONS_IN_90_DAYS = timedelta(days=90) // PUBLISH_EVERY
-PACKS = 8
+PACKS = 6
+COPY_TO_TWIN = "INSERT INTO twin SELECT * FROM history WHERE version > %s ORDER BY 2"
+BOTH_SIZES = "SELECT pg_total_relation_size('history'), pg_total_relation_size('twin')"
 
 
 def rising():
@@ -82,29 +85,38 @@ def busy_versions(count):
         record = stream.post(benign(rng, 1_000), groups=rng.integers(1, 3_000, 1_000))
         if record.version != version:
             version, count = record.version, count - 1
-            yield stream.published, RECORD.dump_json(record).decode()
+            yield stream.published
+
+
+def later(published, version):
+    """The same record as another version, with the time and the seq that would go with it."""
+    record = published.record
+    number = version - record.version
+    at = record.computed_at + number * PUBLISH_EVERY
+    bounds = replace(published.bounds, through=published.bounds.through + number * 1_000)
+    record = replace(record, version=version, computed_at=at)
+    return replace(published, record=record, bounds=bounds), RECORD.dump_json(record).decode()
 
 
 def measure_history(postgres, _):
-    """The growth of the table, its indexes and its TOAST, against a row for each version."""
-    versions = list(busy_versions(PACKS * history.PACK_SIZE))
-    url, sizes = postgres.new_database(), []
+    """The growth of the table, its indexes and its TOAST, against a row for each version.
+
+    Each pack is compressed alone, so one pack's worth of real versions serves for all of them.
+    """
+    size = history.PACK_SIZE
+    run, url, sizes = list(busy_versions(size)), postgres.new_database(), []
     with closing(Database(url)) as database, psycopg.connect(url, autocommit=True) as connection:
         migrate(database)
         connection.execute("CREATE TABLE twin (LIKE history INCLUDING ALL)")
-        # Room that packing frees is reused, so the first stream's is not counted.
-        for stream_id in range(1, 6):
-            for published, record in versions:
-                version, at = published.record.version, published.record.computed_at
-                with database.write() as writing:
-                    history.add(writing, stream_id, published, record)
-                row = [stream_id, version, at, published.bounds.through, record]
-                connection.execute("INSERT INTO twin VALUES (%s, %s, %s, %s, %s)", row)
-                if version % history.PACK_SIZE == 1:
-                    connection.execute("VACUUM history")  # Autovacuum has 21 minutes for this.
-            both = "SELECT pg_total_relation_size('history'), pg_total_relation_size('twin')"
-            sizes.append(connection.execute(both).fetchone())
-    growth = np.subtract(sizes[-1], sizes[0]) / (len(sizes) - 1) / len(versions)
+        for pack in range(2 * PACKS):
+            with database.write() as writing:
+                for version, published in enumerate(run, pack * size + 1):
+                    history.add(writing, 1, *later(published, version))
+            connection.execute(COPY_TO_TWIN, [pack * size])
+            connection.execute("VACUUM history")  # Autovacuum has over an hour for this.
+            sizes.append(connection.execute(BOTH_SIZES).fetchone())
+    # The first half reaches the size at which the room that packing frees is used again.
+    growth = np.subtract(sizes[-1], sizes[PACKS - 1]) / PACKS / size
     packed, plain = growth * VERSIONS_IN_90_DAYS / 1e6
     yield alone("A busy stream's history in 90 days", packed, "MB", at_most=110)
     yield compared("That history / a row for each version", [packed], [plain], "MB", at_most=0.1)

@@ -11,9 +11,10 @@ from guardcal.domain.analysis.totals import TimeRange
 from guardcal.storage import history, retention
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.db import tables
-from guardcal.storage.history import PACK_SIZE
 from tests.support.simulate import START, Simulated, benign
 
+PACK_SIZE = 256
+"""Smaller than the real one, for speed."""
 COUNT = 2 * PACK_SIZE + 10
 EDGES = [1, 2, 100, PACK_SIZE, PACK_SIZE + 1, PACK_SIZE + 2, 2 * PACK_SIZE, COUNT - 9, COUNT]
 TICK = timedelta(microseconds=1)
@@ -39,7 +40,8 @@ def rows(connection):
 
 
 @pytest.fixture
-def connection(database):
+def connection(database, monkeypatch):
+    monkeypatch.setattr(history, "PACK_SIZE", PACK_SIZE)
     with database.write() as connection:
         yield connection
 

@@ -21,14 +21,16 @@ from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among
 from guardcal.storage.db.tables import history
 
-PACK_SIZE = 256
-"""Versions. They take about a sixteenth of their size, and two milliseconds to unpack."""
-LONGEST_PACK = timedelta(days=1)
+PACK_SIZE = 1024
+"""Versions. A pack's row keeps a page of each index from being freed, so it must hold many."""
+LONGEST_PACK = timedelta(days=4)
 """Pruning deletes whole rows, so this is how far past its age a packed version may be kept."""
-MOST_PACKS_SAMPLED = 64
+MOST_PACKS_SAMPLED = 32
+"""Each takes about ten milliseconds to unpack."""
 
-# The default dictionary is far larger than a pack, and needs 90 MB to compress with.
-_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 2**18}]
+# The default dictionary is far larger than a pack, and needs 90 MB to compress with. Records
+# repeat at length, so it pays to look for longer matches than usual.
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 2**21, "pb": 0, "nice_len": 128}]
 _c = history.c
 _ROWS = sa.select(_c.version, _c.computed_at, _c.seq, _c.record, _c.pack.is_not(None))
 
