@@ -127,6 +127,16 @@ def test_many_sources_go_in_a_few_requests(start, keyed_server, proxy, source):
     assert stored(keyed_server.stream(f"{source}-119")) == [1, 2]
 
 
+def test_a_thousand_sources_are_all_sent_at_close_to_a_mock_that_answers_in_20_ms(start, proxy):
+    proxy.fault = lambda handler: time.sleep(0.02) or handler.behave()
+    client = start()
+    client.spread([f"s{i}" for i in range(1000)], [1, 2])
+    client.close()
+    assert client.stats() == counts(2000)
+    assert (len(proxy.batches) >= 1000, proxy.scores("s999")) == (True, [1, 2])
+    assert len(proxy.seen("POST")) <= 5
+
+
 def test_a_small_body_limit_and_a_released_service_lose_no_score_or_group(
     start, keyed_server, proxy, source
 ):
