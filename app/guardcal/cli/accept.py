@@ -2,18 +2,9 @@
 
 from typing import Any
 
+from guardcal.cli.flags import AsJson, DetectorOrAll, NoteOption, SourceOrPattern
 from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import (
-    AsJson,
-    DetectorOrAll,
-    NoteOption,
-    SourceOrPattern,
-    call,
-    connect,
-    matching_streams,
-    send,
-    stream_path,
-)
+from guardcal.cli.remote import call, connect, matching_streams, send, stream_path
 from guardcal.cli.replies import PENDING, is_pending, name_of, serving_text, show_threshold
 from guardcal.domain.names import DEFAULT_DETECTOR, WILDCARD
 from guardcal.text.numbers import counted

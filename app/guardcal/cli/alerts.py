@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from guardcal.cli.flags import AsJson, OnlyDetector, OnlySource
 from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import AsJson, OnlyDetector, OnlySource, call_pages, require_streams
+from guardcal.cli.remote import call_pages, require_streams
 from guardcal.cli.replies import time_text
 
 

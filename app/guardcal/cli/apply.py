@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from guardcal.cli.flags import AsJson
 from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import AsJson, call
+from guardcal.cli.remote import call
 from guardcal.cli.replies import name_of, setting_text
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.text.numbers import counted

@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
+from guardcal.cli.flags import AsJson, Detector, with_layout
 from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import AsJson, Detector, call, is_detector_pattern
+from guardcal.cli.remote import call, is_detector_pattern
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR
-from guardcal.files.options import File, Layout, with_layout
+from guardcal.files.options import File, Layout
 from guardcal.text.numbers import counted, number
 
 app = typer.Typer(

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from guardcal.cli.flags import AsJson, Detector, Source
 from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
+from guardcal.cli.remote import call, stream_path
 from guardcal.cli.replies import number_text, rate_text, time_text
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.text.labels import DISTORTIONS

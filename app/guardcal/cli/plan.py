@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.asking import Budget, Confidence, answer, ask
+from guardcal.cli.calculators import answer, ask
+from guardcal.cli.flags import AsJson, Budget, Confidence
 from guardcal.cli.output import print_table, say
-from guardcal.cli.remote import AsJson
 from guardcal.text.numbers import percent
 
 app = typer.Typer(help="Work out how much data a claim needs.", no_args_is_help=True)

@@ -1,17 +1,15 @@
 """A flag for each field of a policy, shared by every command that takes one."""
 
-import functools
 import inspect
 import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from guardcal.cli.flags import Command, with_flags
 from guardcal.domain.errors import InvalidInputError
-
-Command = Callable[..., None]
 
 _NUMBER, _BOOLEAN, _PATTERN, _LEVELS = "NUMBER", "true|false", "PATTERN", "NAME=BUDGET,..."
 
@@ -54,21 +52,11 @@ def with_policy_flags(panel: str, *, without: Collection[str] = ()) -> Callable[
         if field not in without
     ]
 
-    def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "changes"]
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *flags)]
+    return lambda command: with_flags(command, "changes", flags, _changes)
 
-        @functools.wraps(command)
-        def run(**arguments: Any) -> None:
-            typed = {flag.name: arguments.pop(flag.name) for flag in flags}
-            changes = {f: _value(f, text) for f, text in typed.items() if text is not None}
-            command(changes=changes, **arguments)
 
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in parameters}
-        return run
-
-    return decorate
+def _changes(**typed: str | None) -> dict[str, object]:
+    return {field: _value(field, text) for field, text in typed.items() if text is not None}
 
 
 def _value(field: str, text: str) -> object:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.asking import Confidence, ask
+from guardcal.cli.calculators import ask
+from guardcal.cli.flags import AsJson, Confidence
 from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import AsJson
 from guardcal.text.numbers import exact_percent
 
 

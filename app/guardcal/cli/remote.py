@@ -3,10 +3,9 @@
 import os
 import re
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
 import httpx
-import typer
 
 from guardcal.domain.errors import (
     GuardcalError,
@@ -29,22 +28,6 @@ _PROXY_ADVICE = {
     503: "A proxy is overloaded, or cannot reach guardcal.",
     504: "A proxy stopped waiting for guardcal: in nginx, raise proxy_read_timeout.",
 }
-
-Source = Annotated[str, typer.Argument(help="The traffic source.", show_default=False)]
-Detector = Annotated[str, typer.Option(help="The detector, with its version.")]
-SourceOrPattern = Annotated[
-    str, typer.Argument(help="The traffic source, or a pattern: 'free:*'.", show_default=False)
-]
-DetectorOrAll = Annotated[
-    str | None,
-    typer.Option(
-        help="The detector, with its version.", show_default="default; for a pattern, all"
-    ),
-]
-OnlySource = Annotated[str | None, typer.Option(help="Only this source, or a pattern: 'free:*'.")]
-OnlyDetector = Annotated[str | None, typer.Option(help="Only this detector.")]
-NoteOption = Annotated[str | None, typer.Option(help="Why, for whoever comes next.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def connect() -> httpx.Client:

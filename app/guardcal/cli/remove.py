@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from guardcal.cli.flags import NoteOption, OnlyDetector
 from guardcal.cli.output import say
-from guardcal.cli.remote import NoteOption, OnlyDetector, call, require_streams
+from guardcal.cli.remote import call, require_streams
 from guardcal.domain.errors import InvalidInputError
 from guardcal.text.numbers import counted
 

@@ -5,13 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from guardcal.cli.flags import AsJson, OnlyDetector, OnlySource
 from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import (
-    AsJson,
-    OnlyDetector,
-    OnlySource,
-    matching_streams,
-)
+from guardcal.cli.remote import matching_streams
 from guardcal.cli.replies import (
     name_of,
     number_text,

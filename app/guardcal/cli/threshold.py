@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from guardcal.cli.flags import AsJson, Detector, Source
 from guardcal.cli.output import say
-from guardcal.cli.remote import AsJson, Detector, Source, call, stream_path
+from guardcal.cli.remote import call, stream_path
 from guardcal.cli.replies import show_threshold
 from guardcal.domain.names import DEFAULT_DETECTOR
 

@@ -1,8 +1,5 @@
 """The flags that say how to read a file, shared by every command that reads one."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -96,19 +93,3 @@ class Layout:
         filters = (condition.partition("=")[0].strip() for condition in self.where or ())
         names = (*parts, self.time_column, self.group_column, *(self.tag or ()), *filters)
         return [name for name in names if name]
-
-
-def with_layout(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every flag of `Layout`, in place of its `layout` parameter."""
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "layout"]
-    flags = inspect.signature(Layout).parameters
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *flags.values())]
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        layout = Layout(**{name: arguments.pop(name) for name in flags})
-        command(layout=layout, **arguments)
-
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in parameters}
-    return run

@@ -2,24 +2,23 @@
 
 from dataclasses import asdict, replace
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from guardcal.cli.asking import Budget, Confidence, ask
+from guardcal.cli.calculators import ask
+from guardcal.cli.flags import AsJson, Budget, Confidence, HtmlReport, with_layout
 from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import AsJson
 from guardcal.domain.errors import InvalidInputError
-from guardcal.files.options import File, Layout, with_layout
+from guardcal.files.options import File, Layout
 
 
-class Rule(StrEnum):
+class RuleChoice(StrEnum):
     PERCENTILE = "percentile"
     CERTIFIED = "certified"
 
 
-class Flag(StrEnum):
+class FlagChoice(StrEnum):
     ABOVE = "above"
     BELOW = "below"
 
@@ -30,8 +29,12 @@ def audit(
     layout: Layout,
     budget: Budget = 0.02,
     confidence: Confidence = 0.95,
-    rule: Annotated[Rule, typer.Option(help="How thresholds are chosen.")] = Rule.PERCENTILE,
-    flag: Annotated[Flag, typer.Option(help="`below` if low scores are risky.")] = Flag.ABOVE,
+    rule: Annotated[
+        RuleChoice, typer.Option(help="How thresholds are chosen.")
+    ] = RuleChoice.PERCENTILE,
+    flag: Annotated[
+        FlagChoice, typer.Option(help="`below` if low scores are risky.")
+    ] = FlagChoice.ABOVE,
     cutoff: Annotated[float, typer.Option(help="The default threshold, to compare.")] = 0.5,
     strict: Annotated[int, typer.Option(help="Outliers that the strict rule allows.")] = 0,
     loose: Annotated[int, typer.Option(help="Outliers that the loose rule allows.")] = 4,
@@ -41,9 +44,7 @@ def audit(
     ] = None,
     seed: Annotated[int, typer.Option(help="For the shuffles and redraws.")] = 0,
     as_json: AsJson = False,
-    html: Annotated[
-        Path | None, typer.Option(help="Write a self-contained report with plots to this file.")
-    ] = None,
+    html: HtmlReport = None,
 ) -> None:
     """Which detector to trust, and whether its threshold holds elsewhere. Needs no server."""
     from guardcal.cli.audit.samples import read_samples

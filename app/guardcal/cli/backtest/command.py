@@ -1,13 +1,12 @@
 """The flags of `guardcal backtest`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from guardcal.cli.flags import AsJson, HtmlReport, SourceInFile, with_layout
 from guardcal.cli.policy_flags import with_policy_flags
-from guardcal.cli.remote import AsJson
-from guardcal.files.options import File, Layout, with_layout
+from guardcal.files.options import File, Layout
 
 
 @with_layout
@@ -23,10 +22,7 @@ def backtest(
     batch: Annotated[
         int, typer.Option(min=1, max=100_000, help="The scores between recalibrations.")
     ] = 100,
-    source: Annotated[
-        str | None,
-        typer.Option(help="The traffic source. If the file names sources: one of them, or a pool."),
-    ] = None,
+    source: SourceInFile = None,
     detector: Annotated[
         str | None, typer.Option(help="The detector. If the file names several: the one to test.")
     ] = None,
@@ -43,9 +39,7 @@ def backtest(
         typer.Option(help="A member whose low scores are risky. Repeatable.", metavar="MEMBER"),
     ] = None,
     as_json: AsJson = False,
-    html: Annotated[
-        Path | None, typer.Option(help="Write a self-contained report with plots to this file.")
-    ] = None,
+    html: HtmlReport = None,
 ) -> None:
     """What the service would have served, flagged and alerted on, given a log with times."""
     from guardcal.cli.backtest.members import MemberFlags

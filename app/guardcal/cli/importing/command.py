@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from guardcal.files.options import File, Layout, with_layout
+from guardcal.cli.flags import SourceInFile, with_layout
+from guardcal.files.options import File, Layout
 
 
-class Label(StrEnum):
+class LabelChoice(StrEnum):
     BENIGN = "benign"
     ATTACK = "attack"
 
@@ -17,10 +18,7 @@ class Label(StrEnum):
 def import_file(
     file: File,
     layout: Layout,
-    source: Annotated[
-        str | None,
-        typer.Option(help="The traffic source. If the file names sources: one of them, or a pool."),
-    ] = None,
+    source: SourceInFile = None,
     detector: Annotated[
         str | None,
         typer.Option(help="The detector. If the file names several: the one to import."),
@@ -30,7 +28,7 @@ def import_file(
         typer.Option(help="A panel whose members are the file's score columns or detectors."),
     ] = None,
     label: Annotated[
-        Label | None,
+        LabelChoice | None,
         typer.Option(help="What the scores are. If the file has labels: the ones to import."),
     ] = None,
     dry_run: Annotated[

@@ -20,7 +20,7 @@ _BYTES_A_SCORE = 26
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportRequest:
     label: Label
     items: list[Any]
     lot: str
@@ -32,7 +32,7 @@ class Request:
     def key(self) -> str:
         return f"import-{self.lot}-{self.start}"
 
-    def halves(self) -> tuple["Request", "Request"]:
+    def halves(self) -> tuple["ImportRequest", "ImportRequest"]:
         middle = len(self.items) // 2
         return (
             replace(self, items=self.items[:middle], last=False),
@@ -42,7 +42,7 @@ class Request:
 
 def requests_for(
     staged: Staged, lot: StreamRows, batch_size: int, import_id: str
-) -> Iterator[Request]:
+) -> Iterator[ImportRequest]:
     """A key names the whole lot and a place in it, and not the body.
 
     So two files that share a batch of zeros both count, and a rerun that is cut into other
@@ -58,7 +58,7 @@ def requests_for(
         sizes = staged.rows["size"][lot.rows[batch]].astype(np.int64) + beside
         batch = batch[np.cumsum(sizes) <= _MAX_BYTES]
         end = start + len(batch)
-        yield Request(
+        yield ImportRequest(
             lot.label, _items(staged, lot, batch), content.hex(), start, end == len(order)
         )
         start = end

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
-from guardcal.cli.importing.requests import Request
+from guardcal.cli.importing.requests import ImportRequest
 from guardcal.cli.importing.streams import StreamRows
 from guardcal.cli.output import say
 from guardcal.cli.remote import send, stream_path
@@ -59,7 +59,7 @@ class Sender:
         asked = reply.headers.get("Retry-After", "")
         self.asked_to_wait = min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else 0
 
-    def post(self, lot: StreamRows, requests: Iterable[Request], tally: Tally) -> None:
+    def post(self, lot: StreamRows, requests: Iterable[ImportRequest], tally: Tally) -> None:
         for request in requests:
             try:
                 receipt, retried = self._deliver(lot, request)
@@ -83,7 +83,7 @@ class Sender:
             self.sent += len(request.items)
             self.advance(len(request.items))
 
-    def _deliver(self, lot: StreamRows, request: Request) -> tuple[Any, bool]:
+    def _deliver(self, lot: StreamRows, request: ImportRequest) -> tuple[Any, bool]:
         lost = False
         for pause in PAUSES:
             try:
@@ -97,7 +97,7 @@ class Sender:
                 time.sleep(seconds)
         return self._send(lot, request), lost
 
-    def _send(self, lot: StreamRows, request: Request) -> Any:
+    def _send(self, lot: StreamRows, request: ImportRequest) -> Any:
         source, detector = lot.stream.source, lot.stream.detector
         route = f"/panels/{quote(panel_of(detector), safe='')}" if lot.members else ""
         return send(

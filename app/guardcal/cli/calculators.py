@@ -1,9 +1,7 @@
 """What the commands that need no server share: checking their flags and printing an answer."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from guardcal.cli.output import print_json, say
 from guardcal.domain.errors import InvalidInputError
@@ -13,9 +11,6 @@ if TYPE_CHECKING:
     from guardcal.domain.analysis.questions import Question
 
 Q = TypeVar("Q", bound="Question")
-
-Budget = Annotated[float, typer.Option(help="The highest acceptable false-positive rate.")]
-Confidence = Annotated[float, typer.Option(help="The confidence of bounds and intervals.")]
 
 
 def ask(question: type[Q], **flags: object) -> Q:
