@@ -13,7 +13,7 @@ from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import call
 from guardcal.cli.replies import name_of, setting_text
 from guardcal.domain.errors import GuardcalError, InvalidInputError
-from guardcal.text.numbers import counted
+from guardcal.text.numbers import counted, first_few
 
 _MOST_NAMED = 5
 """Of the streams that change in one way: enough to see that the pattern caught the right ones."""
@@ -122,5 +122,4 @@ def _show_grouped(streams: Sequence[Any], describe: Callable[[Any], str]) -> Non
 
 
 def _first_few(names: Sequence[str]) -> str:
-    rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + rest
+    return first_few(names, _MOST_NAMED)

@@ -5,10 +5,9 @@ import hashlib
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from guardcal.cli.output import write_file
 from guardcal.text.numbers import exact_percent
+from guardcal.text.templating import templates_in
 
 _COMMON_STYLE = "cli/assets/page.css"
 _COMMON_SCRIPTS = ("web/dashboard/static/vendor/chart.umd.min.js", "cli/assets/plots.js")
@@ -19,17 +18,11 @@ def write_plotted_page(
 ) -> None:
     """The template, script and styles are named by their paths in the package.
 
-    The template gets `style`, `script`, and `allowed`: a Content-Security-Policy for just those.
+    The template extends assets/page.html, whose Content-Security-Policy allows only those.
     """
     style, script = _assets(_COMMON_STYLE, *styles), _assets(*_COMMON_SCRIPTS, script)
     allowed = f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'"
-    environment = Environment(
-        loader=PackageLoader("guardcal", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_in("guardcal", ".")
     page = environment.get_template(template).render(
         style=style, script=script, allowed=allowed, exact_percent=exact_percent, **values
     )

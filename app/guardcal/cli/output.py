@@ -36,6 +36,16 @@ def write_file(path: Path, text: str) -> None:
         raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def check_report_path(html: Path | None, file: Path, being: str) -> None:
+    """`being` says what is done to the file, such as "audited"."""
+    if html and html.exists() and file.exists() and html.samefile(file):
+        raise InvalidInputError(f"--html would overwrite {file}, the file being {being}.")
+
+
+def short_name(file: Path) -> str:
+    return "standard input" if str(file) == "-" else file.name
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     columns = (Column(printable(header), overflow="fold") for header in headers)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

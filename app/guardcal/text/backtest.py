@@ -9,6 +9,7 @@ from guardcal.domain.analysis.backtest import Backtest, BudgetResult, PastAlert,
 from guardcal.domain.policy import Policy
 from guardcal.stats.certificate import scores_required
 from guardcal.stats.rates import Rate
+from guardcal.text import labels
 from guardcal.text.numbers import counted, exact_percent, percent
 from guardcal.text.rates import short_percent
 
@@ -182,7 +183,7 @@ def _other(rule: str, rates: RuleRates, terms: BacktestTerms) -> str:
 
 def _certified(result: Backtest, terms: BacktestTerms) -> str:
     rest = ", ".join(
-        f"{status.replace('_', ' ')} for {duration(seconds)}"
+        f"{status.replace('_', ' ')} for {rounded_duration(seconds)}"
         for status, seconds in result.seconds_by_status.items()
         if status != "certified" and seconds
     )
@@ -208,11 +209,8 @@ def _alerts(alerts: Sequence[PastAlert]) -> str:
     )
 
 
-def duration(seconds: float) -> str:
-    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
-        if seconds >= 2 * length:
-            return counted(round(seconds / length), unit)
-    return counted(round(seconds), "second")
+def rounded_duration(seconds: float) -> str:
+    return labels.duration(seconds, round)
 
 
 def share(rate: Rate | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from guardcal.domain.analysis.backtest import Backtest, Compared, PastAlert, RuleRates
 from guardcal.stats.rates import Rate
-from guardcal.text.backtest import BacktestTerms, duration, is_over, share
+from guardcal.text.backtest import BacktestTerms, is_over, rounded_duration, share
 from guardcal.text.numbers import exact_percent
 from guardcal.text.rates import short_percent, span
 
@@ -130,4 +130,4 @@ def alerts_table(result: Backtest, terms: BacktestTerms) -> TextTable:
 def lasted(alert: PastAlert) -> str:
     if alert.resolved_at is None:
         return "to the end"
-    return duration((alert.resolved_at - alert.started_at).total_seconds())
+    return rounded_duration((alert.resolved_at - alert.started_at).total_seconds())

@@ -7,7 +7,7 @@ from guardcal.domain.alerts import Alert
 from guardcal.domain.incidents import PARTS, SHIFT, Incident, Message
 from guardcal.domain.names import StreamName
 from guardcal.text.labels import label
-from guardcal.text.numbers import counted
+from guardcal.text.numbers import counted, first_few
 
 LISTED_STREAMS = 10
 
@@ -85,5 +85,4 @@ def _resolved(message: Message) -> list[StreamName]:
 
 
 def _listed(streams: Sequence[StreamName]) -> str:
-    shown, more = ", ".join(map(str, streams[:LISTED_STREAMS])), len(streams) - LISTED_STREAMS
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return first_few(streams, LISTED_STREAMS)

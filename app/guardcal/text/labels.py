@@ -1,6 +1,7 @@
 """Scores, times and the service's codes, as people are shown them."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -84,10 +85,10 @@ def moment(time: datetime) -> str:
     return f"{time.day} {time:%b %H:%M} UTC"
 
 
-def duration(seconds: float) -> str:
-    """Rounded down, in the largest unit that fits twice."""
+def duration(seconds: float, rounding: Callable[[float], int] = math.floor) -> str:
+    """In the largest unit that fits twice."""
     unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
-    return counted(int(seconds // size), unit)
+    return counted(rounding(seconds / size), unit)
 
 
 def ago(time: datetime, now: datetime) -> str:

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Context, Decimal
 
@@ -27,6 +28,12 @@ def number(value: float, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(names: Sequence[object], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
 
 
 def utc_minute(time: datetime) -> str:

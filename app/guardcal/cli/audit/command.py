@@ -8,8 +8,7 @@ import typer
 
 from guardcal.cli.calculators import ask
 from guardcal.cli.flags import AsJson, Budget, Confidence, HtmlReport, with_layout
-from guardcal.cli.output import print_json, say
-from guardcal.domain.errors import InvalidInputError
+from guardcal.cli.output import check_report_path, print_json, say, short_name
 from guardcal.files.options import File, Layout
 
 
@@ -65,8 +64,7 @@ def audit(
         seed=seed,
     )
     asked.check_order()
-    if html and html.exists() and file.exists() and html.samefile(file):
-        raise InvalidInputError(f"--html would overwrite {file}, the file being audited.")
+    check_report_path(html, file, "audited")
     samples, notes = read_samples(file, layout, asked.flag, detector or [])
     for note in notes:
         say(note, stderr=True)
@@ -75,7 +73,7 @@ def audit(
     if html:
         from guardcal.cli.audit.page import write_page
 
-        write_page(html, "standard input" if str(file) == "-" else file.name, report, asked)
+        write_page(html, short_name(file), report, asked)
         say(f"Wrote {html}.", stderr=True)
     if as_json:
         print_json(asked.model_dump() | asdict(report))

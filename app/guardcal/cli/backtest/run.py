@@ -15,7 +15,7 @@ from guardcal.cli.backtest.page import write_backtest_page
 from guardcal.cli.backtest.reading import LogChoice, read_logs
 from guardcal.cli.backtest.terminal import print_backtests, print_verdict
 from guardcal.cli.importing.checks import check_flags
-from guardcal.cli.output import print_json, say
+from guardcal.cli.output import check_report_path, print_json, say, short_name
 from guardcal.cli.progress import progress, with_progress
 from guardcal.domain.analysis.backtest import Backtest, ScoreLog
 from guardcal.domain.analysis.backtest_measuring import measure
@@ -25,7 +25,13 @@ from guardcal.files.opening import naming
 from guardcal.files.options import Layout
 from guardcal.files.scores import read_parts
 from guardcal.files.times import TimeReader
-from guardcal.text.backtest import BacktestTerms, duration, fleet_headline, headline, verdict
+from guardcal.text.backtest import (
+    BacktestTerms,
+    fleet_headline,
+    headline,
+    rounded_duration,
+    verdict,
+)
 from guardcal.workflows.backtest import replay
 
 _SLOW_BATCH_SECONDS = 3_600
@@ -68,8 +74,7 @@ def run_backtest(
     html: Path | None,
 ) -> None:
     check_flags(choice.source, choice.detector, choice.panel)
-    if html and html.exists() and file.exists() and html.samefile(file):
-        raise InvalidInputError(f"--html would overwrite {file}, the file being tested.")
+    check_report_path(html, file, "tested")
     if html and not html.parent.is_dir():
         raise InvalidInputError(f"Cannot write {html}: there is no folder {html.parent}.")
     with naming(file):
@@ -86,8 +91,7 @@ def run_backtest(
             replayed = replay(log, policy, terms.batch, advance)
             results.append(measure(log, replayed, policy, terms.cutoff, terms.zone))
     if html:
-        name = "standard input" if str(file) == "-" else file.name
-        write_backtest_page(html, name, results, terms, notes)
+        write_backtest_page(html, short_name(file), results, terms, notes)
         say(f"Wrote {html}.", stderr=True)
     if as_json:
         print_json(_document(results, terms))
@@ -107,7 +111,7 @@ def _pace_notes(logs: Sequence[ScoreLog], batch: int) -> list[str]:
     notes = []
     if spans and (slowest := max(spans))[0] > _SLOW_BATCH_SECONDS:
         notes.append(
-            f"{slowest[1]}: {batch:,} scores take about {duration(slowest[0])} to arrive, and a "
+            f"{slowest[1]}: {batch:,} scores take about {rounded_duration(slowest[0])} to arrive, and a "
             "live service would react sooner. A smaller --batch comes closer."
         )
     if spans and (fastest := min(spans))[0] == 0:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from guardcal.stats.paired import holm, paired_interval, sign_test
-from guardcal.text.numbers import counted, exact_percent
+from guardcal.text.numbers import counted, exact_percent, first_few
 
 RolloutVerdict = Literal["worse", "better", "inconclusive"]
 Change = Literal["higher", "lower", "inconclusive"]
@@ -178,8 +178,7 @@ def _statement(
     of_all = f"of {counted(len(sources), 'source')}"
     sure = f"At {exact_percent(confidence)} confidence for all sources together"
     if worse:
-        rest = f" and {len(worse) - _MOST_NAMED:,} more" if len(worse) > _MOST_NAMED else ""
-        names = ", ".join(worse[:_MOST_NAMED]) + rest
+        names = first_few(worse, _MOST_NAMED)
         finding = f"{sure}, {new} is worse than {old} on {len(worse):,} {of_all}: {names}."
     elif better:
         finding = (

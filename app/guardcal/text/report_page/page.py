@@ -5,23 +5,16 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from guardcal.text import period_report as words
 from guardcal.text.labels import label
 from guardcal.text.numbers import exact_percent, percent
 from guardcal.text.period_report import Json
+from guardcal.text.templating import templates_in
 
 MAX_DATE_LABELS = 8
 
 
-_templates = Environment(
-    loader=PackageLoader(__package__, "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_templates = templates_in(__package__, ".")
 
 
 def as_file(title: str, streams: Sequence[Json], now: datetime) -> str:

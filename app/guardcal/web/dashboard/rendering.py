@@ -5,13 +5,13 @@ from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic_core import to_json, to_jsonable_python
 
 from guardcal.domain.alerts import page_path
 from guardcal.domain.calibration.views import as_level
 from guardcal.runtime import clock
 from guardcal.text import labels, numbers, period_report, rates
+from guardcal.text.templating import templates_in
 from guardcal.web.auth import holder_of
 from guardcal.web.dashboard.readings import fault_in_feed, level_readings, reading_of
 from guardcal.web.problems import STATUS_HEADERS
@@ -27,14 +27,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_templates = Environment(
-    loader=PackageLoader("guardcal.web.dashboard"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+_templates = templates_in("guardcal.web.dashboard", "templates")
 _templates.globals.update(
     caveats=labels.CAVEATS,
     distortions=labels.DISTORTIONS,
