@@ -13,10 +13,11 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.panels import MemberScores
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.stamps import Cutoffs
+from guardcal.domain.times import HOUR_MICROS
 from guardcal.stats.arrays import Bools, Floats, Ints
 
 NO_TIME = np.iinfo(np.int64).min
-LATE_AFTER_MICROS = 3_600_000_000
+LATE_AFTER_MICROS = HOUR_MICROS
 
 FLAGGED_NOTHING = math.inf
 """Stands for an `applied_threshold` of null, whichever side the stream flags."""

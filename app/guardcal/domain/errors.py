@@ -43,3 +43,12 @@ class OverShareError(UnavailableError):
 
 class AbandonedError(UnavailableError):
     """The caller hung up, so the work was stopped."""
+
+
+def changing_too_quickly() -> UnavailableError:
+    """For work that has lost several races with other changes to its stream."""
+    return UnavailableError("The stream is changing too quickly. Try again shortly.")
+
+
+def no_attack_suite(detector: str) -> NotFoundError:
+    return NotFoundError(f"Detector {detector!r} has no attack suite.")

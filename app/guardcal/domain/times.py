@@ -5,6 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from guardcal.domain.errors import InvalidInputError
 
+MINUTE_MICROS = 60_000_000
+HOUR_MICROS = 60 * MINUTE_MICROS
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from weakref import WeakValueDictionary
 
-from guardcal.domain.errors import NotFoundError, UnavailableError
+from guardcal.domain.errors import NotFoundError, UnavailableError, changing_too_quickly
 from guardcal.runtime import clock
 from guardcal.runtime.pacing import Pacing
 from guardcal.runtime.settings import Settings
@@ -53,7 +53,7 @@ class Calibrator:
                 if done.cursor >= target and done.current.record:
                     self._thresholds.promise()
                     return done.current.record
-        raise UnavailableError("The stream is changing too quickly. Try again shortly.")
+        raise changing_too_quickly()
 
     def work(self, *, heavy: bool) -> Iterator[None]:
         """Recalibrate each stream that is due, and again while any has a backlog.

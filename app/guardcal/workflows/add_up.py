@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from guardcal.domain.analysis.totals import changes_among
-from guardcal.domain.errors import NotFoundError, UnavailableError
+from guardcal.domain.errors import NotFoundError, UnavailableError, changing_too_quickly
 from guardcal.storage import totals
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.shards import await_commits
@@ -51,7 +51,7 @@ def add_up(database: Database, stream_id: int, now: datetime) -> Iterator[None]:
             before, seen = seen, totals.progress(connection, stream_id)
         stalled += (seen.seq, seen.version) == (before.seq, before.version)
         if stalled > MAX_LOST_RACES:
-            raise UnavailableError("The stream is changing too quickly. Try again shortly.")
+            raise changing_too_quickly()
 
 
 def _step(

@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.access import Caller, Selection
-from guardcal.domain.errors import NotFoundError
+from guardcal.domain.errors import no_attack_suite
 from guardcal.storage import attack_suites, events, policies, states, streams
 from guardcal.storage.attack_suites import AttackSuite
 from guardcal.storage.db.database import Database
@@ -25,7 +25,7 @@ def change_suite(
                 return len(stream_ids)
             attack_suites.save(connection, detector, suite)
         elif not attack_suites.delete(connection, detector):
-            raise NotFoundError(f"Detector {detector!r} has no attack suite.")
+            raise no_attack_suite(detector)
         states.invalidate(connection, stream_ids, now)
         detail = {"count": len(suite.scores) if suite else 0}
         events.add(connection, "attacks", caller, now, detail, detector=detector)

@@ -22,13 +22,13 @@ from guardcal.domain.analysis.backtest import (
 )
 from guardcal.domain.panels import member_policies
 from guardcal.domain.policy import Policy, mirror
-from guardcal.domain.times import from_micros
+from guardcal.domain.times import MINUTE_MICROS, from_micros
 from guardcal.stats.arrays import Bools, Floats, Ints
 from guardcal.stats.certificate import nth_largest
 from guardcal.stats.rates import rate_of
 
-_QUARTER_HOUR = 900_000_000
-"""In microseconds. Every zone's offset is a whole number of these, so none spans two hours."""
+_QUARTER_HOUR = 15 * MINUTE_MICROS
+"""Every zone's offset is a whole number of these, so none spans two hours."""
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,11 @@ from guardcal.domain.batch import FLAGGED_NOTHING
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag
 from guardcal.domain.scores import UNMEASURED
-from guardcal.domain.times import from_micros
+from guardcal.domain.times import HOUR_MICROS, from_micros
 from guardcal.stats.arrays import Bools, Floats, Ints
 from guardcal.stats.histogram import Histogram, combined, histogram_of
 
 HOUR = timedelta(hours=1)
-_HOUR_MICROS = 3_600_000_000
 
 NOT_REPORTED = -np.inf
 """In `CountedScores.applied`: the post had no `applied_threshold`."""
@@ -100,11 +99,11 @@ def start_of_hour(time: datetime) -> datetime:
 
 
 def hours_of(scores: CountedScores) -> Hours:
-    hour = scores.time // _HOUR_MICROS
+    hour = scores.time // HOUR_MICROS
     order = np.argsort(hour, kind="stable")
     hours, starts = np.unique(hour[order], return_index=True)
     return {
-        from_micros(number * _HOUR_MICROS): _totals(CountedScores._make(c[rows] for c in scores))
+        from_micros(number * HOUR_MICROS): _totals(CountedScores._make(c[rows] for c in scores))
         for number, rows in zip(hours, np.split(order, starts)[1:], strict=True)
     }
 

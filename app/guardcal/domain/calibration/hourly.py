@@ -9,19 +9,18 @@ from guardcal.domain.calibration.choice import Choice, ceiling_of, limit_broken
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence, PastScores, ThisHour
 from guardcal.domain.policy import MAIN, Policy
-from guardcal.domain.rhythm.hours import HOUR
 from guardcal.domain.rhythm.time_of_day import DAYS, fallen, pool_for, riskier
-from guardcal.domain.times import from_micros, to_micros
+from guardcal.domain.times import HOUR_MICROS, from_micros, to_micros
 
 
 def this_hour(state: State, evidence: Evidence, past: PastScores, now: datetime) -> ThisHour | None:
     """Read once an hour, and again when there is a change in which scores count."""
-    policy, decisions, hour = state.policy, state.decisions, to_micros(now) // HOUR
+    policy, decisions, hour = state.policy, state.decisions, to_micros(now) // HOUR_MICROS
     limit, hours = learning.highest_level(state), state.rhythm.last_week()
     if not policy.time_of_day or limit is None:
         return None
     if oldest := policy.oldest_allowed(now):
-        hours = hours.since(to_micros(oldest) // HOUR + 1)
+        hours = hours.since(to_micros(oldest) // HOUR_MICROS + 1)
     # Yesterday's hour is over only once a later one has begun.
     key = (hours.numbers[-1:] > (hour - 24,), limit, decisions.gaps, decisions.muted, policy)
     known = evidence.hour if evidence.hour and evidence.hour.key == key else None
@@ -67,7 +66,15 @@ def for_this_hour(
 
 def next_hour(state: State, choice: Choice, now: datetime) -> datetime | None:
     """When to look again with no new score. A steady or silent stream has no need to."""
-    usual, hour, known = state.rhythm.usual(), to_micros(now) // HOUR, state.rhythm.hours.numbers
+    usual, hour, known = (
+        state.rhythm.usual(),
+        to_micros(now) // HOUR_MICROS,
+        state.rhythm.hours.numbers,
+    )
     active = state.policy.time_of_day and known and hour - known[-1] < 24 * DAYS
     rhythmic = (usual and usual.varies) or state.decisions.shifts
-    return from_micros((hour + 1) * HOUR) if choice.basis.hours or (active and rhythmic) else None
+    return (
+        from_micros((hour + 1) * HOUR_MICROS)
+        if choice.basis.hours or (active and rhythmic)
+        else None
+    )

@@ -8,9 +8,10 @@ from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import PastScores
 from guardcal.domain.monitors.drift import DRIFT
-from guardcal.domain.rhythm.hours import HOUR, ReadSeqs, Span
+from guardcal.domain.rhythm.hours import ReadSeqs, Span
 from guardcal.domain.rhythm.usual_range import UsualRange, learn, spanning
 from guardcal.domain.scores import Scores
+from guardcal.domain.times import HOUR_MICROS
 from guardcal.stats.drift.ranks import Ruler
 
 
@@ -38,7 +39,7 @@ def until_next_day(state: State, scores: Scores) -> Scores:
     rhythm = state.rhythm
     if not rhythm.learning or not len(seen := visible(scores, state)):
         return scores
-    days = seen.time // (24 * HOUR)
+    days = seen.time // (24 * HOUR_MICROS)
     today = rhythm.hours.numbers[-1] // 24 if rhythm.hours.numbers else days[0]
     later = np.flatnonzero(days > today)
     return scores.split(int(seen.seq[later[0]]))[0] if len(later) else scores

@@ -14,13 +14,12 @@ import numpy as np
 from guardcal.domain.alerts import Facts
 from guardcal.domain.monitors.protocol import Context, Moment, Monitor, StreamEvent, cleared
 from guardcal.domain.scores import Scores
-from guardcal.domain.times import from_micros, to_micros
+from guardcal.domain.times import MINUTE_MICROS, from_micros, to_micros
 from guardcal.stats.arrays import Floats
 
 KIND = "not_applied"
 
-_MINUTE = 60_000_000
-_LAG = _MINUTE
+_LAG = MINUTE_MICROS
 """A threshold counts as served for this long afterwards: two of the client's refreshes."""
 _FLOAT32 = np.finfo(np.float32)
 _STEPS = 3
@@ -79,7 +78,7 @@ def advance(sums: Applying, scores: Scores, context: Context) -> tuple[Applying,
     if not raised and not sums.suspects and np.isnan(scores.applied).all():
         return sums, []
     # The clocks of the service's replicas may differ a little.
-    minutes = np.maximum.accumulate(np.maximum(scores.arrived // _MINUTE, sums.minute))
+    minutes = np.maximum.accumulate(np.maximum(scores.arrived // MINUTE_MICROS, sums.minute))
     if raised and not sums.minute:
         sums = _resumed(raised.facts, int(minutes[0]))
     served = _lately_served(sums, scores, context.threshold)

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from guardcal.domain.scores import Scores, Window
+from guardcal.domain.times import HOUR_MICROS
 from guardcal.stats.arrays import Ints
-
-HOUR = 3_600_000_000
-"""In microseconds. Hours and days are numbered from 1970, in UTC."""
 
 Span = tuple[int, int]
 """A first and a last seq."""
@@ -23,31 +21,33 @@ ReadSeqs = Callable[[Ints], Scores]
 
 
 @dataclass(frozen=True)
-class Hours:
-    """Each hour that has had a score, and the seq of the first."""
+class HourIndex:
+    """Each hour that has had a score, numbered from 1970 in UTC, and its first score's seq."""
 
     numbers: tuple[int, ...] = ()
     firsts: tuple[int, ...] = ()
 
-    def extended(self, scores: Scores) -> "Hours":
-        if not len(scores) or (self.numbers and scores.time.max() // HOUR <= self.numbers[-1]):
+    def extended(self, scores: Scores) -> "HourIndex":
+        if not len(scores) or (
+            self.numbers and scores.time.max() // HOUR_MICROS <= self.numbers[-1]
+        ):
             return self
         # A score that is a little out of order belongs to the hour in which it came.
-        hour = np.maximum.accumulate(np.append(self.numbers[-1:] or -1, scores.time // HOUR))
+        hour = np.maximum.accumulate(np.append(self.numbers[-1:] or -1, scores.time // HOUR_MICROS))
         new = np.flatnonzero(np.diff(hour))
         firsts = (*self.firsts, *scores.seq[new].tolist())
-        return Hours((*self.numbers, *hour[new + 1].tolist()), firsts)
+        return HourIndex((*self.numbers, *hour[new + 1].tolist()), firsts)
 
-    def since(self, hour: int) -> "Hours":
+    def since(self, hour: int) -> "HourIndex":
         start = bisect_left(self.numbers, hour)
-        return Hours(self.numbers[start:], self.firsts[start:]) if start else self
+        return HourIndex(self.numbers[start:], self.firsts[start:]) if start else self
 
-    def newest(self, count: int) -> "Hours":
-        return Hours(self.numbers[-count:], self.firsts[-count:])
+    def newest(self, count: int) -> "HourIndex":
+        return HourIndex(self.numbers[-count:], self.firsts[-count:])
 
-    def through(self, seq: int) -> "Hours":
+    def through(self, seq: int) -> "HourIndex":
         end = bisect_right(self.firsts, seq)
-        return Hours(self.numbers[:end], self.firsts[:end])
+        return HourIndex(self.numbers[:end], self.firsts[:end])
 
     def spans(self) -> dict[int, Span]:
         """By hour, for those that are over."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from guardcal.domain.rhythm.hours import Hours, Span
+from guardcal.domain.rhythm.hours import HourIndex, Span
 from guardcal.domain.rhythm.time_of_day import DAYS
 from guardcal.domain.rhythm.usual_range import LEARNING_DAYS, UsualRange, spanning
 from guardcal.domain.scores import Scores
@@ -28,9 +28,9 @@ def _covering(a: UsualRange | None, b: UsualRange | None, baseline: Ruler | None
 
 @dataclass(frozen=True)
 class Rhythm:
-    hours: Hours = field(default_factory=Hours)
+    hours: HourIndex = field(default_factory=HourIndex)
     """A week's worth. Kept by count, so that one score from a clock far ahead ends only one."""
-    first_days: Hours = field(default_factory=Hours)
+    first_days: HourIndex = field(default_factory=HourIndex)
     """Those from which the range is learnt. After them it is frozen, or a ramp could drag it."""
     learnt_through: int = 0
     """The last seq that has been learnt from."""
@@ -54,7 +54,7 @@ class Rhythm:
         first_days = self.first_days.extended(scores) if self.learning else self.first_days
         return replace(self, hours=hours.newest(_WEEK + 1), first_days=first_days)
 
-    def last_week(self) -> Hours:
+    def last_week(self) -> HourIndex:
         return self.hours.since(max(self.hours.numbers, default=0) - _WEEK)
 
     def through(self, seq: int) -> "Rhythm":

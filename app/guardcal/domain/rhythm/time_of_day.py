@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from guardcal.domain.rhythm.floods import beyond, flooded
-from guardcal.domain.rhythm.hours import HOUR, Hours, ReadSeqs, Span, sampled
+from guardcal.domain.rhythm.hours import HourIndex, ReadSeqs, Span, sampled
 from guardcal.domain.scores import Window
+from guardcal.domain.times import HOUR_MICROS
 from guardcal.stats.certificate import allowed_outliers
 from guardcal.stats.drift.ranks import Ruler
 from guardcal.stats.drift.shares import CLEARLY, Profile, excess, profile_of
@@ -40,7 +41,7 @@ class HourPool:
 
 
 def pool_for(
-    hour: int, hours: Hours, read: ReadSeqs, budget: float, highest: Ruler, tighten: bool
+    hour: int, hours: HourIndex, read: ReadSeqs, budget: float, highest: Ruler, tighten: bool
 ) -> HourPool | None:
     """None with too few days. `highest` is the riskiest level that counts as normal.
 
@@ -116,7 +117,7 @@ def fallen(recent: Window, profiles: dict[int, Profile]) -> bool:
     """
     newest, gap, variance = recent.newest(_NEWEST), np.zeros(3), np.zeros(3)
     for hour, profile in profiles.items():
-        risk = newest.risk[newest.time // HOUR == hour]
+        risk = newest.risk[newest.time // HOUR_MICROS == hour]
         gap += len(risk) * profile.shares - profile.passing(risk)
         variance += (
             len(risk) * profile.shares * (1 - profile.shares) * (1 + len(risk) / profile.size)

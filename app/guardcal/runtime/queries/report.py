@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from guardcal.domain.access import Selection
+from guardcal.domain.access import HIDDEN, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis import period_report
 from guardcal.domain.analysis.period_report import DayFigures, PeriodFigures, StreamPast
@@ -146,8 +146,7 @@ def _shareable(event: Event) -> dict[str, Any]:
     if event.kind != "policy":
         return event.detail if event.source else {}
     return {
-        part: fields
-        and {f: "(hidden)" if f == "borrow_from" and v else v for f, v in fields.items()}
+        part: fields and {f: HIDDEN if f == "borrow_from" and v else v for f, v in fields.items()}
         for part, fields in event.detail.items()
         if part in ("changes", "overrides")
     }

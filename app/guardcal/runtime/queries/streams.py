@@ -1,6 +1,6 @@
 """Finding a stream for a read, calibrating it first if it is too new or has just been changed."""
 
-from guardcal.domain.errors import UnavailableError
+from guardcal.domain.errors import changing_too_quickly
 from guardcal.domain.names import StreamName
 from guardcal.runtime.service import Service
 from guardcal.storage import states, streams
@@ -21,4 +21,4 @@ def serving(service: Service, name: StreamName) -> Serving:
         if seen.state and seen.state.published and not seen.amendment_pending:
             return Serving(seen, seen.state, seen.state.published)
         service.calibrator.catch_up(stream_id)
-    raise UnavailableError("The stream is changing too quickly. Try again shortly.")
+    raise changing_too_quickly()

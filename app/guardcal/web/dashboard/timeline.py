@@ -8,7 +8,7 @@ import numpy as np
 
 from guardcal.domain.analysis.stretches import Calendar, Run, Stretch
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.times import from_micros, to_micros
+from guardcal.domain.times import HOUR_MICROS, from_micros, to_micros
 from guardcal.runtime.queries.timeline import Happening, Timeline
 from guardcal.stats.quantiles import Quantile
 from guardcal.text.labels import ends, label, moment, score
@@ -139,7 +139,7 @@ def _time_ticks(past: Timeline) -> list[Tick]:
 
 def _round_times(calendar: Calendar) -> Iterator[tuple[float, datetime]]:
     first, last = to_micros(calendar.since), to_micros(calendar.until)
-    steps = [hours * 3_600_000_000 for hours in _TICK_HOURS]
+    steps = [hours * HOUR_MICROS for hours in _TICK_HOURS]
     step = next((each for each in steps if last - first <= _MAX_TIME_TICKS * each), steps[-1])
     for micros in range(-(-first // step) * step, last + 1, step):
         yield calendar.place(from_micros(micros)), from_micros(micros)
