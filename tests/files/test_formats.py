@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from guardcal.domain.errors import InvalidInputError
-from guardcal.files import records
+from guardcal.files import json_files
 from guardcal.files.options import Layout
 from guardcal.files.scores import read_parts
 from guardcal.files.sheet import SHEET_ROWS
@@ -164,7 +164,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_json_document_past_the_limit_is_refused(refusal, monkeypatch):
-    monkeypatch.setattr(records, "MAX_DOCUMENT_CHARACTERS", 10)
+    monkeypatch.setattr(json_files, "MAX_DOCUMENT_CHARACTERS", 10)
     assert "JSON Lines" in refusal(json.dumps([0.5] * 9))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from guardcal.domain.errors import InvalidInputError
+from guardcal.files.json_files import DECODER
+from guardcal.files.json_tables import as_cell
 from guardcal.files.options import Layout
-from guardcal.files.records import DECODER
-from guardcal.files.shapes import as_cell
 from guardcal.files.sheet import CellError, Sheet, is_export, quoted
 from guardcal.text.spreadsheets import unescape_cell
 

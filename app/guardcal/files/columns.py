@@ -1,4 +1,4 @@
-"""Which column plays which part."""
+"""Deciding which column holds the score, the source, the label and each other role."""
 
 import re
 import unicodedata
@@ -26,11 +26,11 @@ _NAMES: dict[Role, tuple[str, ...]] = {
 _SCORE_WORDS = {"score", "probability", "prob", "logit"}
 _MOST_SCORE_COLUMNS = 100
 _STEP = re.compile(r"(?<!\d)\.|\.(?!\d)")
-"""What parts the steps of a path. The point in `llama-3.1` does not."""
+"""A dot between two steps of a path. The one in `llama-3.1` is not."""
 
 
 class NoScoreColumnError(InvalidInputError):
-    """The reader adds what could be named instead."""
+    """Caught by the reader, which adds the columns that could hold the scores."""
 
 
 def words_in(name: str) -> list[str]:

@@ -81,7 +81,7 @@ class ScoreColumnParser:
 
 
 def _plain(cells: Sequence[str]) -> Floats | None:
-    """The usual case, quickly."""
+    """A fast path for a column of plain finite numbers. None for any other."""
     with suppress(ValueError):
         scores = np.fromiter(map(float, cells), np.float64, len(cells))
         if np.isfinite(scores).all() and "_" not in "".join(cells):

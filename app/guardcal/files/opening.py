@@ -1,4 +1,4 @@
-"""From a path to sheets, whatever the format."""
+"""Opening a file of any supported format as `Sheet`s."""
 
 import functools
 import gzip
@@ -15,8 +15,8 @@ from typing import IO, Any
 
 from guardcal.domain.errors import InvalidInputError
 from guardcal.files.delimited import delimited_sheets
+from guardcal.files.json_files import json_sheets
 from guardcal.files.options import Layout
-from guardcal.files.records import json_sheets
 from guardcal.files.sheet import Sheet, quoted
 
 HEAD_LINES = 200

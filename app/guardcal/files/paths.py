@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from guardcal.domain.names import WILDCARD
 from guardcal.files.columns import fits, listed
+from guardcal.files.json_files import DECODER
+from guardcal.files.json_tables import leaves
 from guardcal.files.numbers import looks_numeric
-from guardcal.files.records import DECODER
-from guardcal.files.shapes import leaves
 from guardcal.files.sheet import Sheet, quoted
 
 _ROWS_SEARCHED = 200

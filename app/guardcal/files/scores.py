@@ -24,13 +24,13 @@ from guardcal.files.columns import (
     named,
     suggests,
 )
-from guardcal.files.mixing import MixtureCheck
+from guardcal.files.constant_scores import SamenessCheck
+from guardcal.files.mixed_detectors import MixtureCheck
 from guardcal.files.numbers import ScoreColumnParser, has_score, looks_numeric
 from guardcal.files.opening import open_sheets
 from guardcal.files.options import Layout
 from guardcal.files.paths import what_would_work, with_paths
-from guardcal.files.placeholders import SamenessCheck
-from guardcal.files.selection import RowFilter
+from guardcal.files.row_filter import RowFilter
 from guardcal.files.sheet import Sheet, quoted
 from guardcal.files.times import TimeReader, join_date
 from guardcal.stats.arrays import Bools, Floats, Ints
@@ -159,7 +159,7 @@ class _Reader:
         return filled
 
     def _described(self, sheet: Sheet) -> ScoreTable:
-        """All that the rows say besides their scores, for which zeros stand."""
+        """The rows' labels, times, names and tags. Their scores are left as zeros."""
         size, text = len(sheet.lines), text_reader(sheet)
         at = {role: columns[0] for role, columns in self.roles.items()}
         nothing: Texts = [None] * size

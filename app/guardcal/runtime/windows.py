@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 
-from guardcal.workflows.recalibrate import Warm
+from guardcal.workflows.recalibrate import CachedEvidence
 
 LARGE_BYTES = 2 * 2**20
 """About five default windows. Reading so much again takes a noticeable part of a second."""
@@ -17,19 +17,19 @@ class WindowCache:
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._entries = {large: OrderedDict[int, Warm]() for large in (False, True)}
+        self._entries = {large: OrderedDict[int, CachedEvidence]() for large in (False, True)}
         self._nbytes = dict.fromkeys(self._entries, 0)
         self._large: dict[int, bool] = {}
         self._lock = threading.Lock()
 
-    def get(self, stream_id: int) -> Warm | None:
+    def get(self, stream_id: int) -> CachedEvidence | None:
         return self._entries[bool(self.is_large(stream_id))].get(stream_id)
 
     def is_large(self, stream_id: int) -> bool | None:
         """As last seen, even if it has been dropped since. None if it was never seen."""
         return self._large.get(stream_id)
 
-    def put(self, stream_id: int, warm: Warm | None) -> None:
+    def put(self, stream_id: int, warm: CachedEvidence | None) -> None:
         with self._lock:
             was_large = bool(self.is_large(stream_id))
             if old := self._entries[was_large].pop(stream_id, None):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from guardcal.domain.analysis.intervals import Sample, sample_of
+from guardcal.domain.analysis.intervals import RateSample, sample_of
 from guardcal.domain.calibration.learning import reader
 from guardcal.domain.calibration.state import Published, State
 from guardcal.domain.calibration.step import baseline_span
@@ -49,7 +49,7 @@ class Serving:
         bounds, lowest_seq = self.published.bounds, self.published.span[0]
         return self.reader(connection).evidence(bounds, max_attacks, lowest_seq)
 
-    def sample(self, connection: Connection, level: str = MAIN) -> Sample:
+    def sample(self, connection: Connection, level: str = MAIN) -> RateSample:
         """With the window that is behind this level's threshold."""
         published, flag = self.published, self.state.policy.flag
         require_level(self.state.policy, level)

@@ -36,7 +36,7 @@ _WHY = {
     "loosest_threshold": "The certified threshold was looser than the policy allows.",
     "strictest_threshold": "The certified threshold was stricter than the policy allows.",
 }
-_DEEDS = {
+_EVENT_SENTENCES = {
     "panel": "Changed this panel's weights or budget.",
     "rules": "Changed the rules that this stream inherits its policy from.",
     "attacks": "Changed the detector's attack suite.",
@@ -190,13 +190,13 @@ def why_not_backed(period: Json) -> str:
     return _WHY.get(code) or f"{label(code)}."
 
 
-def deed(event: Json) -> str:
+def event_sentence(event: Json) -> str:
     """What the event's actor did, and their note."""
     note = event["detail"].get("note")
-    return f"{_deed(event)} Note: {note}" if note else _deed(event)
+    return f"{_what_was_done(event)} Note: {note}" if note else _what_was_done(event)
 
 
-def _deed(event: Json) -> str:
+def _what_was_done(event: Json) -> str:
     kind, detail = event["kind"], event["detail"]
     if kind == "policy":
         whose = (
@@ -226,4 +226,4 @@ def _deed(event: Json) -> str:
     if kind == "review":
         reviewed = counted(detail["reviewed"], "score")
         return f"Reviewed {reviewed}, and relabelled {detail['relabelled']:,}."
-    return _DEEDS.get(kind) or f"{label(kind)}."
+    return _EVENT_SENTENCES.get(kind) or f"{label(kind)}."

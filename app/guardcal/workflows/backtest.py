@@ -9,7 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.alerts import Finding
-from guardcal.domain.analysis.backtest import PastAlert, Replayed, ScoreLog, ServedAt, Timeline
+from guardcal.domain.analysis.backtest import PastAlert, Replayed, ScoreLog, ServedAt, ServedHistory
 from guardcal.domain.batch import Batch
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.panels import MemberScores
@@ -74,8 +74,8 @@ class _History:
     """What the service would have written to its history and its alerts."""
 
     def __init__(self, levels: Iterable[str]) -> None:
-        self.main = Timeline([], [])
-        self.levels = {name: Timeline([], []) for name in levels}
+        self.main = ServedHistory([], [])
+        self.levels = {name: ServedHistory([], []) for name in levels}
         self.alerts: list[PastAlert] = []
         self._open: dict[str, tuple[int, Finding]] = {}
         """By kind: the alert's place in `alerts`, and the finding that opened it."""

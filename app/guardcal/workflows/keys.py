@@ -28,7 +28,7 @@ class Retry:
         return keys.Origin(request, salt=secrets.token_bytes(32))
 
     def secret(self, salt: bytes) -> str:
-        return _spelt(hmac.digest(self.seed, salt + self.idempotency_key.encode(), "sha256"))
+        return _as_secret(hmac.digest(self.seed, salt + self.idempotency_key.encode(), "sha256"))
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def create_key(
     database: Database, grant: Grant, caller: Caller, now: datetime, retry: Retry | None = None
 ) -> IssuedKey:
     origin = retry.origin(caller) if retry else None
-    secret = retry.secret(origin.salt) if retry and origin else _spelt(secrets.token_bytes(32))
+    secret = retry.secret(origin.salt) if retry and origin else _as_secret(secrets.token_bytes(32))
     with database.write() as connection:
         stored = keys.add(connection, grant, digest_of(secret), now, origin)
         if retry and stored.digest != digest_of(secret):
@@ -66,7 +66,7 @@ def _replay(stored: keys.StoredKey, grant: Grant, retry: Retry) -> IssuedKey:
     return IssuedKey(key, secret, replayed=True)
 
 
-def _spelt(bits: bytes) -> str:
+def _as_secret(bits: bytes) -> str:
     return KEY_PREFIX + base64.urlsafe_b64encode(bits).decode().rstrip("=")
 
 

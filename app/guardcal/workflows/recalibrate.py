@@ -27,7 +27,7 @@ MAX_SCORES_PER_STEP = 200_000
 
 
 @dataclass(frozen=True)
-class Warm:
+class CachedEvidence:
     """A stream's evidence, good for as long as its epoch and the database's generation last."""
 
     epoch: int
@@ -43,7 +43,7 @@ class Warm:
 @dataclass(frozen=True)
 class Recalibrated:
     current: Current
-    warm: Warm | None
+    warm: CachedEvidence | None
     cursor: int
     last_seq: int
 
@@ -51,7 +51,7 @@ class Recalibrated:
 def recalibrate(
     database: Database,
     stream_id: int,
-    warm: Warm | None,
+    warm: CachedEvidence | None,
     *,
     tuning: Tuning,
     audience: Audience,
@@ -93,7 +93,9 @@ def recalibrate(
     current = _commit(database, generation, seen, state, evidence, borrower, audience, now)
     if current is None:
         return None
-    return Recalibrated(current, Warm(seen.epoch, evidence, generation), through, seen.last_seq)
+    return Recalibrated(
+        current, CachedEvidence(seen.epoch, evidence, generation), through, seen.last_seq
+    )
 
 
 def _up_to_date(seen: Snapshot, now: datetime) -> bool:
@@ -117,7 +119,7 @@ def _evidence(
     connection: Connection,
     seen: Snapshot,
     state: State,
-    warm: Warm | None,
+    warm: CachedEvidence | None,
     reader: ScoreReader,
     now: datetime,
 ) -> Evidence:

@@ -1,4 +1,4 @@
-"""From the flags to the output: check, read, replay, show."""
+"""Running one backtest: check the flags, read the log, replay it, and show the results."""
 
 import math
 from collections.abc import Sequence
@@ -111,8 +111,8 @@ def _pace_notes(logs: Sequence[ScoreLog], batch: int) -> list[str]:
     notes = []
     if spans and (slowest := max(spans))[0] > _SLOW_BATCH_SECONDS:
         notes.append(
-            f"{slowest[1]}: {batch:,} scores take about {rounded_duration(slowest[0])} to arrive, and a "
-            "live service would react sooner. A smaller --batch comes closer."
+            f"{slowest[1]}: {batch:,} scores take about {rounded_duration(slowest[0])} to "
+            "arrive, and a live service would react sooner. A smaller --batch comes closer."
         )
     if spans and (fastest := min(spans))[0] == 0:
         notes.append(

@@ -1,4 +1,4 @@
-"""A lot as requests. The same scores always give the same bodies and the same keys."""
+"""Cutting a stream's rows into requests. The same scores always give the same bodies and keys."""
 
 import hashlib
 import json

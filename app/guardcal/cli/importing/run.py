@@ -1,4 +1,4 @@
-"""One import, from the file to each stream's statement."""
+"""Running one import: read the file, send its scores, and print each stream's statement."""
 
 import tempfile
 from collections import defaultdict
@@ -13,7 +13,7 @@ import numpy as np
 from guardcal.cli.importing.checks import check_flags
 from guardcal.cli.importing.panels import as_panel
 from guardcal.cli.importing.requests import requests_for
-from guardcal.cli.importing.sending import Sender, Tally
+from guardcal.cli.importing.sending import ImportSender, Tally
 from guardcal.cli.importing.staging import Staged, stage
 from guardcal.cli.importing.streams import StreamRows, divide
 from guardcal.cli.output import print_table, say
@@ -108,7 +108,7 @@ def _send(
     tallies: dict[StreamName, Tally] = defaultdict(Tally)
     total = sum(len(lot.rows) for lot in lots)
     with connect() as client, progress("Sending", total) as advance:
-        sender = Sender(client, advance)
+        sender = ImportSender(client, advance)
         try:
             # Attacks go first: they need an admin key, so a lesser one fails with nothing stored.
             for lot in sorted(lots, key=lambda lot: lot.label != "attack"):

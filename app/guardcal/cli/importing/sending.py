@@ -43,7 +43,7 @@ def _says_nothing(record: dict[str, Any]) -> bool:
     return "constant_scores" in record["warnings"] and not caught
 
 
-class Sender:
+class ImportSender:
     def __init__(self, client: httpx.Client, advance: Callable[[int], None]) -> None:
         self.client, self.advance = client, advance
         self.replayed = False

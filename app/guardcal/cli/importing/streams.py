@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from guardcal.cli.importing.checks import name_fault
-from guardcal.cli.importing.repeats import check_ids
+from guardcal.cli.importing.repeated_ids import check_ids
 from guardcal.cli.importing.staging import Rows, Staged
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import InvalidInputError
@@ -28,7 +28,7 @@ class MemberRows:
 
 @dataclass(frozen=True)
 class StreamRows:
-    """One stream's scores of one label, in file order."""
+    """A lot: one stream's scores of one label, in file order."""
 
     stream: StreamName
     label: Label

@@ -57,7 +57,7 @@ class PastAlert:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class ServedHistory:
     """What was served for one budget."""
 
     thresholds: list[ServedAt]
@@ -66,13 +66,13 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Replayed(Timeline):
+class Replayed(ServedHistory):
     """What the service did with a log."""
 
     ends: Ints
     """For each batch, the position in the log after its last score."""
     alerts: list[PastAlert]
-    levels: dict[str, Timeline]
+    levels: dict[str, ServedHistory]
     last_shares: tuple[MemberShare, ...]
     """A panel's members, as its last record gave them."""
 

@@ -18,7 +18,7 @@ from guardcal.domain.analysis.backtest import (
     RuleRates,
     ScoreLog,
     ServedAt,
-    Timeline,
+    ServedHistory,
 )
 from guardcal.domain.panels import member_policies
 from guardcal.domain.policy import Policy, mirror
@@ -72,18 +72,18 @@ def _columns(log: ScoreLog, policy: Policy) -> Iterator[_Column]:
         yield _Column(detector, mirror(score, own.flag), own)
 
 
-def _met(timeline: Timeline, ends: Ints) -> Bools:
+def _met(timeline: ServedHistory, ends: Ints) -> Bools:
     return np.repeat([entry is not None for entry in timeline.met], np.diff(ends, prepend=0))
 
 
-def _flagged(column: _Column, timeline: Timeline, ends: Ints) -> Bools:
+def _flagged(column: _Column, timeline: ServedHistory, ends: Ints) -> Bools:
     served = [entry and entry.threshold_of(column.detector) for entry in timeline.met]
     return column.beyond(np.repeat(np.array(served, np.float64), np.diff(ends, prepend=0)))
 
 
 def _of_budget(
     log: ScoreLog,
-    timeline: Timeline,
+    timeline: ServedHistory,
     ends: Ints,
     policy: Policy,
     cutoff: float | None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from guardcal.domain.analysis import intervals
-from guardcal.domain.analysis.intervals import MAX_STRATA, Sample
+from guardcal.domain.analysis.intervals import MAX_STRATA, RateSample
 from guardcal.stats.rates import Rate
 
 _MAX_TAGS = 8
@@ -43,7 +43,10 @@ class Breakdown:
 
 
 def breakdowns(
-    sample: Sample, tags: Mapping[int, Mapping[str, str]], threshold: float | None, budget: float
+    sample: RateSample,
+    tags: Mapping[int, Mapping[str, str]],
+    threshold: float | None,
+    budget: float,
 ) -> list[Breakdown]:
     """For each common tag, bar any with so many values that it is more like an id.
 

@@ -17,7 +17,7 @@ MAX_STRATA = 1_000
 
 
 @dataclass(frozen=True)
-class Sample:
+class RateSample:
     """The scores behind a served threshold."""
 
     flag: Flag
@@ -36,12 +36,12 @@ class Rates:
     recall: Rate | None
 
 
-def sample_of(scores: Scores, bounds: Bounds, flag: Flag, set_aside: tuple[int, ...]) -> Sample:
+def sample_of(scores: Scores, bounds: Bounds, flag: Flag, set_aside: tuple[int, ...]) -> RateSample:
     window = gathered(scores, bounds, max_attacks=1).window.without_groups(set_aside)
-    return Sample(flag, window, scores.live()[-bounds.size :], scores[scores.attack])
+    return RateSample(flag, window, scores.live()[-bounds.size :], scores[scores.attack])
 
 
-def rates(sample: Sample, cutoff: float | None, confidence: float) -> Rates:
+def rates(sample: RateSample, cutoff: float | None, confidence: float) -> Rates:
     counts = [(int(hits.sum()), len(hits)) for _, hits in _trials(sample, cutoff)]
     return _rates(counts, confidence)
 
@@ -54,7 +54,7 @@ def groups_flagged(scores: Scores, confidence: float) -> Rate:
 
 
 def strata(
-    sample: Sample, tags: Mapping[int, str], cutoff: float | None, confidence: float
+    sample: RateSample, tags: Mapping[int, str], cutoff: float | None, confidence: float
 ) -> dict[str, Rates]:
     """By tag value, worst first. `tags` gives the value by seq; other scores are left out."""
     values = set(tags.values())
@@ -84,7 +84,7 @@ def _badness(rates: Rates) -> tuple[float, float]:
     return rates.window_fpr.low if rates.window_fpr else 0.0, rates.measured_fpr.low
 
 
-def _trials(sample: Sample, cutoff: float | None) -> list[tuple[Ints, Bools]]:
+def _trials(sample: RateSample, cutoff: float | None) -> list[tuple[Ints, Bools]]:
     """For each field of `Rates` that can be had: its scores' seqs, and which were flagged."""
     measured = sample.recent[sample.recent.flagged != UNMEASURED]
     trials = [(measured.seq, measured.flagged == 1)]

@@ -21,5 +21,5 @@ class PlottedScores:
         return len(self.seq)
 
     def count_through(self, seq: int) -> int:
-        """Where a moment in the stream falls along the trace."""
+        """How many of these scores have this seq or an earlier one."""
         return int(np.searchsorted(self.seq, seq, side="right"))

@@ -10,7 +10,7 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.stats.rates import Rate, rate_of
 
 MAX_REVIEWS = 100_000
-"""In one sample, and in one request."""
+"""The most ids in one sample, and the most labels in one request."""
 
 REVIEWS_IN_RATE = 10_000
 

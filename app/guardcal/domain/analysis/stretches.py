@@ -27,7 +27,7 @@ _SILENCE = 0.05
 """A line does not cross this share of the plot if no score came in it."""
 
 Range = tuple[float, float]
-"""From one place to another."""
+"""A part of the plot: the places at which it starts and ends."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ Run = list[Stretch]
 
 @dataclass(frozen=True)
 class Calendar:
-    """Places by time."""
+    """Turns a time into a place along the plot."""
 
     since: datetime
     until: datetime
@@ -56,17 +56,17 @@ class Calendar:
 
 
 def runs_in_order(
-    trace: PlottedScores, flag: Flag, splits: Sequence[float], withheld: Sequence[Range]
+    plotted: PlottedScores, flag: Flag, splits: Sequence[float], withheld: Sequence[Range]
 ) -> Iterator[Run]:
     """With the scores spaced evenly. No stretch straddles a split or a withheld range."""
-    n = len(trace)
+    n = len(plotted)
     inner = (round(x * n) for x in splits if FOR_A_MEDIAN <= x * n <= n - FOR_A_MEDIAN)
     rims = sorted({0, n, *inner, *(round(x * n) for ends in withheld for x in ends)})
     for first, last in pairwise(rims):
         if not _overlaps((first / n, last / n), withheld):
             points = max(int((last - first) / max(FOR_A_TAIL, n / _MAX_POINTS)), 1)
             cuts = np.linspace(first, last, points + 1, dtype=int).tolist()
-            yield [_of_scores(trace, start, end, flag) for start, end in pairwise(cuts)]
+            yield [_of_scores(plotted, start, end, flag) for start, end in pairwise(cuts)]
 
 
 def runs_by_time(
@@ -107,16 +107,16 @@ def _overlaps(one: Range, others: Sequence[Range]) -> bool:
     return any(start < one[1] and one[0] < end for start, end in others)
 
 
-def _of_scores(trace: PlottedScores, start: int, end: int, flag: Flag) -> Stretch:
-    risk = mirror(trace.score[start:end], flag)
+def _of_scores(plotted: PlottedScores, start: int, end: int, flag: Flag) -> Stretch:
+    risk = mirror(plotted.score[start:end], flag)
     return Stretch(
-        start=start / len(trace),
-        end=end / len(trace),
-        since=from_micros(trace.time[start]),
-        until=from_micros(trace.time[end - 1]),
+        start=start / len(plotted),
+        end=end / len(plotted),
+        since=from_micros(plotted.time[start]),
+        until=from_micros(plotted.time[end - 1]),
         median=as_scores(quantile_interval(risk, 0.5), flag),
         p99=as_scores(quantile_interval(risk, 0.99), flag),
-        fpr=measured_rate(trace.flagged[start:end]),
+        fpr=measured_rate(plotted.flagged[start:end]),
     )
 
 

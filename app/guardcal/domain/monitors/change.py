@@ -17,7 +17,7 @@ _NEVER = 2**62
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangeSums:
     since_restart: Cusums = field(default_factory=Cusums)
     leftover: Leftover = field(default_factory=Leftover)
 
@@ -34,7 +34,9 @@ def latest_change(context: Context) -> Restart | None:
     return None
 
 
-def advance(change: Change, scores: Scores, context: Context) -> tuple[Change, list[StreamEvent]]:
+def advance(
+    change: ChangeSums, scores: Scores, context: Context
+) -> tuple[ChangeSums, list[StreamEvent]]:
     blocks, sums, events = (
         Blocks(change.leftover, scores),
         change.since_restart,
@@ -51,7 +53,7 @@ def advance(change: Change, scores: Scores, context: Context) -> tuple[Change, l
             move = min(alarms, key=alarms.__getitem__)
             began = moment_of(cusums.onset(sums, move, blocks.taken))
             events.append(change_event(move, began, blocks.here))
-    return Change(sums, blocks.leftover()), events
+    return ChangeSums(sums, blocks.leftover()), events
 
 
 def _since(context: Context) -> int:
@@ -67,4 +69,4 @@ def _since(context: Context) -> int:
     )
 
 
-CHANGE = Monitor("change", Change(), advance, _since)
+CHANGE = Monitor("change", ChangeSums(), advance, _since)

@@ -1,4 +1,4 @@
-"""Some first scores as a reference, and the running evidence that later ones have moved from it."""
+"""A baseline from a stream's first scores, and the CUSUMs of later scores against it."""
 
 from dataclasses import dataclass, field, replace
 

@@ -82,7 +82,7 @@ class Context:
     baseline_after: int = 0
     budget: float = 0.02
     threshold: float | None = None
-    """As a risk."""
+    """The threshold being served, as a risk."""
     held: bool = False
     """Whether that threshold was certified on an earlier window than this one."""
     window: Window = field(default_factory=Window)
@@ -92,7 +92,7 @@ class Context:
     hour: Window | None = None
     """This hour's scores on earlier days, if the threshold was certified on those."""
     levels: Mapping[str, float] = field(default_factory=dict)
-    """Their budgets."""
+    """Each level's budget, by name."""
     parts: Mapping[str, float | None] = field(default_factory=dict)
     """The thresholds served for the levels, or for a panel's members, as risks."""
 

@@ -19,9 +19,9 @@ KIND = "stuck"
 SHORTEST_RUN = 50
 """More than one person's burst of retries, and fewer than the 80 scores that drift takes."""
 FEWEST_GROUPS = 5
-"""Or all that the source has. A few users who repeat one message must not page anyone."""
+"""That must send the value, if the source has so many. A few users must not page anyone."""
 RECOVERED_AFTER = 20
-"""Other scores, net. A failing detector often answers now and then."""
+"""How far other scores must outnumber the value: a failing detector answers now and then."""
 
 _FEWEST_KNOWN = 100
 """Earlier scores, without which nothing is known of how often a value comes."""
@@ -43,7 +43,7 @@ class Streak:
 
     risk: float | None = None
     share: float = 0.0
-    """That value's, before the streak."""
+    """That value's share of the scores before the streak."""
     lead: float = 0
     began: Moment | None = None
     groups: tuple[int, ...] = ()
@@ -53,7 +53,7 @@ class Streak:
 
 
 class _AsSent:
-    """Scores in the order sent. Each lot that shares a time was shuffled, which hides a run."""
+    """Scores in the order sent. A lot, or those that share a time, was stored shuffled."""
 
     def __init__(self, scores: Scores) -> None:
         self.scores, self._lot = scores, np.cumsum(np.diff(scores.time, prepend=0) != 0)

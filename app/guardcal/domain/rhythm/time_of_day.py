@@ -24,7 +24,7 @@ _FAR_ABOVE = 0.001
 _BELOW = 2.5
 """In standard errors. Leaving out a day that is low by chance costs only a little recall."""
 _HINT = 0.5
-"""In standard errors."""
+"""In standard errors: enough to prefer the hour, on a stream that is known to have a rhythm."""
 _OWNS = 3
 """How many times the other days' share of the highest scores one day may have."""
 _NEWEST = 200
@@ -59,7 +59,7 @@ def pool_for(
     days = {span: day for span, day in days.items() if not doubtful(day)}
     if len(days) >= FEWEST_DAYS:
         days = _like_the_median_day(days)
-        days.pop(_owning_the_top(days, budget), None)
+        days.pop(_day_dominating_the_top(days, budget), None)
     if len(days) < FEWEST_DAYS:
         return None
     window = reduce(Window.then, days.values())
@@ -82,7 +82,7 @@ def _like_the_median_day(days: dict[Span, Window]) -> dict[Span, Window]:
     return usual if len(usual) >= FEWEST_DAYS else days
 
 
-def _owning_the_top(days: dict[Span, Window], budget: float) -> Span:
+def _day_dominating_the_top(days: dict[Span, Window], budget: float) -> Span:
     """A day that has so many of the highest scores that it alone would set a threshold.
 
     A flood too small to stand out from the median day can still do that. Gives (0, 0) for none.

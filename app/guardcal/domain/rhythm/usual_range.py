@@ -28,7 +28,7 @@ _STEADY, _ONE_HOUR = 1e-6, 5
 """The hours differ if together they have this p-value, or one is this many standard errors out.
 Both are strict, since a stream is tested on each of its first days."""
 _UPPER_QUARTILE = 1
-"""Its place among a ruler's cuts."""
+"""The index of the upper quartile in `Ruler.cuts`."""
 _LASTING = 20
 """A rise of this many hours on end is no part of a day's rhythm."""
 

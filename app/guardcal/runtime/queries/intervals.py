@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from guardcal.domain.analysis import intervals, review, statuses
-from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.analysis.intervals import RateSample
 from guardcal.domain.analysis.review import ReviewedRates
 from guardcal.domain.analysis.totals import ALL_TIME, Hours, TimeRange, sum_of
 from guardcal.domain.calibration.distortions import Distortion
@@ -115,7 +115,9 @@ def interval(
     )
 
 
-def _reported(connection: Connection, stream_id: int, sample: Sample, confidence: float) -> Rate:
+def _reported(
+    connection: Connection, stream_id: int, sample: RateSample, confidence: float
+) -> Rate:
     first, last = sample.recent.seq[[0, -1]].tolist() if len(sample.recent) else (1, 0)
     counts = sum_of(sums.by_hour(connection, stream_id, first, last).values())
     return rate_of(counts.reported_flags(sample.flag), counts.reported, confidence)

@@ -8,7 +8,7 @@ from datetime import datetime
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis.breakdowns import Breakdown, breakdowns
-from guardcal.domain.analysis.intervals import Sample
+from guardcal.domain.analysis.intervals import RateSample
 from guardcal.domain.calibration.choice import HOLDS
 from guardcal.domain.calibration.decisions import Gap
 from guardcal.domain.calibration.distortions import Distortion, cause_of, distorted
@@ -28,7 +28,13 @@ from guardcal.runtime.queries.logs import as_read_by
 from guardcal.runtime.queries.overview import acceptances
 from guardcal.runtime.queries.report import bring_up_to_date
 from guardcal.runtime.queries.streams import serving
-from guardcal.runtime.queries.timeline import SAMPLE_SIZE, Known, Timeline, read_timeline, spans_of
+from guardcal.runtime.queries.timeline import (
+    SAMPLE_SIZE,
+    AlreadyRead,
+    Timeline,
+    read_timeline,
+    spans_of,
+)
 from guardcal.runtime.service import Service
 from guardcal.stats.arrays import Floats
 from guardcal.storage import alerts, events, streams
@@ -50,7 +56,7 @@ class TagRates:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Distributions:
     """The current scores against the baseline or, after an acceptance, the one that it replaced."""
 
     earlier: Floats
@@ -68,7 +74,7 @@ class StreamDetail:
     plotted: Threshold
     paused_members: list[str]
     drift: DriftReport
-    comparison: Comparison
+    comparison: Distributions
     spans: list[int]
     timeline: Timeline | None
     tags: TagRates
@@ -103,7 +109,7 @@ def stream_detail(
         baseline, current = shown.baseline(connection), shown.current(connection)
         spans, timeline = list[int](), None
         if len(recent):
-            known = Known(shown, recent, gaps, raised, changes)
+            known = AlreadyRead(shown, recent, gaps, raised, changes)
             spans = spans_of(connection, known, now - settings.retention.scores)
             timeline = read_timeline(connection, known, spans, now, days=days, span=span)
         replaced = _replaced_baseline(connection, shown, accepted)
@@ -117,7 +123,7 @@ def stream_detail(
             plotted=shown.published.record,
             paused_members=_paused_members(found),
             drift=report_on(connection, shown, baseline, current),
-            comparison=Comparison(
+            comparison=Distributions(
                 mirror(earlier.risk, flag), mirror(current.risk, flag), bool(replaced)
             ),
             spans=spans,
@@ -194,7 +200,7 @@ def _tag_rates(
     spoilt, threshold = within(recent, tuple(gaps)), published.record.threshold
     if (flags := flagged_by_panel(published.record, window)) is not None:
         window, threshold = replace(window, risk=flags.astype(float)), 0.0
-    sample = Sample(
+    sample = RateSample(
         policy.flag, window.without_groups(published.set_aside), recent.without(spoilt), recent[:0]
     )
     tags = tags_between(connection, found.snapshot.id, int(recent.seq.min(initial=start + 1)), last)

@@ -45,7 +45,7 @@ _RESTARTS = {
 
 
 @dataclass(frozen=True)
-class Happening:
+class TimelineMark:
     place: float
     at: datetime
     note: str
@@ -66,14 +66,14 @@ class Timeline:
     tails: list[Run]
     """Longer stretches, for the p99 and the measured rate."""
     thresholds: list[tuple[float, Threshold]]
-    happenings: list[Happening]
+    happenings: list[TimelineMark]
     withheld: list[tuple[Range, Distortion]]
     volume: list[tuple[Range, datetime, int]]
     """Each hour's scores, if it is by time."""
 
 
 @dataclass(frozen=True)
-class Known:
+class AlreadyRead:
     """What has been read of the stream already."""
 
     found: Serving
@@ -85,7 +85,7 @@ class Known:
     events: Sequence[Event]
 
 
-def spans_of(connection: Connection, known: Known, kept_since: datetime) -> list[int]:
+def spans_of(connection: Connection, known: AlreadyRead, kept_since: datetime) -> list[int]:
     """The counts of scores that are worth offering. The last is all that are kept."""
     found, kept, last = known.found, len(known.recent), int(known.recent.seq[-1])
     if kept == SAMPLE_SIZE and not found.member:
@@ -97,7 +97,7 @@ def spans_of(connection: Connection, known: Known, kept_since: datetime) -> list
 
 def read_timeline(
     connection: Connection,
-    known: Known,
+    known: AlreadyRead,
     spans: Sequence[int],
     now: datetime,
     *,
@@ -126,7 +126,7 @@ def _covering(choices: Sequence[int], wanted: int) -> int:
 
 
 def _by_time(
-    connection: Connection, known: Known, hours: Hours, days: int, now: datetime
+    connection: Connection, known: AlreadyRead, hours: Hours, days: int, now: datetime
 ) -> Timeline:
     found, flag = known.found, known.found.state.policy.flag
     calendar = Calendar(min(hours), max(now, max(hours) + timedelta(minutes=1)))
@@ -161,7 +161,9 @@ def _by_time(
             for _, record in _thresholds(connection, found, calendar.since)
         ],
         happenings=[
-            Happening(calendar.place(at), at, note) for at, note in changes if at >= calendar.since
+            TimelineMark(calendar.place(at), at, note)
+            for at, note in changes
+            if at >= calendar.since
         ],
         withheld=withheld,
         volume=[
@@ -171,17 +173,17 @@ def _by_time(
     )
 
 
-def _in_order(connection: Connection, known: Known, span: int) -> Timeline:
+def _in_order(connection: Connection, known: AlreadyRead, span: int) -> Timeline:
     found, recent, flag = known.found, known.recent, known.found.state.policy.flag
     stream_id, last = found.snapshot.id, int(recent.seq[-1])
     if span > len(recent):
-        trace = stored.spread_scores(connection, stream_id, last - span + 1, last, SAMPLE_SIZE)
+        plotted = stored.spread_scores(connection, stream_id, last - span + 1, last, SAMPLE_SIZE)
     else:
         part = recent[-span:]
-        trace = PlottedScores(part.seq, mirror(part.risk, flag), part.time, part.flagged)
+        plotted = PlottedScores(part.seq, mirror(part.risk, flag), part.time, part.flagged)
 
     def place(seq: int) -> float:
-        return trace.count_through(seq) / len(trace)
+        return plotted.count_through(seq) / len(plotted)
 
     changes = list(_changes(found))
     for alert in reversed(known.alerts):
@@ -193,8 +195,8 @@ def _in_order(connection: Connection, known: Known, span: int) -> Timeline:
         if place(gap.after) < place(gap.through)
     ]
     splits = [place(seq) for seq, _, note in changes if note == _CHANGE]
-    runs = list(stretches.runs_in_order(trace, flag, splits, [ends for ends, _ in withheld]))
-    since = stored.arrival_of(connection, stream_id, int(trace.seq[0]))
+    runs = list(stretches.runs_in_order(plotted, flag, splits, [ends for ends, _ in withheld]))
+    since = stored.arrival_of(connection, stream_id, int(plotted.seq[0]))
     served = _thresholds(connection, found, since) if since else []
     places = (0, 0.25, 0.5, 0.75, 1)
     return Timeline(
@@ -202,12 +204,12 @@ def _in_order(connection: Connection, known: Known, span: int) -> Timeline:
         span=span,
         sampled=span > len(recent),
         has_quantiles=True,
-        times=[(x, from_micros(trace.time[round(x * (len(trace) - 1))])) for x in places],
+        times=[(x, from_micros(plotted.time[round(x * (len(plotted) - 1))])) for x in places],
         medians=runs,
         tails=runs,
         thresholds=[(place(seq), record) for seq, record in served],
         happenings=[
-            Happening(place(seq), at, note) for seq, at, note in changes if seq >= trace.seq[0]
+            TimelineMark(place(seq), at, note) for seq, at, note in changes if seq >= plotted.seq[0]
         ],
         withheld=withheld,
         volume=[],

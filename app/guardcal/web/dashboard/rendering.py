@@ -41,7 +41,7 @@ _templates.filters.update(
     ago=labels.ago,
     as_level=as_level,
     counted=numbers.counted,
-    deed=lambda event: period_report.deed(to_jsonable_python(event)),
+    event_sentence=lambda event: period_report.event_sentence(to_jsonable_python(event)),
     duration=labels.duration,
     ends=labels.ends,
     exact_percent=numbers.exact_percent,

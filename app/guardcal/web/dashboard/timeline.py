@@ -9,7 +9,7 @@ import numpy as np
 from guardcal.domain.analysis.stretches import Calendar, Run, Stretch
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.times import HOUR_MICROS, from_micros, to_micros
-from guardcal.runtime.queries.timeline import Happening, Timeline
+from guardcal.runtime.queries.timeline import Timeline, TimelineMark
 from guardcal.stats.quantiles import Quantile
 from guardcal.text.labels import ends, label, moment, score
 from guardcal.text.numbers import counted, exact_percent, percent
@@ -145,7 +145,7 @@ def _round_times(calendar: Calendar) -> Iterator[tuple[float, datetime]]:
         yield calendar.place(from_micros(micros)), from_micros(micros)
 
 
-def _marks(happenings: Sequence[Happening]) -> list[NotedLine]:
+def _marks(happenings: Sequence[TimelineMark]) -> list[NotedLine]:
     marks: list[NotedLine] = []
     for happening in sorted(happenings, key=lambda happening: happening.place):
         if not marks or happening.place - marks[-1].x > _MARKS_APART:

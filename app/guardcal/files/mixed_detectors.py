@@ -34,7 +34,7 @@ _LINE = -1
 
 @dataclass(frozen=True)
 class _SampledRow:
-    lot: int
+    request_hash: int
     """The same for all the rows of a request, which are therefore sampled together."""
     request: Hashable
     cells: dict[int, str]
@@ -45,18 +45,23 @@ class _RequestSample:
     """The rows of some of the requests, as one column would identify them."""
 
     rows: list[_SampledRow] = field(default_factory=list)
-    lots_below: int = 2**32
+    hashes_below: int = 2**32
 
     def add(
         self, keys: Sequence[str], streams: Sequence[Hashable], cells: dict[int, Sequence[str]]
     ) -> None:
         for row, key in enumerate(keys):
-            if key and (lot := zlib.crc32(key.encode(errors="replace"))) < self.lots_below:
+            if (
+                key
+                and (request_hash := zlib.crc32(key.encode(errors="replace"))) < self.hashes_below
+            ):
                 own = {column: values[row].strip() for column, values in cells.items()}
-                self.rows.append(_SampledRow(lot, (hash(key), streams[row]), own))
+                self.rows.append(_SampledRow(request_hash, (hash(key), streams[row]), own))
                 while len(self.rows) > _SAMPLED_ROWS:
-                    self.lots_below //= 2
-                    self.rows = [kept for kept in self.rows if kept.lot < self.lots_below]
+                    self.hashes_below //= 2
+                    self.rows = [
+                        kept for kept in self.rows if kept.request_hash < self.hashes_below
+                    ]
 
 
 class MixtureCheck:

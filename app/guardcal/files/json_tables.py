@@ -1,4 +1,4 @@
-"""The shapes in which JSON holds a table."""
+"""Finding the rows of a table in a JSON value, however they are nested."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Reading JSON and JSON Lines files as `Sheet`s."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from guardcal.domain.errors import InvalidInputError
-from guardcal.files.shapes import IsKey, rows_in
+from guardcal.files.json_tables import IsKey, rows_in
 from guardcal.files.sheet import SHEET_ROWS, Sheet, quoted
 
 MAX_DOCUMENT_CHARACTERS = 250_000_000
