@@ -102,5 +102,5 @@ def test_the_docs_list_every_metric_and_no_other(server, stream):
         for family in Scrape(server.http).families
         if family.name.startswith("guardcal_")
     }
-    rows = (ROOT / "docs" / "alerts.md").read_text().splitlines()
+    rows = (ROOT / "docs" / "metrics.md").read_text().splitlines()
     assert served == {row.split("`")[1] for row in rows if row.startswith("| `guardcal_")}
