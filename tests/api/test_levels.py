@@ -90,6 +90,39 @@ def test_a_smaller_budget_never_has_a_stricter_threshold(levelled):
     assert pin(levelled, None, threshold=0.99).status_code == 409
 
 
+@pytest.mark.parametrize(
+    ("outer", "inner", "status"), [("block", "hold", "pinned"), ("log", "note", "certified")]
+)
+def test_a_pin_is_served_and_the_level_between_makes_way(server, levelled, outer, inner, status):
+    levelled.set_policy(levels=LEVELS | {"hold": 0.005, "note": 0.05})
+    before = levelled.get()
+    between = (before["threshold"] + before["levels"][inner]["threshold"]) / 2
+    said = server.cli("pin", levelled.source, "--level", outer, "--threshold", str(between)).stdout
+    levels = levelled.get()["levels"]
+    assert (levels[outer]["status"], levels[outer]["threshold"]) == ("pinned", between)
+    assert (levels[inner]["status"], levels[inner]["threshold"]) == (status, between)
+    assert f"Level {inner} serves a neighbour's threshold" in said
+    assert ("pin_over_budget" in said) == (outer == "block")
+
+
+def test_a_breach_names_every_level_that_is_over_its_budget(levelled, rng):
+    levelled.set_policy(levels={"note": 0.05, "log": 0.06})
+    pin(levelled, "note", threshold=float(np.quantile(benign(rng, 4_000), 0.7)))
+    levelled.post_in(500, benign(rng, 1_000))
+    (alert,) = levelled.alerts()
+    assert "also over budget: level log" in alert["summary"]
+    assert "--clear --level=note" in alert["summary"]
+
+
+def test_a_level_that_can_flag_nothing_says_so(stream, rng):
+    stream.set_policy(levels=LEVELS)
+    stream.post(np.minimum(rng.random(4_000) * 1.005, 1))
+    record = stream.get()
+    assert [record["levels"][name]["warnings"] for name in LEVELS] == [["saturated"], []]
+    assert record["warnings"] == ["partly_saturated"]
+    assert "No score between 0 and 1 can pass level block." in record["statement"]
+
+
 def test_a_hold_covers_every_level(levelled):
     before = levelled.get()["levels"]
     levelled.post(np.zeros(400))

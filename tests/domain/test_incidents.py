@@ -60,12 +60,24 @@ def about(firing, **parts):
 
 
 def test_a_headline_names_the_levels_or_members():
-    breach = about(alert(1, "budget_breach", severity="critical"), levels=["block", "review"])
+    breach = about(
+        alert(1, "budget_breach", severity="critical"), levels=["block", "review"], level="block"
+    )
     stuck = about(alert(2, "stuck", "panel:input"), members=["v2"])
     assert [headline(message) for _, message in told((0, breach), (0, stuck))] == [
-        "Critical: Budget breach at level block and review on s1 (v2)",
+        "Critical: Budget breach at levels block, review on s1 (v2)",
         "Warning: Detector stuck for member v2 on s2 (panel:input)",
     ]
+
+
+def test_a_headline_does_not_blame_a_level_for_the_main_budgets_breach():
+    ((_, message),) = told((0, about(alert(1, "budget_breach"), levels=["log"])))
+    assert headline(message) == "Warning: Budget breach (also at level log) on s1 (v2)"
+
+
+def test_a_headline_counts_members_that_are_too_many_to_list():
+    ((_, message),) = told((0, about(alert(1, "stuck"), members=[f"m{n}" for n in range(32)])))
+    assert "for members m0, m1, m2 and 29 more on" in headline(message)
 
 
 def test_a_members_drift_joins_its_detectors_incident_and_the_panels_breach_follows():

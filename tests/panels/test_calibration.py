@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from guardcal.text.advice import summary
 from tests.support.panels import SimulatedPanel, correlated, flagged_share
 
 
@@ -118,3 +119,31 @@ def test_it_shows_each_members_share_and_says_when_ties_waste_one():
     assert (binary.share_of_flags, binary.unspent_turns) == (0, binary.turns - 1)
     assert record.recall.count == 40
     assert "unspent by d01" in record.statement
+
+
+def test_a_member_that_can_flag_nothing_or_never_varies_is_named():
+    rng, panel = np.random.default_rng(0), SimulatedPanel(3)
+    scores = rng.random((1_000, 3)) * [1, 1.1, 0]
+    record = panel.post(np.minimum(scores, 1))
+    assert [m.warnings for m in record.members] == [(), ("saturated",), ("constant_scores",)]
+    assert ("partly_saturated" in record.warnings, record.alerts) == (True, ())
+    assert "can pass member d01." in record.statement
+    assert "only one score for member d02." in record.statement
+
+
+def test_a_panel_that_can_flag_nothing_is_blind_and_is_not_told_to_pin():
+    panel = SimulatedPanel(2)
+    record = panel.post(np.minimum(np.random.default_rng(0).random((1_000, 2)) * 1.1, 1))
+    (finding,) = panel.state.published.findings
+    assert (record.alerts, finding.facts["cause"]) == (("blind",), "saturated")
+    assert [action.kind for action in finding.actions] == ["show_drift"]
+
+
+def test_the_member_that_is_past_a_limit_is_named():
+    panel = SimulatedPanel(2, loosest_threshold=0.9)
+    record = panel.post(np.random.default_rng(0).random((1_000, 2)) * [0.5, 1])
+    assert "threshold for member d01 is past loosest_threshold" in record.statement
+    (finding,) = panel.state.published.findings
+    assert summary(panel.name, finding).startswith(
+        "simulated (panel:p): for member d01, keeping the budget needs a threshold that "
+    )

@@ -35,6 +35,7 @@ def test_the_thresholds_equal_the_plain_method_on_the_exported_window(panel, rng
     rows = list(
         csv.DictReader(panel.request("GET", "/scores", params={"format": "csv"}).iter_lines())
     )
+    assert ("score" in rows[0], "members_flagging" in rows[0]) == (False, True)
     assert [float(row["scores.pii"]) for row in rows] == [
         s["scores"]["pii"] for s in panel.scores()
     ]
@@ -172,6 +173,7 @@ def test_a_bad_definition_changes_nothing(server, panel, body, status, said):
 
 
 def test_what_makes_no_sense_for_a_panel_is_refused(server, panel):
+    shared = {"detector": f"panel:{panel.source}"}
     panel.post([[0, 0, 0]])
     refusals = [
         panel.request("PUT", "/pin", json={"threshold": 1}),
@@ -179,8 +181,30 @@ def test_what_makes_no_sense_for_a_panel_is_refused(server, panel):
         panel.request("GET", "/threshold", params={"budget": 0.1}),
         panel.request("PATCH", "/policy", json={"window_size": 200}),
         server.http.post(f"{panel.own_path}x/scores", json={"requests": [{"scores": GOOD}]}),
+        server.http.put("/v1/attacks", params=shared, json={"scores": [1]}),
+        panel.request("PATCH", "/policy", json={"levels": {"block": 0.001}}),
+        server.http.patch("/v1/policy", params=shared, json={"borrow_from": "*"}),
     ]
-    assert [reply.status_code for reply in refusals] == [409, 409, 422, 422, 404]
+    assert [reply.status_code for reply in refusals] == [409, 409, 422, 422, 404, 409, 422, 422]
+
+
+def test_a_refused_first_post_leaves_no_stream(server, panel):
+    assert panel.send({"requests": [{"scores": {"tone": 1}}]}).status_code == 422
+    assert panel.request("POST", "/scores", json={"scores": [1]}).status_code == 409
+    assert panel.request("GET", "/policy").status_code == 404
+    sent = [
+        {"source": panel.source, "panel": panel.source, "requests": [{"scores": scores}]}
+        for scores in ({"tone": 1}, GOOD)
+    ]
+    bad, good = server.call("POST", "/v1/scores", {"batches": sent})["batches"]
+    assert (bad["status"], good["accepted"]) == (422, 1)
+
+
+def test_members_can_change_until_the_first_request(server, panel, rng):
+    panel.set_policy(on_drift="tighten")
+    mended = RemotePanel(server, panel.source, {"pii": 1, "tone": 1})
+    assert mended.post(correlated(rng, 500, 2))["thresholds"].keys() == {"pii", "tone"}
+    assert mended.get("/policy")["on_drift"] == "tighten"
 
 
 def test_deleting_it_frees_the_name(server, panel, source):

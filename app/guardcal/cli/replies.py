@@ -5,6 +5,7 @@ from typing import Any
 
 from guardcal.cli.output import print_json, print_table, say
 from guardcal.domain.names import StreamName
+from guardcal.text.labels import cautions
 from guardcal.text.numbers import exact_percent, number, percent
 
 PENDING = "stored, but not yet served"
@@ -34,7 +35,7 @@ def show_threshold(record: dict[str, Any], as_json: bool) -> None:
 def _show_parts(record: dict[str, Any]) -> None:
     if levels := record.get("levels"):
         print_table(
-            ("Level", "Budget", "Status", "Threshold", "Scores needed"),
+            ("Level", "Budget", "Status", "Threshold", "Scores needed", "Attacks caught"),
             (
                 (
                     name,
@@ -42,14 +43,17 @@ def _show_parts(record: dict[str, Any]) -> None:
                     status_text(each),
                     _exact(each),
                     f"{each['scores_needed']:,}",
+                    each["recall"] and rate_text(each["recall"]),
                 )
-                for name, each in levels.items()
+                for name, each in sorted(levels.items(), key=lambda item: -item[1]["budget"])
             ),
         )
+        for name, level in levels.items():
+            _show_level_notes(name, level)
     if members := record.get("members"):
         shares = ("share_of_flags", "share_of_attacks")
         print_table(
-            ("Member", "Weight", "Flags", "Threshold", "Share of flags", "Of attacks caught"),
+            ("Member", "Weight", "Flags", "Threshold", "Of flags", "Of attacks caught", "Alone"),
             (
                 (
                     each["detector"],
@@ -57,10 +61,21 @@ def _show_parts(record: dict[str, Any]) -> None:
                     each["flag"],
                     _exact(each),
                     *(None if each[share] is None else percent(each[share], 2) for share in shares),
+                    None if each["attacks_alone"] is None else f"{each['attacks_alone']:,}",
                 )
                 for each in members
             ),
         )
+
+
+def _show_level_notes(name: str, level: dict[str, Any]) -> None:
+    if level["kept_in_order"]:
+        say(f"Level {name} serves a neighbour's threshold, to keep the budgets in order.")
+    if level["pin"]:
+        say(f"Level {name} is pinned.")
+        _show_pin(level["pin"])
+        for line in cautions(level | {"alerts": ()}):
+            say(line)
 
 
 def _exact(served: dict[str, Any]) -> str | None:

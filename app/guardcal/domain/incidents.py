@@ -19,7 +19,10 @@ LONGEST_WAIT = timedelta(minutes=5)
 """So that a steady trickle of alerts, with no lull, is still reported."""
 
 PARTS = ("levels", "members")
-"""The facts that say which parts of a stream or panel an alert is about. Notices keep no others."""
+"""The facts that say which parts of a stream or panel an alert is about."""
+
+NOTICED = (*PARTS, "level")
+"""The facts that a notice keeps. `level` is there only if the main budget is not concerned."""
 
 SHIFT = "shift"
 _SHIFTS = ("median_drift", "p99_drift", "budget_breach")

@@ -11,7 +11,7 @@ import numpy as np
 
 from guardcal.domain.errors import ConflictError, GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName
-from guardcal.domain.policy import Flag, Policy
+from guardcal.domain.policy import Flag, Overrides, Policy
 from guardcal.stats.arrays import Floats
 
 PREFIX = "panel:"
@@ -56,6 +56,13 @@ def panel_of(detector: str) -> str:
 def panel_policy(inherited: Policy) -> Policy:
     """Without what a panel lacks. Each member has its own `flag`."""
     return replace(inherited, flag="above", levels={}, time_of_day=False, borrow_from=None)
+
+
+def require_panel_fields(detector: str, changes: Overrides) -> None:
+    """A panel passes over these if it inherits them, but setting one on it is a mistake."""
+    for field in ("levels", "time_of_day", "borrow_from"):
+        if changes.get(field):
+            raise InvalidInputError(f"{field}: {panel_of(detector)} is a panel, which has none.")
 
 
 def member_risks(scores: Floats, members: Sequence[Member]) -> Floats:

@@ -9,7 +9,7 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.stats.arrays import Bools
 
 SHEET_ROWS = 20_000
-_EXPORT_COLUMNS = frozenset({"score", "id", "group", "flagged", "late", "seq"})
+_EXPORT_COLUMNS = frozenset({"id", "group", "flagged", "late", "seq"})
 
 T = TypeVar("T")
 

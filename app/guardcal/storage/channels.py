@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy.dialects import postgresql, sqlite
 
 from guardcal.domain.alerts import Alert
-from guardcal.domain.incidents import PARTS, Agenda, Incident, Message, Notice
+from guardcal.domain.incidents import NOTICED, Agenda, Incident, Message, Notice
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among, is_sqlite
 from guardcal.storage.db.tables import channel_states, notices
@@ -32,7 +32,7 @@ class Turn:
 
 
 def enqueue(connection: Connection, channels: Iterable[str], alert: Alert, now: datetime) -> None:
-    parts = {name: alert.facts[name] for name in PARTS if name in alert.facts}
+    parts = {name: alert.facts[name] for name in NOTICED if name in alert.facts}
     text = _ALERT.dump_json(replace(alert, facts=parts, actions=())).decode()
     if rows := [{"channel": c, "alert": text, "created_at": now, "seen": False} for c in channels]:
         connection.execute(notices.insert(), rows)

@@ -1,7 +1,7 @@
 """The `panels` table: each panel's members and weights. Its budget is in `policies`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
@@ -41,7 +41,16 @@ def stream_ids(connection: Connection, source: str | None = None) -> list[int]:
     return list(connection.scalars(query.where(streams.c.source == source) if source else query))
 
 
-def sources_using(connection: Connection, detector: str) -> list[str]:
-    """Those that have a stream with this detector, panel or not."""
+def sources_using(connection: Connection, detector: str, *, posted: bool = False) -> list[str]:
+    """Those that have a stream with this detector, panel or not; or that have `posted` to one."""
     query = sa.select(streams.c.source).where(streams.c.detector == detector)
+    query = query.where(streams.c.last_seq > 0) if posted else query
     return list(connection.scalars(query.order_by(streams.c.source)))
+
+
+def set_members(connection: Connection, detector: str, names: Iterable[str]) -> bool:
+    """On each of the panel's streams that has others. False if one of those has requests."""
+    listed = json.dumps(sorted(names))
+    others = (streams.c.detector == detector) & (streams.c.members != listed)
+    changed = streams.update().where(others).values(members=listed).returning(streams.c.last_seq)
+    return not any(connection.scalars(changed).all())

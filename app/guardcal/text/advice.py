@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from guardcal.domain.alerts import Action, Alert, Facts, Finding
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.stats.rates import rate_of
-from guardcal.text.numbers import counted, exact_percent, number, percent, utc_minute
+from guardcal.text.numbers import counted, exact_percent, number, percent, some_of, utc_minute
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def _whose(facts: Facts) -> str:
     if level := facts.get("level"):
         return f"at level {level}, "
     first, *others = facts.get("members") or [None]
-    also = f" (and also {', '.join(others)})" if others else ""
+    also = f" (and also {some_of('member', others)})" if others else ""
     return f"for member {first}{also}, " if first else ""
 
 
@@ -128,6 +128,8 @@ def _breach(facts: Facts, action: Action) -> list[Step]:
         f"({percent(rate.low, 2)} to {percent(rate.high, 2)}), against a budget of "
         f"{exact_percent(facts['serving']['budget'])}"
     )
+    if others := [name for name in facts.get("levels", ()) if name != facts.get("level")]:
+        what = Step(f"{what.text}; also over budget: {some_of('level', others)}")
     look = Step("To see how the scores have moved, run", action)
     steps = {
         "pin": [Step("To end the pin, run", action)],
@@ -194,6 +196,13 @@ def _blind(facts: Facts, action: Action, *more: Action) -> list[Step]:
 
 
 def _blindness(facts: Facts) -> tuple[str, str]:
+    panel = "thresholds" in facts["serving"]
+    if facts["cause"] == "saturated" and panel:
+        return (
+            "every member's threshold is at the end of its score range, so nothing can be flagged",
+            "Post logits in place of probabilities, or remove any flood of attacks; to look for "
+            "one, run",
+        )
     if facts["cause"] == "saturated":
         return (
             "the threshold is at the end of the score range, so nothing can be flagged",
@@ -217,9 +226,10 @@ def _blindness(facts: Facts) -> tuple[str, str]:
             f"{caught}: attacks tie with it, and so do {tied}benign scores",
             "Post a finer score, or raise the budget past that share; to see it, run",
         )
+    check = "each member's flag" if panel else "that these attacks were scored by this detector"
     return (
         f"{caught}, no more than its share of benign traffic",
-        "Check that these attacks were scored by this detector, and that no flood of them was "
+        f"Check {check}, and that no flood of {'attacks' if panel else 'them'} was "
         "posted as benign; to see the budget, run",
     )
 
@@ -228,6 +238,8 @@ def _stopped(facts: Facts) -> str:
     limit = f"loosest_threshold ({facts['limit']!r})"
     if facts["cause"] == "min_recall":
         limit = f"min_recall ({exact_percent(facts['limit'])} of the stored attacks)"
+    if facts["needed"] is None and facts["serving"]["reason"] == facts["cause"]:
+        return f"keeping the budget needs a threshold that {limit} forbids"
     if facts["needed"] is None:
         return f"{limit} forbids the threshold that would be held"
     needed = number(facts["needed"])

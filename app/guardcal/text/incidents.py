@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Sequence
 
 from guardcal.domain.alerts import Alert
-from guardcal.domain.incidents import PARTS, SHIFT, Incident, Message
+from guardcal.domain.incidents import SHIFT, Incident, Message
 from guardcal.domain.names import StreamName
 from guardcal.text.labels import label
-from guardcal.text.numbers import counted, first_few
+from guardcal.text.numbers import counted, first_few, some_of
 
 LISTED_STREAMS = 10
 
@@ -64,8 +64,11 @@ def _what(message: Message) -> str:
 
 
 def _parts(alert: Alert) -> str:
-    levels, members = (" and ".join(alert.facts.get(name, ())) for name in PARTS)
-    return (f" at level {levels}" if levels else "") + (f" for member {members}" if members else "")
+    if levels := alert.facts.get("levels"):
+        where = f"at {some_of('level', levels)}"
+        return f" {where}" if "level" in alert.facts else f" (also {where})"
+    members = alert.facts.get("members")
+    return f" for {some_of('member', members)}" if members else ""
 
 
 def _where(incident: Incident, streams: Sequence[StreamName]) -> str:

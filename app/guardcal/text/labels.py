@@ -30,6 +30,7 @@ CAVEATS = {
     "constant_scores": "Every score in the window is the same. Check that the detector works.",
     "tied_at_threshold": "Many scores equal the threshold, so the comparison must be strict.",
     "saturated": "The threshold is at the end of the score range, so nothing can be flagged.",
+    "partly_saturated": "A level's or member's threshold is at the end of its score range.",
     "min_recall_unchecked": "min_recall is set, but no attack scores are stored to check it on.",
     "recalibration_failing": "The threshold is not being kept up to date. The log says why.",
     "late_scores": "Over a fifth of recent scores came as backfill. Check the guardrails' clocks.",

@@ -36,5 +36,10 @@ def first_few(names: Sequence[object], most: int) -> str:
     return ", ".join(map(str, names[:most])) + rest
 
 
+def some_of(noun: str, names: Sequence[str]) -> str:
+    """Such as "level a", or "members a, b, c and 2 more"."""
+    return f"{noun}{'' if len(names) == 1 else 's'} {first_few(names, 3)}"
+
+
 def utc_minute(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,7 +1,7 @@
 """The sentence that a threshold earns."""
 
-from guardcal.domain.calibration.record import Borrowed, Reason, Threshold
-from guardcal.text.numbers import counted, exact_percent, percent
+from guardcal.domain.calibration.record import Borrowed, Caveat, Level, Reason, Threshold
+from guardcal.text.numbers import counted, exact_percent, percent, some_of
 
 _WHY_HELD: dict[Reason, str] = {
     "drift": "the traffic has changed",
@@ -57,6 +57,10 @@ def _panel_claim(record: Threshold) -> str:
             f"{exact_percent(record.confidence)} confidence."
         )
     why = _WHY_HELD[record.reason].replace("the detector", "a member")
+    if limited := [member.detector for member in record.members or () if member.past_limit]:
+        why = why.replace(
+            "window's threshold", f"window's threshold for {some_of('member', limited)}"
+        )
     if not record.serves:
         return f"No thresholds are served: {why}, and no earlier ones qualify."
     return f"{rule}: these earlier thresholds are held, with no promise, because {why}."
@@ -115,17 +119,43 @@ def _doubts(record: Threshold) -> list[str]:
             f"This leaves out {what} from {whom} that would have swayed "
             "the window, and is about everyone else."
         )
-    if unspent := [member for member in record.members or () if member.unspent_turns]:
-        shares = (f"{m.detector} ({m.unspent_turns} of {m.turns} turns)" for m in unspent)
-        sentences.append(f"Tied scores leave part of the budget unspent by {', '.join(shares)}.")
-    if unbacked := [n for n, level in record.levels.items() if level.status != "certified"]:
-        states = (f"{name} ({record.levels[name].status.replace('_', ' ')})" for name in unbacked)
-        sentences.append(f"Levels with no promise: {', '.join(states)}.")
+    sentences += _of_members(record) + _of_levels(record)
     if "saturated" in record.warnings:
         sentences.append("No score between 0 and 1 can pass this threshold, so it flags nothing.")
     if "late_scores" in record.warnings:
         sentences.append("Over a fifth of recent scores came as backfill, which is not watched.")
     return sentences
+
+
+def _of_members(record: Threshold) -> list[str]:
+    members, sentences = record.members or (), []
+    if unspent := [member for member in members if member.unspent_turns]:
+        shares = (f"{m.detector} ({m.unspent_turns} of {m.turns} turns)" for m in unspent)
+        sentences.append(f"Tied scores leave part of the budget unspent by {', '.join(shares)}.")
+    if constant := [m.detector for m in members if "constant_scores" in m.warnings]:
+        sentences.append(f"The window holds only one score for {some_of('member', constant)}.")
+    return sentences + _saturated(record, "member", {m.detector: m.warnings for m in members})
+
+
+def _of_levels(record: Threshold) -> list[str]:
+    levels, sentences = record.levels, []
+    if unbacked := [name for name, level in levels.items() if level.status != "certified"]:
+        states = (f"{name} ({_standing(levels[name])})" for name in unbacked)
+        sentences.append(f"Levels with no promise: {', '.join(states)}.")
+    return sentences + _saturated(record, "level", {n: each.warnings for n, each in levels.items()})
+
+
+def _standing(level: Level) -> str:
+    if level.status == "held" and level.threshold is None:
+        return "no threshold"
+    return level.status.replace("_", " ")
+
+
+def _saturated(record: Threshold, noun: str, warnings: dict[str, tuple[Caveat, ...]]) -> list[str]:
+    if "partly_saturated" not in record.warnings:
+        return []
+    names = [name for name, own in warnings.items() if "saturated" in own]
+    return [f"No score between 0 and 1 can pass {some_of(noun, names)}."] if names else []
 
 
 def _groups(record: Threshold) -> list[str]:

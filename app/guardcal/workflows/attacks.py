@@ -5,8 +5,8 @@ from datetime import datetime
 import numpy as np
 
 from guardcal.domain.access import Caller, Selection
-from guardcal.domain.errors import no_attack_suite
-from guardcal.storage import attack_suites, events, policies, states, streams
+from guardcal.domain.errors import ConflictError, no_attack_suite
+from guardcal.storage import attack_suites, events, panels, policies, states, streams
 from guardcal.storage.attack_suites import AttackSuite
 from guardcal.storage.db.database import Database
 
@@ -20,6 +20,11 @@ def change_suite(
         policies.lock(connection)
         stream_ids = list(streams.names(connection, Selection(detector=detector)))
         if suite is not None:
+            if panels.weights_of(connection, detector):
+                raise ConflictError(
+                    f"{detector} is a panel, whose attacks need a score from every member. "
+                    'Post them as its requests, with "label": "attack".'
+                )
             old = attack_suites.find(connection, detector)
             if old and old.ids == suite.ids and np.array_equal(old.scores, suite.scores):
                 return len(stream_ids)

@@ -47,7 +47,9 @@ def panel_changes(
     for change in changes:
         members = [set(each.detectors) if each else None for each in (change.old, change.new)]
         if members[0] != members[1] and (
-            sources := panels.sources_using(connection, detector_of(change.name))
+            sources := panels.sources_using(
+                connection, detector_of(change.name), posted=all(members)
+            )
         ):
             raise ConflictError(f"panels.{change.name}: {_in_use(change, len(sources))}")
     return changes
@@ -119,6 +121,9 @@ def store_panels(
         policies.save(connection, detector, new.detectors[detector])
         if change.new:
             panels.save(connection, detector, change.new.detectors)
+            if not panels.set_members(connection, detector, change.new.detectors):
+                # A first request has come since the check.
+                raise ConflictError(f"panels.{change.name}: {_in_use(change, 1)}")
         else:
             panels.delete(connection, detector)
         stream_ids += streams.names(connection, Selection(detector=detector))

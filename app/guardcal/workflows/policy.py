@@ -5,6 +5,7 @@ from datetime import datetime
 from guardcal.domain.access import Caller
 from guardcal.domain.errors import ForbiddenError
 from guardcal.domain.names import StreamName
+from guardcal.domain.panels import require_panel_fields
 from guardcal.domain.policy import (
     OPERATORS_FIELDS,
     Layers,
@@ -41,6 +42,8 @@ def change_stream_policy(
         after = before | {"stream": own}
         policy = inherit(*after.values())
         members = len(panels.weights_of(connection, name.detector) or ())
+        if members and changes:
+            require_panel_fields(name.detector, changes)
         check_certifiable(policy, f"stream {name}", members)
         earlier = inherit(*before.values())
         keep_pins(heir, earlier, policy, now)
@@ -72,6 +75,8 @@ def change_shared_policy(
     with database.write() as connection:
         policies.lock(connection)
         old = policies.inheritance(connection)
+        if detector and detector in old.panels and changes:
+            require_panel_fields(detector, changes)
         was = old.service if detector is None else old.detectors.get(detector, {})
         own = {} if changes is None else {**was, **changes}
         policies.save(connection, detector, own)

@@ -32,6 +32,8 @@ def cause_of(
 
 
 def of_panel(record: Threshold) -> Cause | None:
+    if "saturated" in record.warnings:
+        return "saturated"
     recall = record.recall
     useless = (
         recall and recall.total >= FEWEST_ATTACKS and recall.count <= record.budget * recall.total

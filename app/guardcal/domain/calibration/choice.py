@@ -40,6 +40,10 @@ class Choice:
     """For each level or, if a panel has thresholds to serve, for each member. In name order."""
     kept_in_order: bool = False
     """Whether a level serves a neighbour's threshold in place of its own."""
+    pin_of: str | None = None
+    """The budget whose pin is served, which may be a neighbour's."""
+    limited: tuple[str, ...] = ()
+    """The members of a panel whose thresholds are past `loosest_` or `strictest_threshold`."""
 
 
 def choose(

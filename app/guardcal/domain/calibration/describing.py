@@ -45,6 +45,11 @@ def describe(
     recall = None if risk is None else recall_at(risk, evidence.attacks)
     reachable, ready_at = _readiness(policy, choice)
     late = lateness.warns_until(state.sums.get(lateness.KIND))
+    levels = {
+        name: _level(stream, name, level, evidence, pin)
+        for name, level in served_levels(stream, choice, now).items()
+        for pin in [_pin(stream, name, state, choice.parts[name], evidence, now)]
+    }
     caveats: dict[Caveat, bool] = {
         **_about_scores(policy, risk, choice, evidence),
         "min_recall_unchecked": policy.min_recall is not None and not len(evidence.attacks),
@@ -52,6 +57,9 @@ def describe(
         "unreachable": not reachable,
         **about_pin(pinned, policy.budget, policy.confidence, recall),
     }
+    caveats["partly_saturated"] = not caveats["saturated"] and any(
+        "saturated" in level.warnings for level in levels.values()
+    )
     return Threshold(
         source=stream.name.source,
         detector=stream.name.detector,
@@ -71,7 +79,7 @@ def describe(
         best_available=_best(policy, basis) if status in ("warming_up", "borrowed") else None,
         recall=recall,
         pin=pinned,
-        warnings=tuple(caveat for caveat, holds in caveats.items() if holds),
+        warnings=holding(caveats),
         alerts=(),
         statement="",
         computed_at=now,
@@ -82,11 +90,7 @@ def describe(
         basis="time_of_day" if basis.hours else "window",
         mode=policy.mode,
         borrowed=choice.borrowed if status == "borrowed" else None,
-        levels={
-            name: _level(stream, name, level, evidence, pin)
-            for name, level in served_levels(stream, choice, now).items()
-            for pin in [_pin(stream, name, state, choice.parts[name], evidence, now)]
-        },
+        levels=levels,
     )
 
 
@@ -104,6 +108,11 @@ def _level(
 ) -> Level:
     policy, certificate, risk = stream.policy, choice.certificate, choice.risk
     threshold, certified = risk and mirror(risk, policy.flag), choice.status == "certified"
+    recall = None if risk is None else recall_at(risk, evidence.attacks)
+    caveats: dict[Caveat, bool] = {
+        "saturated": risk is not None and saturated(policy, risk, choice, evidence),
+        **about_pin(pin, policy.levels[name], policy.confidence, recall),
+    }
     return Level(
         budget=policy.levels[name],
         status=choice.status,
@@ -114,11 +123,16 @@ def _level(
         allowed=certificate.allowed if certified else None,
         scores_needed=min(certificate.scores_needed, policy.window_size),
         certified_fpr=certificate.fpr if certified else None,
-        recall=None if risk is None else recall_at(risk, evidence.attacks),
+        recall=recall,
         basis="time_of_day" if choice.basis.hours else "window",
         pin=pin,
         kept_in_order=choice.kept_in_order,
+        warnings=holding(caveats),
     )
+
+
+def holding(caveats: dict[Caveat, bool]) -> tuple[Caveat, ...]:
+    return tuple(caveat for caveat, holds in caveats.items() if holds)
 
 
 def what_if(
@@ -175,13 +189,18 @@ def _about_scores(
     policy: Policy, risk: float | None, choice: Choice, evidence: Evidence
 ) -> dict[Caveat, bool]:
     window = choice.basis.window.risk
-    constant = bool(len(window) > 1 and window[0] == window[-1] and (window == window[0]).all())
-    tied = not constant and risk is not None and np.count_nonzero(window == risk) > 1
+    alike = constant(window)
+    tied = not alike and risk is not None and np.count_nonzero(window == risk) > 1
     return {
-        "constant_scores": constant,
+        "constant_scores": alike,
         "tied_at_threshold": bool(tied),
         "saturated": risk is not None and saturated(policy, risk, choice, evidence),
     }
+
+
+def constant(scores: Floats) -> bool:
+    """Comparing the ends first spares most windows the rest."""
+    return bool(len(scores) > 1 and scores[0] == scores[-1] and (scores == scores[0]).all())
 
 
 def saturated(policy: Policy, risk: float, choice: Choice, evidence: Evidence) -> bool:

@@ -183,7 +183,7 @@ def _breach(at: Situation, kind: AlertKind) -> _Details:
         )
         at = replace(at, choice=served_levels(at.stream, at.choice, at.record.computed_at)[name])
         pinned = at.choice.status == "pinned"
-        unpin = Action("unpin", {"level": name}) if at.record.levels[name].pin else _UNPIN
+        unpin = Action("unpin", {"level": at.choice.pin_of}) if at.choice.pin_of else _UNPIN
     facts |= {"levels": levels} if levels else {}
     if pinned:
         return severity, facts | {"cause": "pin"}, [unpin]
@@ -216,6 +216,7 @@ def _blind(at: Situation, kind: AlertKind) -> _Details:
     facts: Facts = {"cause": cause or "marginal"}
     facts |= {"caught": recall.count, "attacks": recall.total} if recall else {}
     if cause == "min_recall" or cause == "loosest_threshold":
+        facts |= {"members": list(at.choice.limited)} if at.choice.limited else {}
         forbidden = needed is not None and at.choice.reason == cause
         facts["needed"] = mirror(needed or 0.0, policy.flag) if forbidden else None
         return "critical", facts | {"limit": getattr(policy, cause)}, [_SHOW_DRIFT, _SHOW_POLICY]
@@ -228,7 +229,7 @@ def _blind(at: Situation, kind: AlertKind) -> _Details:
         benign = at.choice.basis.window.risk
         tied = int(np.count_nonzero(benign >= at.choice.risk)) / max(len(benign), 1)
         return "critical", facts | {"tied_share": tied}, [_SHOW_POLICY]
-    pin = Action("pin", {"threshold": 0.5})
+    pin = _SHOW_DRIFT if at.members else Action("pin", {"threshold": 0.5})
     return "critical", facts, [pin if cause == "saturated" else _SHOW_POLICY]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import product
 
 from guardcal.domain.calibration.certification import worth
 from guardcal.domain.calibration.choice import Choice, choose
@@ -31,30 +32,43 @@ def with_levels(
 def served_levels(stream: Stream, choice: Choice, now: datetime) -> dict[str, Choice]:
     """After pins, and in order: a smaller budget never has a stricter threshold.
 
-    No level moves the main threshold. Working outwards from it, a level that is too strict is
-    loosened, which keeps any promise. One that is too loose takes over its neighbour's threshold
-    with its status, since what is certified for a smaller budget is for a larger one too.
+    Levels make way for a pin beyond them, and then, working outwards from it, for the main
+    threshold, which no level moves.
     """
     budgets, main = stream.policy.levels, pinned_or(choice, stream, MAIN, now)
     served = {name: pinned_or(choice.parts[name], stream, name, now) for name in sorted(budgets)}
     rising = sorted((n for n in served if served[n].risk is not None), key=budgets.__getitem__)
     larger = [name for name in rising if budgets[name] > stream.policy.budget]
+    pinned = [name for name in rising if served[name].pin_of]
+    for pin, name in product(pinned, rising):
+        beside = main.risk is None or (pin in larger) == (name in larger)
+        if beside and name not in pinned and budgets[name] != budgets[pin]:
+            keep = _no_looser if budgets[name] > budgets[pin] else _no_stricter
+            served[name] = keep(served[name], served[pin])
     inner = main
     for name in larger:
-        if _looser(served[name], inner):
-            served[name] = replace(inner, parts={}, kept_in_order=True)
-        inner = served[name]
+        inner = served[name] = _no_looser(served[name], inner)
     inner = served[larger[0]] if larger and main.risk is None else main
     for name in reversed(rising[: len(rising) - len(larger)]):
-        if _looser(inner, served[name]):
-            served[name] = replace(served[name], risk=inner.risk, kept_in_order=True)
-        inner = served[name]
+        inner = served[name] = _no_stricter(served[name], inner)
     return served
 
 
 def pinned_or(choice: Choice, stream: Stream, name: str, now: datetime) -> Choice:
     risk = stream.pinned_risk(now, name)
-    return choice if risk is None else replace(choice, status="pinned", reason=None, risk=risk)
+    if risk is None:
+        return choice
+    return replace(choice, status="pinned", reason=None, risk=risk, pin_of=name)
+
+
+def _no_looser(level: Choice, smaller: Choice) -> Choice:
+    """The status comes too: what is certified for a smaller budget is for a larger one."""
+    return replace(smaller, parts={}, kept_in_order=True) if _looser(level, smaller) else level
+
+
+def _no_stricter(level: Choice, larger: Choice) -> Choice:
+    """Loosening keeps any promise."""
+    return replace(level, risk=larger.risk, kept_in_order=True) if _looser(larger, level) else level
 
 
 def _looser(one: Choice, other: Choice) -> bool:

@@ -29,6 +29,7 @@ Caveat = Literal[
     "change_pending",
     "pin_over_budget",
     "pin_flags_nothing",
+    "partly_saturated",
 ]
 
 _OF_PANELS = Field(exclude_if=lambda value: value is None)
@@ -77,7 +78,7 @@ class Level:
     """One more budget on the same window. Its fields mean what the record's do.
 
     `kept_in_order`: it serves a neighbouring budget's threshold, so that a smaller budget never
-    has a stricter one.
+    has a stricter one. `warnings` may hold `saturated`, and those about a pin.
     """
 
     budget: float
@@ -93,6 +94,7 @@ class Level:
     basis: BasisName
     pin: Pinned | None
     kept_in_order: bool
+    warnings: tuple[Caveat, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ class MemberShare:
     that are tied with its threshold, and flag nothing.
     `share_of_flags` is of the window's flagged requests, and `share_of_attacks` of the attacks
     caught. Members overlap, so those may add up to more than 1. `attacks_alone` counts the
-    attacks that no other member catches.
+    attacks that no other member catches. `warnings` may hold `constant_scores` and `saturated`.
+    `past_limit`: the window gives it a threshold that the policy's limits forbid.
     """
 
     detector: str
@@ -116,6 +119,8 @@ class MemberShare:
     share_of_flags: float | None = None
     share_of_attacks: float | None = None
     attacks_alone: int | None = None
+    warnings: tuple[Caveat, ...] = ()
+    past_limit: bool = False
 
 
 @dataclass(frozen=True)

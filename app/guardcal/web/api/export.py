@@ -96,7 +96,9 @@ def _json(parts: Parts, limit: int, window: int | None) -> Iterator[bytes]:
 
 
 def _csv(parts: Parts, members: list[str], limit: int | None) -> Iterator[bytes]:
-    yield _lines([[*COLUMNS, *(f"scores.{member}" for member in members)]])
+    # Under the name `score`, a panel's count would be imported as if it were a detector's.
+    own = ("members_flagging" if members and name == "score" else name for name in COLUMNS)
+    yield _lines([[*own, *(f"scores.{member}" for member in members)]])
     for part in parts:
         yield _lines(map(_cells, part[:limit]))
         if limit and (limit := limit - len(part)) <= 0:

@@ -68,7 +68,8 @@ def choose_together(
     reason = next((reason for reason in _GRAVEST_FIRST if reason in reasons), None)
     held = held if all(part.risk is not None for part in held.values()) else {}
     status: Status = "held" if reason else "warming_up"
-    return Choice(basis, joint, status, reason, None, stopped_by, parts=held)
+    limited = tuple(name for name, part in parts.items() if part.stopped_by)
+    return Choice(basis, joint, status, reason, None, stopped_by, parts=held, limited=limited)
 
 
 def attack_risks(members: Mapping[str, Intake]) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.describing import describe, saturated
+from guardcal.domain.calibration.describing import constant, describe, holding, saturated
 from guardcal.domain.calibration.findings import Situation
 from guardcal.domain.calibration.panels.choice import attack_risks, passing
 from guardcal.domain.calibration.panels.intake import PanelIntake
@@ -13,19 +13,16 @@ from guardcal.domain.calibration.record import Caveat, MemberShare, inclusive
 from guardcal.domain.calibration.window import Basis
 from guardcal.domain.panels import Member, panel_of
 from guardcal.domain.policy import mirror
-from guardcal.stats.arrays import Bools, Floats
+from guardcal.stats.arrays import Bools
 from guardcal.stats.rates import rate_of
-
-_OF_ONE_SCORE = ("constant_scores", "tied_at_threshold", "saturated")
 
 
 def panel_situation(intake: PanelIntake, choice: Choice) -> Situation:
     stream, parts = intake.stream, choice.parts
     record = describe(stream, intake.state, choice, intake.evidence, intake.now)
     shares = [MemberShare(m.detector, m.weight, m.flag) for m in stream.members]
-    caveats: dict[Caveat, bool] = {each: each not in _OF_ONE_SCORE for each in record.warnings}
+    caveats: dict[Caveat, bool] = dict.fromkeys(record.warnings, True)
     benign = choice.basis.window.members
-    constant = caveats["constant_scores"] = benign is not None and _all_alike(benign)
     if parts:
         flags = passing(np.empty((0, len(parts))) if benign is None else benign, parts)
         caught = passing(attack_risks(intake.members), parts)
@@ -33,10 +30,17 @@ def panel_situation(intake: PanelIntake, choice: Choice) -> Situation:
             _share(member, choice, flags, caught, place)
             for place, member in enumerate(stream.members)
         ]
-        caveats["tied_at_threshold"] = not constant and any(each.unspent_turns for each in shares)
-        caveats["saturated"] = all(_saturated(intake, name, part) for name, part in parts.items())
         recall = rate_of(int(caught.any(axis=1).sum()), len(caught))
         record = replace(record, recall=recall if recall.total else None)
+    shares = [
+        replace(
+            share,
+            warnings=_member_warnings(intake, choice, place),
+            past_limit=share.detector in choice.limited,
+        )
+        for place, share in enumerate(shares)
+    ]
+    caveats |= _of_members(shares)
     record = replace(
         record,
         panel=panel_of(stream.name.detector),
@@ -44,7 +48,7 @@ def panel_situation(intake: PanelIntake, choice: Choice) -> Situation:
         flags={share.detector: share.flag for share in shares},
         members=tuple(shares),
         best_available=None,
-        warnings=tuple(caveat for caveat, holds in caveats.items() if holds),
+        warnings=holding(caveats),
     )
     at = Situation(stream, intake.state, intake.evidence, choice, record)
     members = {
@@ -60,11 +64,27 @@ def panel_situation(intake: PanelIntake, choice: Choice) -> Situation:
     return replace(at, members=members)
 
 
-def _all_alike(requests: Floats) -> bool:
-    """Whether no member's score varies. Comparing the ends first spares most panels the rest."""
-    return len(requests) > 1 and all(
-        (rows == requests[0]).all() for rows in (requests[-1], requests)
+def _member_warnings(intake: PanelIntake, choice: Choice, place: int) -> tuple[Caveat, ...]:
+    name, benign = intake.stream.members[place].detector, choice.basis.window.members
+    part = choice.parts.get(name)
+    return holding(
+        {
+            "constant_scores": benign is not None and constant(benign[:, place]),
+            "saturated": part is not None and _saturated(intake, name, part),
+        }
     )
+
+
+def _of_members(shares: list[MemberShare]) -> dict[Caveat, bool]:
+    """In place of those about one score, since a request's own only counts its flags."""
+    all_constant = all("constant_scores" in share.warnings for share in shares)
+    at_the_end = ["saturated" in share.warnings for share in shares]
+    return {
+        "constant_scores": all_constant,
+        "tied_at_threshold": not all_constant and any(share.unspent_turns for share in shares),
+        "saturated": all(at_the_end),
+        "partly_saturated": any(at_the_end) and not all(at_the_end),
+    }
 
 
 def _share(member: Member, choice: Choice, flags: Bools, caught: Bools, place: int) -> MemberShare:
