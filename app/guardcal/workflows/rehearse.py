@@ -78,6 +78,8 @@ class Rehearsal:
 
     def store(self, batch: Batch, groups: Ints, now: datetime) -> Scores:
         """As a post does. `groups` holds a number for each score's group, in the order sent."""
+        if not len(batch.score):
+            return NO_SCORES
         first = self._head.last_seq + 1
         heads = {batch.stream: self._head}
         rows = append(heads, [batch], now)
