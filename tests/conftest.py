@@ -3,6 +3,7 @@ import os
 import uuid
 from contextlib import ExitStack, closing, nullcontext
 
+import numpy as np
 import pytest
 
 from guardcal.storage.db.database import Database
@@ -109,3 +110,8 @@ def source():
 @pytest.fixture
 def stream(server, source):
     return server.stream(source)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,18 +1,12 @@
 """The package as users install it: outside the checkout, with only its own dependencies."""
 
-import subprocess
 import sys
 import tomllib
 
 import pytest
 
 from tests.support.needs import ROOT, missing, program
-
-
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.support.processes import run
 
 
 @pytest.fixture

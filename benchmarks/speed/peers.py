@@ -12,7 +12,8 @@ import httpx
 import psutil
 import psycopg
 
-from tests.support.needs import ROOT, free_port
+from tests.support.needs import ROOT
+from tests.support.processes import free_port
 from tests.support.server import eventually
 
 MLFLOW_OFFLINE = {

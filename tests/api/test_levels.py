@@ -10,11 +10,6 @@ LEVELS = {"block": 0.001, "log": 0.1}
 
 
 @pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
 def levelled(stream, rng):
     stream.set_policy(levels=LEVELS)
     stream.post(benign(rng, 4_000))

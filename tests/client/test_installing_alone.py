@@ -1,11 +1,11 @@
 """`clients/python`, as users install it."""
 
-import subprocess
 import sys
 
 import pytest
 
 from tests.support.needs import ROOT, missing
+from tests.support.processes import run
 
 PROGRAM = """
 import sys
@@ -14,12 +14,6 @@ with Client(sys.argv[1]) as client:
     client.guard("chat", fallback=0.5).check(float(sys.argv[2]))
 print(Client.__module__)
 """
-
-
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.mark.timeout(300)

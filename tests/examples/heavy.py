@@ -18,7 +18,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.examples.programs import EXAMPLES, decisions, running, sentences
-from tests.support.needs import ROOT, free_port
+from tests.support.needs import ROOT
+from tests.support.processes import free_port
 from tests.support.server import environment, eventually
 
 pytestmark = pytest.mark.timeout(900)

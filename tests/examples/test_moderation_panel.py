@@ -2,7 +2,7 @@ import json
 import sys
 
 from tests.examples.programs import EXAMPLES, decisions, running
-from tests.support.needs import free_port
+from tests.support.processes import free_port
 from tests.support.server import environment
 
 PANEL = "omni-moderation-2024-09-26"

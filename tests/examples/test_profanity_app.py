@@ -3,7 +3,7 @@ import sys
 from scipy.stats import quantile_test
 
 from tests.examples.programs import EXAMPLES, running, sentences
-from tests.support.needs import free_port
+from tests.support.processes import free_port
 from tests.support.server import Server, environment, eventually
 
 

@@ -14,9 +14,9 @@ from guardcal.storage.db.migrate import migrate
 from guardcal.storage.db.tables import scores
 from tests.support.clocked import Clocked
 from tests.support.incidents import traffic
-from tests.support.needs import free_port
 from tests.support.oracle import oracle_threshold
 from tests.support.pgbouncer import pooled
+from tests.support.processes import free_port
 
 ODD = {
     "extra_float_digits": "-10",

@@ -15,8 +15,8 @@ from guardcal.domain.errors import GuardcalError
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
 from tests.support.load import replicas, sql
-from tests.support.needs import free_port
 from tests.support.pgbouncer import pooled
+from tests.support.processes import free_port
 from tests.support.server import GUARDCAL, environment
 
 PASSWORD = "hunter2"

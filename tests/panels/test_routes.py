@@ -2,18 +2,12 @@
 
 import csv
 
-import numpy as np
 import pytest
 
 from tests.support.panels import RemotePanel, correlated, eliminated
 from tests.support.server import eventually
 
 WEIGHTS = {"injection@v2": 2, "pii": 1, "toxicity@v1": 1}
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.fixture

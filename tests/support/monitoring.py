@@ -1,13 +1,13 @@
 """A real Prometheus and Alertmanager on the shipped configuration, and on loopback only."""
 
 import re
-import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 
-from tests.support.needs import ROOT, free_port, program
+from tests.support.needs import ROOT, program
 from tests.support.pagers import ROUTING_KEY
+from tests.support.processes import free_port, running
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def prometheus(folder, server, alertmanager_port=None):
         http = stack.enter_context(httpx.Client(base_url=f"http://{address}", verify=False))
         flags = ["--config.file=prometheus.yml", "--rules.alert.resend-delay=1s"]
         flags += ["--storage.tsdb.path=prometheus", f"--web.listen-address={address}"]
-        stack.enter_context(_running(folder, program("prometheus"), *flags))
+        stack.enter_context(running(folder, program("prometheus"), *flags))
         yield query
 
 
@@ -47,7 +47,7 @@ def alertmanager(folder, webhook, slack, pager):
     )
     flags = [f"--config.file={config.name}", "--storage.path=alertmanager"]
     flags += [f"--web.listen-address=127.0.0.1:{port}", "--cluster.listen-address="]
-    with _running(folder, program("prometheus-alertmanager", "alertmanager"), *flags):
+    with running(folder, program("prometheus-alertmanager", "alertmanager"), *flags):
         yield port
 
 
@@ -58,12 +58,3 @@ def _copy(folder, ports, *names):
         text = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda port: str(ports[int(port[0])]), text)
         text = re.sub(r"((scrape|evaluation|group)_(interval|wait)): \w+", r"\1: 1s", text)
         (folder / name).write_text(text)
-
-
-@contextmanager
-def _running(folder, *command):
-    with subprocess.Popen(command, cwd=folder) as process:
-        try:
-            yield
-        finally:
-            process.kill()

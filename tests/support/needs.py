@@ -6,10 +6,11 @@ no way to get it.
 
 import os
 import shutil
-import socket
 from pathlib import Path
 
 import pytest
+
+from tests.support.needs import program
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -32,9 +33,3 @@ def program(*names):
     search = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
     found = next(filter(None, (shutil.which(name, path=search) for name in names)), None)
     return found or missing(f"{names[0]} on PATH")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]

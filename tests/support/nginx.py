@@ -1,12 +1,11 @@
 """nginx with its default settings, in front of a server."""
 
-import socket
-import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.needs import free_port, program
+from tests.support.needs import program
+from tests.support.processes import free_port, is_listening, running
 from tests.support.server import eventually
 
 # One process that keeps its files in the folder, so that it needs no privileges.
@@ -34,14 +33,6 @@ def nginx(directives):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config").write_text(_CONFIG.format(port=port, directives=directives))
         command = [program("nginx"), "-p", folder, "-e", "error.log", "-c", "config"]
-        with subprocess.Popen(command) as process:
-            try:
-                eventually(lambda: _listening(port))
-                yield f"http://127.0.0.1:{port}", Path(folder, "access.log")
-            finally:
-                process.kill()
-
-
-def _listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-        return True
+        with running(folder, *command):
+            eventually(lambda: is_listening(port))
+            yield f"http://127.0.0.1:{port}", Path(folder, "access.log")

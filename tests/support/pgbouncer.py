@@ -2,17 +2,17 @@
 
 import re
 import shutil
-import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from tests.support.external import schema_of
-from tests.support.needs import free_port, program
+from tests.support.needs import program
 from tests.support.postgres import AS_USER, scratch_folder
+from tests.support.processes import free_port, is_listening
 from tests.support.server import eventually
 
 # With fewer connections than its clients have, handed out in turn, no session state survives.
@@ -40,7 +40,7 @@ def pooled(url):
     (folder / "config").write_text(_CONFIG.format(target=_target(url), port=port))
     with subprocess.Popen([*command, folder / "config"], cwd=folder, **AS_USER) as process:
         try:
-            eventually(lambda: _listening(port))
+            eventually(lambda: is_listening(port))
             yield f"postgresql://guardcal@127.0.0.1:{port}/{conninfo_to_dict(url)['dbname']}"
         finally:
             process.kill()
@@ -66,8 +66,3 @@ def _target(url):
     if "options" in given:
         parts.append(f"connect_query='SET search_path = {schema_of(url)}'")
     return " ".join(parts)
-
-
-def _listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-        return True

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from tests.support.needs import free_port, missing
+from tests.support.needs import missing
+from tests.support.processes import free_port
 
 # Postgres refuses to run as root.
 AS_USER = {"user": "nobody", "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}

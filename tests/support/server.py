@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from tests.support.needs import free_port
+from tests.support.processes import free_port
 
 GUARDCAL = Path(sys.executable).with_name("guardcal")
 

@@ -20,7 +20,7 @@ from guardcal.runtime.settings import Settings
 from guardcal.storage import outbox
 from guardcal.workflows.announce import Audience, announce
 from guardcal.workflows.channels.webhook import AT_ONCE, deliver_next
-from tests.support.needs import free_port
+from tests.support.processes import free_port
 from tests.support.receiver import SECRET, Receiver
 
 on_one_database = pytest.mark.parametrize("engine", ["sqlite"])

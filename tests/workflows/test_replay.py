@@ -3,7 +3,6 @@
 import hashlib
 from contextlib import closing
 
-import numpy as np
 import pytest
 import sqlalchemy as sa
 
@@ -20,11 +19,6 @@ def sqlite(new_database):
     with closing(Database(new_database("sqlite"))) as database:
         migrate(database)
         yield database
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import threading
 
 from tests.support.incidents import blind
-from tests.support.needs import free_port
+from tests.support.processes import free_port
 from tests.support.receiver import SECRET, Receiver
 from tests.support.scrape import Scrape
 from tests.support.server import eventually

@@ -7,8 +7,8 @@ import pytest
 from guardcal.cli import remote
 from guardcal.cli.importing import sending
 from guardcal.domain.errors import GuardcalError
-from tests.support.needs import free_port
 from tests.support.nginx import nginx
+from tests.support.processes import free_port
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from guardcal.cli.importing import staging
 from guardcal.domain.errors import InvalidInputError, UnavailableError
-from tests.support.needs import free_port
+from tests.support.processes import free_port
 
 MIXED = "source,detector,label,score\na,x,benign,1\nb,x,benign,2\nb,x,attack,3\nb,y,benign,4\n"
 

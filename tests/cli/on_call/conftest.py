@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -9,11 +8,6 @@ from tests.support.simulate import benign
 @pytest.fixture
 def engine():
     return "sqlite"
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from tests.support.simulate import START, Simulated, benign
 SERVED, FALLBACK, MINUTE, HOUR = 0.03, 0.5, 60, 3_600
 
 
-class Watched:
+class Reporting:
     """The monitor alone. Times are seconds from START, and `turns` are in minutes."""
 
     def __init__(self):
@@ -48,13 +48,13 @@ class Watched:
 @pytest.mark.parametrize("every", [5, 60, 300])
 @pytest.mark.parametrize(("applied", "risk"), [(FALLBACK, FALLBACK), (math.inf, None)])
 def test_it_fires_after_a_quarter_of_an_hour(applied, risk, every):
-    watched = Watched().run(0, HOUR, applied, every)
+    watched = Reporting().run(0, HOUR, applied, every)
     assert watched.turns == [15]
     assert watched.facts == {"risk": risk, "since": START.isoformat(), "share": 1}
 
 
 def test_one_replica_of_twenty_on_an_old_threshold_is_caught_among_others_that_lag():
-    watched, served = Watched(), SERVED + np.arange(400) * 1e-5
+    watched, served = Reporting(), SERVED + np.arange(400) * 1e-5
     for step in range(400):
         lagging = [served[max(step - (step + replica) % 7, 0)] for replica in range(19)]
         watched.post(5 * step, [SERVED, *lagging], served[step])
@@ -64,7 +64,7 @@ def test_one_replica_of_twenty_on_an_old_threshold_is_caught_among_others_that_l
 
 @pytest.mark.parametrize("values", [2, 3, 40])
 def test_lagging_behind_a_threshold_that_comes_back_is_quiet(values):
-    watched, served = Watched(), SERVED + np.arange(720) % values * 1e-4
+    watched, served = Reporting(), SERVED + np.arange(720) % values * 1e-4
     for step in range(1, 720):
         watched.post(5 * step, served[(step - 1) // 6 * 6], served[step])
     assert watched.turns == []
@@ -74,18 +74,18 @@ def test_lagging_behind_a_threshold_that_comes_back_is_quiet(values):
 def test_the_inclusive_threshold_and_float32_copies_are_the_threshold(served):
     exact = [served, inclusive(served, "above")]
     copies = [float(form(np.float32(value))) for value in exact for form in (float, str)]
-    assert Watched().run(0, HOUR, exact + copies, MINUTE, served).turns == []
-    assert Watched().run(0, HOUR, served * 1.00001 + 1e-40, MINUTE, served).turns == [15]
+    assert Reporting().run(0, HOUR, exact + copies, MINUTE, served).turns == []
+    assert Reporting().run(0, HOUR, served * 1.00001 + 1e-40, MINUTE, served).turns == [15]
 
 
 def test_it_is_quiet_while_nothing_is_served_or_nothing_is_reported():
-    assert Watched().run(0, HOUR, [FALLBACK, math.inf], served=None).turns == []
-    assert Watched().run(0, HOUR, math.nan).sums == NOT_APPLIED.initial
+    assert Reporting().run(0, HOUR, [FALLBACK, math.inf], served=None).turns == []
+    assert Reporting().run(0, HOUR, math.nan).sums == NOT_APPLIED.initial
 
 
 @pytest.mark.parametrize("applied", [SERVED, FALLBACK])
 def test_a_score_every_few_hours_is_quiet(applied):
-    assert Watched().run(0, 100 * HOUR, applied, 3 * HOUR).turns == []
+    assert Reporting().run(0, 100 * HOUR, applied, 3 * HOUR).turns == []
 
 
 @pytest.mark.parametrize("minutes_apart", [3, 10])
@@ -95,8 +95,8 @@ def test_replicas_that_start_on_their_fallback_are_quiet(minutes_apart):
     def fleet(second):
         return [SERVED, FALLBACK if rng.random() < 1 / (3 * minutes_apart) else SERVED]
 
-    assert Watched().run(0, 12 * HOUR, fleet, 20).turns == []
-    assert Watched().run(0, 12 * HOUR, [FALLBACK, SERVED], minutes_apart * MINUTE).turns == []
+    assert Reporting().run(0, 12 * HOUR, fleet, 20).turns == []
+    assert Reporting().run(0, 12 * HOUR, [FALLBACK, SERVED], minutes_apart * MINUTE).turns == []
 
 
 @pytest.mark.parametrize(
@@ -104,18 +104,18 @@ def test_replicas_that_start_on_their_fallback_are_quiet(minutes_apart):
     [(SERVED, SERVED), (math.nan, SERVED), (FALLBACK, None), (FALLBACK, FALLBACK)],
 )
 def test_it_resolves_eight_minutes_after_the_last_wrong_report(applied, served):
-    watched = Watched().run(0, HOUR, FALLBACK).run(HOUR, 2 * HOUR, applied, served=served)
+    watched = Reporting().run(0, HOUR, FALLBACK).run(HOUR, 2 * HOUR, applied, served=served)
     assert watched.turns == [15, 68]
 
 
 def test_it_resolves_although_replicas_still_start_on_the_same_fallback():
-    watched = Watched().run(0, HOUR, FALLBACK)
+    watched = Reporting().run(0, HOUR, FALLBACK)
     watched.run(HOUR, 2 * HOUR, lambda second: SERVED if second % 300 else FALLBACK)
     assert watched.turns == [15, pytest.approx(73, abs=3)]
 
 
 def test_it_stays_open_through_lulls_a_returning_threshold_and_lost_sums():
-    watched, both = Watched(), [SERVED, FALLBACK]
+    watched, both = Reporting(), [SERVED, FALLBACK]
     watched.run(0, HOUR, both).run(HOUR, HOUR + 300, SERVED).run(HOUR + 300, 2 * HOUR, both)
     watched.run(5 * HOUR, 5 * HOUR + 90, SERVED).run(5 * HOUR + 90, 6 * HOUR, both)
     watched.run(6 * HOUR, 6 * HOUR + 120, FALLBACK, served=FALLBACK)
@@ -127,21 +127,21 @@ def test_it_stays_open_through_lulls_a_returning_threshold_and_lost_sums():
 
 
 def test_it_stays_open_for_a_second_stuck_value_when_the_first_is_mended():
-    watched = Watched().run(0, HOUR, [FALLBACK, FALLBACK, math.inf])
+    watched = Reporting().run(0, HOUR, [FALLBACK, FALLBACK, math.inf])
     assert watched.facts["risk"] == FALLBACK
     watched.run(HOUR, 2 * HOUR, [SERVED, SERVED, math.inf])
     assert (watched.turns, watched.facts["risk"]) == ([15], None)
 
 
 def test_a_backlog_gives_the_same_facts():
-    watched, seconds = Watched(), np.arange(0, HOUR, 10)
+    watched, seconds = Reporting(), np.arange(0, HOUR, 10)
     watched.post(seconds, np.where(seconds % 30, SERVED, math.inf))
-    live = Watched().run(0, HOUR, lambda second: SERVED if second % 30 else math.inf)
+    live = Reporting().run(0, HOUR, lambda second: SERVED if second % 30 else math.inf)
     assert watched.facts == live.facts | {"share": pytest.approx(1 / 3)}
 
 
 def test_a_flood_of_values_neither_swells_the_sums_nor_hides_a_stuck_one():
-    watched, rng = Watched(), np.random.default_rng(0)
+    watched, rng = Reporting(), np.random.default_rng(0)
     for second in range(0, 20 * MINUTE, 2):
         noise = [*rng.normal(size=100), rng.choice([-1, 1]) * 1.7e308 * rng.random()]
         watched.post(second, [*noise, math.inf, math.inf], rng.random())

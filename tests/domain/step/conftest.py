@@ -1,7 +1,1 @@
-import numpy as np
-import pytest
 
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
