@@ -12,7 +12,8 @@ from collections import defaultdict
 import numpy as np
 from scipy.special import ndtr
 
-from benchmarks.traffic import generators, print_table
+from benchmarks.tables import print_table
+from benchmarks.traffic import generators
 from guardcal.stats.borrowing import borrowed_risk, lend, offers_of
 from guardcal.stats.certificate import allowed_outliers, nth_largest
 from tests.support.needs import ROOT

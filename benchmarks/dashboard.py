@@ -5,13 +5,11 @@ Run from the repository's root: python -m benchmarks.dashboard
 Starts a service of its own on loopback, first on a throwaway Postgres and then on SQLite.
 """
 
-import tempfile
 import time
 
 import numpy as np
 
-from tests.support.postgres import Postgres
-from tests.support.server import Server
+from benchmarks.on_a_service import on_each_server
 
 STREAMS = 1_000
 REPEATS = 7
@@ -42,8 +40,4 @@ def measure(server):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        for url in (postgres.new_database(), f"sqlite:///{folder}/guardcal.db"):
-            print(url.partition(":")[0])
-            with Server(url) as running:
-                measure(running)
+    on_each_server(measure)

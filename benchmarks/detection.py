@@ -8,7 +8,6 @@ target is missed.
 """
 
 import argparse
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, logit
 
-from benchmarks.traffic import clustered, generators, print_table
+from benchmarks.tables import exit_if_any, print_table
+from benchmarks.traffic import clustered, generators
 from tests.support.simulate import Simulated, benign
 
 QUIET_LENGTH = 50_000
@@ -175,8 +175,7 @@ def main() -> None:
 
     print_table(["Traffic", "Target, at most", *detectors], quiet_rows())
     print_table(["Change", "After", "Target", *detectors], change_rows())
-    if missed:
-        sys.exit(f"Missed: {'; '.join(missed)}")
+    exit_if_any(missed)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ missed.
 import argparse
 import csv
 import math
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, logit, ndtr
 
-from benchmarks.traffic import MEAN, SD, clustered, generators, print_table, true_fpr
+from benchmarks.tables import Rows, exit_if_any, print_table
+from benchmarks.traffic import MEAN, SD, clustered, generators, true_fpr
 from guardcal.domain.calibration.certification import basis_of, certify
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Window
@@ -33,7 +33,6 @@ CHANCE = 2
 
 Sample = tuple[np.ndarray, np.ndarray]
 """Scores and their groups."""
-Rows = Iterator[tuple[bool, list[object]]]
 
 
 def around(rng: Generator, shift: float, n: int) -> np.ndarray:
@@ -184,8 +183,7 @@ def main() -> None:
         rows = list(table)
         print_table(header.split("; "), (cells for _, cells in rows))
         missed += [str(cells) for met, cells in rows if not met]
-    if missed:
-        sys.exit(f"Missed: {'; '.join(missed)}")
+    exit_if_any(missed)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtr
 
-from benchmarks.traffic import generators, run_parts
+from benchmarks.tables import run_parts
+from benchmarks.traffic import generators
 from guardcal.stats.certificate import allowed_outliers, nth_largest
 from guardcal.stats.elimination import eliminate, turn_order
 from tests.support import injections

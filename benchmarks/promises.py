@@ -15,7 +15,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from benchmarks.traffic import Rows, clustered, generators, run_parts, true_fpr
+from benchmarks.tables import Rows, run_parts
+from benchmarks.traffic import clustered, generators, true_fpr
 from tests.support.simulate import Simulated, benign
 
 BUDGET = 0.02

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import logit, ndtr
 
-from benchmarks.traffic import MEAN, SD, Rows, generators, run_parts
+from benchmarks.tables import Rows, run_parts
+from benchmarks.traffic import MEAN, SD, generators
 from guardcal.domain.times import to_micros
 from tests.support.simulate import Simulated, benign
 

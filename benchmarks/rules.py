@@ -5,21 +5,18 @@ Run from the repository's root: python -m benchmarks.rules
 Starts a service of its own on loopback, first on a throwaway Postgres and then on SQLite.
 """
 
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import numpy as np
-
-from benchmarks.traffic import print_table
+from benchmarks.on_a_service import on_each_database, read_while
+from benchmarks.tables import print_table
 from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage import states, streams
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
-from tests.support.postgres import Postgres
 from tests.support.server import Server, eventually
 
 STREAMS = 10_000
@@ -50,18 +47,6 @@ def settle(database):
     return time.perf_counter() - start
 
 
-def read_while(server, task):
-    """The median, p99 and longest threshold read in milliseconds, until the task is done."""
-    delays = []
-    with server.client() as client:
-        while not (delays and task.done()):
-            start = time.perf_counter()
-            client.get("/v1/sources/t0000/threshold").raise_for_status()
-            delays.append(1000 * (time.perf_counter() - start))
-            time.sleep(0.005)
-    return np.percentile(delays, [50, 99, 100])
-
-
 def apply(server, database, rules):
     """The streams that changed, the seconds to the reply, and those of recalibration after it."""
     start = time.perf_counter()
@@ -74,12 +59,12 @@ def apply(server, database, rules):
 def rows(server, database):
     rules = []
     with ThreadPoolExecutor(1) as pool:
-        idle = read_while(server, pool.submit(time.sleep, 3))
+        idle = read_while(server, "t0000", pool.submit(time.sleep, 3))
         yield "idle", "-", "-", f"{idle[0]:.1f} ms", f"{idle[1]:.1f} ms", f"{idle[2]:.0f} ms"
         for step, (expected, pattern) in enumerate(PATTERNS.items()):
             rules.append({"source": pattern, "policy": {"budget": 0.03 + step / 100}})
             task = pool.submit(apply, server, database, rules)
-            busy = read_while(server, task)
+            busy = read_while(server, "t0000", task)
             changed, seconds, catching_up = task.result()
             assert changed == expected, changed
             ratios = (f"{ratio:.1f}x idle" for ratio in busy[:2] / idle[:2])
@@ -98,7 +83,4 @@ def measure(url):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        for database_url in (postgres.new_database(), f"sqlite:///{folder}/guardcal.db"):
-            print(database_url.partition(":")[0])
-            measure(database_url)
+    on_each_database(measure)

@@ -5,32 +5,17 @@ Run from the repository's root: python -m benchmarks.stored_audits
 Starts a service of its own on loopback, first on a throwaway Postgres and then on SQLite.
 """
 
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
 
+from benchmarks.on_a_service import on_each_server, read_while
 from guardcal.storage.scores.audit_samples import MOST_ATTACKS, MOST_BENIGN
-from tests.support.postgres import Postgres
-from tests.support.server import Server
 
 SOURCES = 4
 AUDITS = [("transfer", {"budget": 0.02}), ("transfer", {"budget": 0.5}), ("rules", {})]
-
-
-def read_while(server, task):
-    """Milliseconds for each threshold read, 200 a second at most, until the task is done."""
-    delays = []
-    with server.client() as client:
-        while not task.done():
-            start = time.perf_counter()
-            client.get("/v1/sources/audited-0/threshold").raise_for_status()
-            delays.append(1000 * (time.perf_counter() - start))
-            time.sleep(0.005)
-    task.result()
-    return np.percentile(delays, [50, 99, 100])
 
 
 def measure(server):
@@ -41,11 +26,13 @@ def measure(server):
         stream.post(rng.normal(3, size=MOST_ATTACKS // SOURCES + 1), label="attack")
     process = psutil.Process(server.process.pid)
     with ThreadPoolExecutor(1) as pool:
-        idle = read_while(server, pool.submit(time.sleep, 3))
+        idle = read_while(server, "audited-0", pool.submit(time.sleep, 3))
         print(f"Idle: reads take {idle[0]:.1f} ms, p99 {idle[1]:.1f} ms, at most {idle[2]:.0f} ms")
         for kind, body in AUDITS:
             start, cpu = time.perf_counter(), sum(process.cpu_times()[:2])
-            busy = read_while(server, pool.submit(server.call, "POST", f"/v1/audits/{kind}", body))
+            busy = read_while(
+                server, "audited-0", pool.submit(server.call, "POST", f"/v1/audits/{kind}", body)
+            )
             print(
                 f"{kind} {body}: {time.perf_counter() - start:.1f} s wall, "
                 f"{sum(process.cpu_times()[:2]) - cpu:.1f} s CPU; "
@@ -55,8 +42,4 @@ def measure(server):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        for url in (postgres.new_database(), f"sqlite:///{folder}/guardcal.db"):
-            print(url.partition(":")[0])
-            with Server(url) as running:
-                measure(running)
+    on_each_server(measure)

@@ -10,7 +10,7 @@ import argparse
 from itertools import chain
 
 from benchmarks.speed import footprint, growth, panel, shapes, throughput, windows
-from benchmarks.traffic import print_table
+from benchmarks.tables import print_table
 from tests.support.postgres import Postgres
 
 PARTS = {

@@ -26,7 +26,7 @@ class Score(Base):
     observed_at: Mapped[datetime] = mapped_column(sa.DateTime(timezone=True))
 
 
-class Threshold(Base):
+class ThresholdRow(Base):
     __tablename__ = "thresholds"
     source: Mapped[str] = mapped_column(primary_key=True)
     threshold: Mapped[float] = mapped_column(sa.Double)
@@ -39,7 +39,7 @@ class Body(BaseModel):
 engine = sa.create_engine(os.environ["DATABASE_URL"], pool_size=40)
 Base.metadata.create_all(engine)
 with Session(engine) as first, first.begin():
-    first.add(Threshold(source="s0", threshold=0.03))
+    first.add(ThresholdRow(source="s0", threshold=0.03))
 
 app = FastAPI(
     telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
@@ -61,4 +61,4 @@ def post_scores(source: str, body: Body, session: Annotated[Session, Depends(ope
 
 @app.get("/v1/sources/{source}/threshold")
 def get_threshold(source: str, session: Annotated[Session, Depends(open_session)]):
-    return {"threshold": session.get_one(Threshold, source).threshold}
+    return {"threshold": session.get_one(ThresholdRow, source).threshold}
