@@ -50,5 +50,10 @@ def changing_too_quickly() -> UnavailableError:
     return UnavailableError("The stream is changing too quickly. Try again shortly.")
 
 
+def stream_deleted() -> NotFoundError:
+    """For a stream that has gone since its id was looked up."""
+    return NotFoundError("The stream has been deleted.")
+
+
 def no_attack_suite(detector: str) -> NotFoundError:
     return NotFoundError(f"Detector {detector!r} has no attack suite.")

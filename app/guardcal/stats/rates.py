@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from scipy import special
 
+from guardcal.stats.arrays import Floats
 from guardcal.stats.sample_sizes import z_score
 
 
@@ -54,3 +56,8 @@ def rate_of(count: int, total: int, confidence: float = 0.95) -> Rate:
 def per_day(rate: Rate, daily_requests: int) -> PerDay:
     expected = None if rate.rate is None else rate.count * daily_requests / rate.total
     return PerDay(expected, rate.low * daily_requests, rate.high * daily_requests)
+
+
+def flagged_rate(risks: Floats, threshold: float, confidence: float = 0.95) -> Rate:
+    """The share of these risks that are strictly above the threshold."""
+    return rate_of(int(np.count_nonzero(risks > threshold)), len(risks), confidence)

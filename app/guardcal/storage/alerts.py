@@ -1,5 +1,6 @@
 """The `alerts` table."""
 
+import sys
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -68,6 +69,11 @@ def listing(
         query = query.where(_c.id < before)
     rows = connection.execute(query.order_by(_c.id.desc()).limit(limit))
     return [_alert(row, base_url) for row in rows]
+
+
+def firing(connection: Connection, selection: Selection) -> list[Alert]:
+    """Every open alert, however many there are. Their `url`s are only paths."""
+    return listing(connection, selection, "", limit=sys.maxsize, state="firing")
 
 
 def of_stream(

@@ -6,12 +6,11 @@ from datetime import datetime
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
-from sqlalchemy.dialects import postgresql, sqlite
 
 from guardcal.domain.alerts import Alert
 from guardcal.domain.incidents import NOTICED, Agenda, Incident, Message, Notice
 from guardcal.storage.db.database import Connection
-from guardcal.storage.db.dialect import among, is_sqlite
+from guardcal.storage.db.dialect import among, upsert
 from guardcal.storage.db.tables import channel_states, notices
 
 _c = channel_states.c
@@ -47,7 +46,7 @@ def has_work(connection: Connection, channel: str, now: datetime) -> bool:
 
 def claim(connection: Connection, channel: str, now: datetime, until: datetime) -> Turn | None:
     """None if the channel is resting, or another replica has it. A claim lapses by itself."""
-    insert = (sqlite.insert if is_sqlite(connection) else postgresql.insert)(channel_states)
+    insert = upsert(connection, channel_states)
     claiming = insert.values(
         channel=channel, incidents="[]", attempts=0, rests_until=until
     ).on_conflict_do_update(

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from guardcal.domain.errors import NotFoundError
+from guardcal.domain.errors import stream_deleted
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import Member
 from guardcal.domain.policy import Flag, Layers, Overrides, Pin, Policy, inherit
@@ -84,7 +84,7 @@ def members_of(connection: Connection, row: sa.Row[Any], flag: Flag) -> tuple[Me
 def of_stream(connection: Connection, stream_id: int) -> Layers:
     row: Any = connection.execute(_LAYERS, {"id": stream_id}).first()
     if row is None:
-        raise NotFoundError("The stream has been deleted.")
+        raise stream_deleted()
     return _layers_in(connection, row)
 
 
@@ -118,7 +118,7 @@ def inheritance(connection: Connection) -> Inheritance:
 
 def heir(connection: Connection, stream_id: int) -> Heir:
     if not (found := _heirs(connection, streams.c.id == stream_id)):
-        raise NotFoundError("The stream has been deleted.")
+        raise stream_deleted()
     return found[0]
 
 

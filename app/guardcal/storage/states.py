@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from guardcal.domain.calibration.lending import Pool, pool_of, sibling_of
 from guardcal.domain.calibration.record import Threshold, cutoffs_of
 from guardcal.domain.calibration.state import Requests, State, Stream, Tuning
-from guardcal.domain.errors import NotFoundError
+from guardcal.domain.errors import stream_deleted
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import panel_policy
 from guardcal.domain.policy import MAIN, Overrides, Pin, same_evidence
@@ -105,7 +105,7 @@ class Snapshot:
 def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
     row = connection.execute(_LOAD, {"id": stream_id}).first()
     if row is None:
-        raise NotFoundError("The stream has been deleted.")
+        raise stream_deleted()
     policy, pins = policies.in_force(connection, row), codecs.decode_pins(row.pin, row.level_pins)
     stream = Stream(
         name=StreamName(row.source, row.detector),

@@ -26,7 +26,7 @@ from guardcal.domain.analysis.totals import (
     plus,
     start_of_hour,
 )
-from guardcal.domain.errors import NotFoundError
+from guardcal.domain.errors import stream_deleted
 from guardcal.domain.names import StreamName
 from guardcal.stats.histogram import Histogram
 from guardcal.storage import history
@@ -73,7 +73,7 @@ class TotalsProgress:
 def progress(connection: Connection, stream_id: int) -> TotalsProgress:
     row = connection.execute(_PROGRESS, {"id": stream_id}).first()
     if row is None:
-        raise NotFoundError("The stream has been deleted.")
+        raise stream_deleted()
     return TotalsProgress(*row)
 
 

@@ -16,7 +16,7 @@ from guardcal.stats.certificate import (
     scores_required,
 )
 from guardcal.stats.clusters import effective_size, groups_to_set_aside
-from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.rates import Rate, flagged_rate, rate_of
 
 
 @dataclass(frozen=True)
@@ -81,4 +81,4 @@ def carried_over(baseline: Scores, current: Scores, policy: Policy) -> Rate:
     if k is None:
         return rate_of(0, 0)
     later = current.risk[current.seq > chosen_on.seq[-1]]
-    return rate_of(int((later > nth_largest(chosen_on.risk, k)).sum()), len(later))
+    return flagged_rate(later, nth_largest(chosen_on.risk, k))

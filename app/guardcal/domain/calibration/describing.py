@@ -27,7 +27,7 @@ from guardcal.domain.scores import Window
 from guardcal.domain.times import from_micros
 from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import fpr_distribution, scores_required
-from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.rates import Rate, flagged_rate
 
 _CENTURY = timedelta(days=36_500)
 
@@ -151,9 +151,7 @@ def what_if(
 
 
 def recall_at(risk: float, attacks: Floats) -> Rate | None:
-    if not len(attacks):
-        return None
-    return rate_of(int(np.count_nonzero(attacks > risk)), len(attacks))
+    return flagged_rate(attacks, risk) if len(attacks) else None
 
 
 def _most_needed(policy: Policy) -> int:

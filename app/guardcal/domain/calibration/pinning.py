@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-import numpy as np
-
 from guardcal.domain.calibration.decisions import Decisions
 from guardcal.domain.calibration.record import Caveat, Pinned, Threshold
 from guardcal.domain.calibration.state import Stream
@@ -11,7 +9,7 @@ from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.errors import ConflictError
 from guardcal.domain.policy import MAIN, Pin, mirror, require_level
 from guardcal.stats.certificate import scores_required
-from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.rates import Rate, flagged_rate
 
 
 def require_pinnable(stream: Stream, level: str) -> None:
@@ -46,8 +44,7 @@ def require_order(
 
 
 def would_flag(risk: float, decisions: Decisions, evidence: Evidence) -> Rate:
-    current = evidence.current(decisions)
-    return rate_of(int(np.count_nonzero(current > risk)), len(current))
+    return flagged_rate(evidence.current(decisions), risk)
 
 
 def about_pin(

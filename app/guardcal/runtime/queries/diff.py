@@ -11,7 +11,7 @@ from guardcal.domain.analysis.rollout import (
     judge_rollout,
 )
 from guardcal.domain.errors import InvalidInputError, NotFoundError
-from guardcal.domain.policy import mirror
+from guardcal.domain.stamps import beyond
 from guardcal.runtime.service import Service
 from guardcal.stats.arrays import Bools, Floats
 from guardcal.storage import attack_suites
@@ -88,4 +88,4 @@ def _attacks(
 
 
 def _caught(scores: Floats, cutoff: ServedCutoff) -> Bools:
-    return mirror(scores, cutoff.flag) > mirror(cutoff.threshold, cutoff.flag)
+    return beyond(scores, cutoff.threshold, cutoff.flag)

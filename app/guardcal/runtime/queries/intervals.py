@@ -21,7 +21,7 @@ from guardcal.runtime.queries.report import bring_up_to_date
 from guardcal.runtime.queries.streams import serving
 from guardcal.runtime.service import Service
 from guardcal.stats.quantiles import Quantile, quantile_interval
-from guardcal.stats.rates import PerDay, Rate, per_day, rate_of
+from guardcal.stats.rates import PerDay, Rate, flagged_rate, per_day, rate_of
 from guardcal.storage import attack_suites, totals
 from guardcal.storage.db.database import Connection
 from guardcal.storage.published import Serving
@@ -91,8 +91,8 @@ def interval(
     rates = intervals.rates(sample, threshold, confidence)
     rates = replace(rates, measured_fpr=measured or rates.measured_fpr)
     if threshold is not None and rates.recall is None and len(suite):
-        caught = int(np.count_nonzero(suite > mirror(threshold, sample.flag)))
-        rates = replace(rates, recall=rate_of(caught, len(suite), confidence))
+        caught = flagged_rate(suite, mirror(threshold, sample.flag), confidence)
+        rates = replace(rates, recall=caught)
     daily, stamps = rates.window_fpr or rates.measured_fpr, sample.recent.levels
     risks = np.empty(0) if found.state.panel else sample.window.risk
     return Interval(

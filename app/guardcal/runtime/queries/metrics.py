@@ -1,6 +1,5 @@
 """What a metrics scrape reads from the database."""
 
-import sys
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -34,7 +33,7 @@ def stored_metrics(service: Service, caller: Caller) -> StoredMetrics:
     with service.database.read() as connection:
         found = list(metrics.of_oldest(connection, selection, service.settings.max_metric_streams))
         # Only the number of streams bounds these: one past the limit above must still page someone.
-        firing = alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing")
+        firing = alerts.firing(connection, selection)
         if caller.sees_everything:
             behind = backlog.measure(connection, clock.now())
             failing = channels.failing(connection)

@@ -30,7 +30,7 @@ def standings(service: Service, selection: Selection) -> list[Standing]:
     """In name order."""
     with service.database.read() as connection:
         found = streams.overviews(connection, selection, limit=sys.maxsize)
-        firing = alerts.listing(connection, selection, "", limit=sys.maxsize, state="firing")
+        firing = alerts.firing(connection, selection)
         accepted = acceptances(connection, selection, clock.now())
     severities = {stream.name: dict[AlertKind, Severity]() for stream in found}
     for alert in firing:

@@ -10,7 +10,12 @@ from guardcal.domain.analysis.totals import TimeRange
 from guardcal.domain.calibration.describing import what_if
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.window import gathered
-from guardcal.domain.errors import InvalidInputError, NotFoundError, UnavailableError
+from guardcal.domain.errors import (
+    InvalidInputError,
+    NotFoundError,
+    UnavailableError,
+    stream_deleted,
+)
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import panel_of
 from guardcal.domain.policy import MAIN, Overrides
@@ -78,7 +83,7 @@ def _stored_entry(service: Service, name: StreamName) -> CachedThreshold:
     if not service.thresholds.get(name):
         service.calibrator.catch_up(stream_id)
     if (entry := service.thresholds.get(name)) is None:
-        raise NotFoundError("The stream has been deleted.")
+        raise stream_deleted()
     return entry
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from guardcal.domain.analysis.audits.rules import RulesAudit, RulesQuestion, audit_rules
-from guardcal.domain.analysis.audits.samples import LabelledRisks, flagged_rate, pool
+from guardcal.domain.analysis.audits.samples import LabelledRisks, pool
 from guardcal.domain.analysis.audits.transfer import (
     TransferAudit,
     TransferQuestion,
@@ -17,7 +17,7 @@ from guardcal.domain.analysis.audits.transfer import (
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
 from guardcal.stats.certificate import fpr_distribution, nth_largest, scores_required
-from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.rates import Rate, flagged_rate, rate_of
 from guardcal.stats.redraws import effective_count
 
 

@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from guardcal.domain.analysis.audits.samples import LabelledRisks, Seed, flagged_rate
+from guardcal.domain.analysis.audits.samples import LabelledRisks, Seed
 from guardcal.domain.analysis.questions import MOST, Confidence, Question
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
 from guardcal.stats import redraws
 from guardcal.stats.arrays import Floats
 from guardcal.stats.certificate import FprDistribution, fpr_distribution, nth_largest
-from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.rates import Rate, flagged_rate, rate_of
 from guardcal.stats.sample_sizes import z_score
 from guardcal.text.numbers import counted, exact_percent, percent
 from guardcal.text.rates import points

@@ -9,7 +9,6 @@ from pydantic import Field
 
 from guardcal.domain.scores import NO_GROUP
 from guardcal.stats.arrays import Floats, Ints
-from guardcal.stats.rates import Rate, rate_of
 
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same seed gives the same answer.")]
 
@@ -39,7 +38,3 @@ class LabelledRisks:
 def pool(samples: Iterable[LabelledRisks]) -> LabelledRisks:
     columns = zip(*(vars(sample).values() for sample in samples), strict=True)
     return LabelledRisks(*(np.concatenate(parts) for parts in columns))
-
-
-def flagged_rate(risks: Floats, threshold: float, confidence: float) -> Rate:
-    return rate_of(int(np.count_nonzero(risks > threshold)), len(risks), confidence)

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from guardcal.domain.analysis.audits.samples import LabelledRisks, Seed, flagged_rate
+from guardcal.domain.analysis.audits.samples import LabelledRisks, Seed
 from guardcal.domain.analysis.questions import LEAST_SHARE, Confidence, Question
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.policy import Flag, mirror
 from guardcal.stats.certificate import allowed_outliers, scores_required
-from guardcal.stats.rates import Rate, rate_of
+from guardcal.stats.rates import Rate, flagged_rate, rate_of
 from guardcal.stats.transfer import (
     NO_THRESHOLD,
     budget_count,
