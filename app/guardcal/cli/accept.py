@@ -5,7 +5,11 @@ from typing import Any
 from guardcal.cli.flags import AsJson, DetectorOrAll, NoteOption, SourceOrPattern
 from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import call, connect, matching_streams, send, stream_path
-from guardcal.cli.replies import PENDING, is_pending, name_of, serving_text, show_threshold
+from guardcal.cli.replies import (
+    is_pending,
+    say_changed,
+    show_threshold,
+)
 from guardcal.domain.names import DEFAULT_DETECTOR, WILDCARD
 from guardcal.text.numbers import counted
 
@@ -40,8 +44,7 @@ def _accept_matching(pattern: str, detector: str | None, note: str | None, as_js
             )
             if not as_json:
                 ended = _ended(stream, record) or "no alert"
-                done = PENDING if is_pending(record) else f"accepted, which resolves {ended}"
-                say(f"{name_of(record)}: {done}. {serving_text(record)}")
+                say_changed(record, f"accepted, which resolves {ended}")
     if as_json:
         return print_json({"thresholds": records})
     return say(f"Accepted {len(records):,} of {counted(len(streams), 'matching stream')}.")

@@ -15,6 +15,7 @@ from guardcal.cli import (
     diff,
     drift,
     keys,
+    migrate,
     pin,
     plan,
     policy,
@@ -55,7 +56,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command(rich_help_panel="Run the service")(serve.serve)
-app.command(rich_help_panel="Run the service")(serve.migrate)
+app.command(rich_help_panel="Run the service")(migrate.migrate)
 app.add_typer(channels.app, name="channels", rich_help_panel="Run the service")
 app.command("import")(import_file)
 app.command()(threshold.threshold)

@@ -9,10 +9,7 @@ from guardcal.cli.flags import AsJson, DetectorOrAll, NoteOption, SourceOrPatter
 from guardcal.cli.output import print_json, say
 from guardcal.cli.remote import call, connect, matching_streams, send, stream_path
 from guardcal.cli.replies import (
-    PENDING,
-    is_pending,
-    name_of,
-    serving_text,
+    say_changed,
     show_threshold,
 )
 from guardcal.domain.errors import InvalidInputError
@@ -69,8 +66,7 @@ def _clear_matching(
                     )
                 )
                 if not as_json:
-                    done = PENDING if is_pending(record) else "pin cleared"
-                    say(f"{name_of(record)}: {done}. {serving_text(record)}")
+                    say_changed(record, "pin cleared")
     if as_json:
         return print_json({"thresholds": records})
     among = counted(len(streams), "matching stream")

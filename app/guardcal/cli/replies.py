@@ -99,6 +99,11 @@ def status_text(record: dict[str, Any]) -> str:
     return text if record.get("mode", "enforce") == "enforce" else f"{text}, {record['mode']}"
 
 
+def say_changed(record: dict[str, Any], done: str) -> None:
+    """One line for a stream among several that a command has changed."""
+    say(f"{name_of(record)}: {PENDING if is_pending(record) else done}. {serving_text(record)}")
+
+
 def serving_text(record: dict[str, Any]) -> str:
     served = (
         "its members' thresholds" if record.get("thresholds") else _exact(record) or "no threshold"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import AsJson
+from guardcal.cli.flags import AsJson, OnlyDetector
 from guardcal.cli.output import print_json, print_table, say, write_file
 from guardcal.cli.remote import call_pages
 from guardcal.domain.errors import InvalidInputError, NotFoundError
@@ -15,7 +15,7 @@ from guardcal.domain.times import month_range
 
 def report(
     source: Annotated[str | None, typer.Option(help="Only these; * matches anything.")] = None,
-    detector: Annotated[str | None, typer.Option(help="Only this detector.")] = None,
+    detector: OnlyDetector = None,
     month: Annotated[str | None, typer.Option(help="A month in UTC, such as 2026-11.")] = None,
     since: Annotated[str | None, typer.Option(help="From this date or ISO 8601 time.")] = None,
     until: Annotated[str | None, typer.Option(help="Up to, but not including, this one.")] = None,

@@ -1,15 +1,16 @@
-"""`serve` and `migrate`."""
+"""`guardcal serve`."""
 
 import ipaddress
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from guardcal.cli.migrate import migrate_database
 from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
 from guardcal.runtime.worker_signal import FOLDER_VARIABLE
@@ -55,7 +56,7 @@ def serve(
     _check_free(host, port)
     for caution in settings.cautions():
         say(f"Warning: {caution}", stderr=True)
-    say(f"Using the database at {_migrate(settings)}", stderr=True)
+    say(f"Using the database at {migrate_database(settings)}", stderr=True)
     if demo:
         _load_demo(settings)
     with _shared_folder(workers):
@@ -79,20 +80,6 @@ def serve(
         )
 
 
-def migrate(
-    distribute: Annotated[
-        bool,
-        typer.Option(
-            "--distribute", help="On a Citus coordinator, shard the large tables by stream."
-        ),
-    ] = False,
-) -> None:
-    """Bring the database up to this release's schema. `serve` does this too."""
-    from guardcal.runtime.settings import load_settings
-
-    say(f"The database at {_migrate(load_settings(), distribute)} is up to date.")
-
-
 def _check_free(host: str, port: int) -> None:
     """Before the database is touched: a second server started by mistake should change nothing."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -104,23 +91,6 @@ def _check_free(host: str, port: int) -> None:
         raise GuardcalError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
         ) from error
-
-
-def _migrate(settings: "Settings", distribute: bool = False) -> str:
-    """Gives where the database is."""
-    from guardcal.storage.db import shards
-    from guardcal.storage.db.database import Database
-    from guardcal.storage.db.engines import place
-    from guardcal.storage.db.migrate import migrate as upgrade
-
-    with closing(Database(settings.database_url.get_secret_value())) as database:
-        upgrade(database, distribute=distribute)
-        if distribute:
-            with database.read() as connection:
-                spread = shards.nodes(connection)
-            say(f"Sharded by stream: {', '.join(shards.SHARDED)}.")
-            say(f"Shards of each: {', '.join(f'{n} on {node}' for node, n in spread.items())}.")
-        return place(database.engine)
 
 
 def _load_demo(settings: "Settings") -> None:
