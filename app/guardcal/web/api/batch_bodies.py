@@ -33,7 +33,7 @@ class _Source(BaseModel):
     )
 
 
-class Address(_Source):
+class StreamAddress(_Source):
     detector: DetectorName = DEFAULT_DETECTOR
 
     @property
@@ -53,7 +53,7 @@ class PanelBatch(RequestsBody, PanelAddress):
     """One source's requests to a panel."""
 
 
-class StreamBatch(ScoresBody, Address):
+class StreamBatch(ScoresBody, StreamAddress):
     """One stream's scores."""
 
 
@@ -77,7 +77,7 @@ class _Unread(msgspec.Struct, forbid_unknown_fields=True):
 
 _UNREAD = msgspec.json.Decoder(_Unread)
 _KNOWN = {kind: set(kind.model_fields) for kind in (StreamBatch, PanelBatch)}
-_ADDRESS_FIELDS = (*Address.model_fields, "panel")
+_ADDRESS_FIELDS = (*StreamAddress.model_fields, "panel")
 
 
 def split(body: bytes) -> Sequence[Fields | None]:
@@ -108,7 +108,7 @@ def _split_slowly(body: bytes) -> list[Fields | None]:
     ]
 
 
-def addressed(fields: Fields | None) -> tuple[Address | PanelAddress, bytes]:
+def addressed(fields: Fields | None) -> tuple[StreamAddress | PanelAddress, bytes]:
     """Where a batch goes, and the rest of it as the body of a post to that stream alone."""
     if fields is None:
         raise InvalidInputError("A batch must be an object, with a source and scores.")
@@ -117,7 +117,7 @@ def addressed(fields: Fields | None) -> tuple[Address | PanelAddress, bytes]:
         faults = ({"type": "extra_forbidden", "loc": [name]} for name in unknown)
         raise InvalidInputError(explain(faults, whole))
     where = {name: fields.pop(name) for name in _ADDRESS_FIELDS if name in fields}
-    kind: type[Address | PanelAddress] = PanelAddress if "panel" in where else Address
+    kind: type[StreamAddress | PanelAddress] = PanelAddress if "panel" in where else StreamAddress
     try:
         address = kind.model_validate_json(msgspec.json.encode(where))
     except ValidationError as error:

@@ -75,7 +75,7 @@ class PolicyInForce(Policy):
 
 
 Changes = Annotated[PolicyChanges, Body()]
-Level = Annotated[
+_Detector = Annotated[
     DetectorName | None, Query(description="This detector's policy, in place of the service's.")
 ]
 
@@ -108,7 +108,7 @@ def reset_policy(stream: AdminStream, caller: AnyCaller, service: TheService) ->
 
 @router.get("/v1/policy")
 def get_inherited_policy(
-    caller: Reader, service: TheService, detector: Level = None
+    caller: Reader, service: TheService, detector: _Detector = None
 ) -> PolicyInForce:
     """The policy that the service's streams, or one detector's, inherit."""
     return _in_force(shared_policy(service, detector), caller)
@@ -116,7 +116,7 @@ def get_inherited_policy(
 
 @router.patch("/v1/policy")
 def change_inherited_policy(
-    changes: Changes, caller: Operator, service: TheService, detector: Level = None
+    changes: Changes, caller: Operator, service: TheService, detector: _Detector = None
 ) -> PolicyInForce:
     """Set fields for one detector's streams or, with no `detector`, for every stream.
 
@@ -127,7 +127,7 @@ def change_inherited_policy(
 
 @router.delete("/v1/policy")
 def reset_inherited_policy(
-    caller: Operator, service: TheService, detector: Level = None
+    caller: Operator, service: TheService, detector: _Detector = None
 ) -> PolicyInForce:
     """Drop the fields that are set for one detector or, with no `detector`, for the service."""
     return _in_force(set_shared_policy(service, detector, None, caller), caller)

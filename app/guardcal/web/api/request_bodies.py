@@ -20,11 +20,12 @@ from guardcal.domain.panels import MAX_MEMBERS, MemberScores
 from guardcal.domain.scores import Label
 from guardcal.runtime.settings import Settings
 from guardcal.web.api.idempotency import unquoted
-from guardcal.web.api.score_bodies import (
+from guardcal.web.api.item_bodies import (
     STRICT_JSON,
     ItemDetails,
     check_count,
     check_details,
+    decode,
     observed_times,
     with_limits,
 )
@@ -68,13 +69,8 @@ def parse_requests(
 ) -> Batch:
     """Whether the members are the panel's is judged as the batch is stored."""
     key = unquoted(idempotency_key)
-    try:
-        posted = _decoder(settings.max_text_length, settings.max_tags).decode(body)
-    except (ValueError, RecursionError) as error:
-        _check_slowly(body, settings)
-        raise InvalidInputError(f"body: {error}.") from None
-    if b"\\u0000" in body:
-        _check_slowly(body, settings)
+    decoder = _decoder(settings.max_text_length, settings.max_tags)
+    posted = decode(decoder, body, lambda: _check_slowly(body, settings))
     items: list[_SentRequest] = posted.requests
     check_count(len(items), "requests", settings)
     times = [item.observed_at for item in items]

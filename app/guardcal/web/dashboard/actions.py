@@ -10,7 +10,7 @@ from guardcal.domain.errors import ConflictError, InvalidInputError
 from guardcal.runtime.queries.streams import serving
 from guardcal.web.dashboard.forms import FORMS, ChangeForm
 from guardcal.web.dashboard.rendering import redirect, render
-from guardcal.web.dashboard.routing import Posted, page_router
+from guardcal.web.dashboard.routing import PostedForm, page_router
 from guardcal.web.dependencies import AdminStream, AnyCaller, TheService
 from guardcal.web.problems import explain, status_of
 from guardcal.web.turns import slow_read
@@ -42,7 +42,11 @@ def _add_page(kind: str) -> None:
 
     @router.post(f"/streams/{{source}}/{kind}")
     def make_change(
-        request: Request, stream: AdminStream, caller: AnyCaller, service: TheService, form: Posted
+        request: Request,
+        stream: AdminStream,
+        caller: AnyCaller,
+        service: TheService,
+        form: PostedForm,
     ) -> Response:
         _filled(kind, form).carry_out(service, stream, caller)
         return redirect(request, page_path(stream))

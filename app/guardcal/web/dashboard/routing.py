@@ -69,7 +69,7 @@ async def _posted(request: Request) -> dict[str, str]:
     return dict(parse_qsl((await request.body()).decode(errors="replace")))
 
 
-Posted = Annotated[dict[str, str], Depends(_posted)]
+PostedForm = Annotated[dict[str, str], Depends(_posted)]
 """A form's fields, without those left blank."""
 
 

@@ -10,7 +10,7 @@ from guardcal.runtime.commands.keys import sign_in
 from guardcal.runtime.sessions import LIFETIME
 from guardcal.web.auth import SESSION_COOKIE
 from guardcal.web.dashboard.rendering import redirect, render
-from guardcal.web.dashboard.routing import Posted, page_router
+from guardcal.web.dashboard.routing import PostedForm, page_router
 from guardcal.web.dependencies import TheService
 
 router = page_router()
@@ -29,7 +29,9 @@ async def sign_in_page(request: Request, service: TheService) -> Response:
 
 
 @router.post("/sign-in")
-def open_session(request: Request, service: TheService, form: Posted, then: Next = "/") -> Response:
+def open_session(
+    request: Request, service: TheService, form: PostedForm, then: Next = "/"
+) -> Response:
     try:
         token = sign_in(service, form.get("key", "").strip())
     except (UnauthenticatedError, ForbiddenError) as error:
