@@ -46,7 +46,7 @@ class Fleet:
 
     def tell(self, after=0):
         self.now += timedelta(seconds=after)
-        for line in self.settings.lines:
+        for line in self.settings.destinations:
             while tell_next(self.database, line, lambda: self.now, self.rng):
                 pass
 

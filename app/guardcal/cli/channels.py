@@ -37,13 +37,19 @@ def send_trials(
     for caution in settings.cautions():
         say(f"Warning: {caution}", stderr=True)
     wanted = {settings.channels[number - 1].id for number in numbers or ()}
-    lines = [line for line in settings.lines if line.channel.id in wanted or not wanted]
-    with ThreadPoolExecutor(len(lines)) as pool:
-        failures = list(pool.map(lambda line: send_trial(line, datetime.now(UTC)), lines))
-    for line, failure in zip(lines, failures, strict=True):
+    destinations = [
+        destination
+        for destination in settings.destinations
+        if destination.channel.id in wanted or not wanted
+    ]
+    with ThreadPoolExecutor(len(destinations)) as pool:
+        failures = list(
+            pool.map(lambda destination: send_trial(destination, datetime.now(UTC)), destinations)
+        )
+    for destination, failure in zip(destinations, failures, strict=True):
         fix = failure and _FIXES.get(failure.status or 0, "Check its url, and that it is up.")
         say(
-            f"Channel {line.name}: "
+            f"Channel {destination.name}: "
             + (f"failed with {failure.cause}. {fix}" if failure else "sent.")
         )
     if any(failures):

@@ -14,7 +14,7 @@ KEY_PREFIX = "gck_"
 HIDDEN = "(hidden)"
 """What a scoped key reads in place of a pattern, which may name other tenants."""
 SHARE = 0.75
-"""Of something that all keys need, one may take this part of what the others leave."""
+"""The share of a common limit that one key may take, of what the other keys leave."""
 
 Scope = Literal["read", "write", "admin"]
 

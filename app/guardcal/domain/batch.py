@@ -93,7 +93,7 @@ class Head:
     flag: Flag
     cutoffs: Cutoffs | None = None
     members: tuple[str, ...] = ()
-    """Their names, if it is a panel's stream."""
+    """The names of a panel's members. Empty for a plain stream."""
 
 
 def applied_risks(applied: Floats, flag: Flag) -> Floats:

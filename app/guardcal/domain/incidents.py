@@ -41,7 +41,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Incident:
-    """As one channel knows it."""
+    """Alerts that share a cause, as far as one channel has been told of them."""
 
     id: str
     cause: Cause

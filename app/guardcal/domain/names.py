@@ -41,7 +41,7 @@ PrintableName = Annotated[
 ]
 DetectorName = PrintableName
 ShortName = Annotated[str, StringConstraints(pattern=SHORT_NAME_PATTERN)]
-"""Of a level or a panel."""
+"""The name of a level or a panel."""
 Text = Annotated[str, StringConstraints(min_length=1, pattern=NO_NUL_PATTERN)]
 """An id, group or tag. Postgres cannot store NUL. The longest allowed is a setting."""
 

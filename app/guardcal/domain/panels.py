@@ -30,7 +30,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Member:
-    """As one source uses it."""
+    """A panel's detector, with the weight and the `flag` that it has for one source."""
 
     detector: str
     weight: float

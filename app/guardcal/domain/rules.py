@@ -23,7 +23,7 @@ class PolicyRule:
 
 
 def rule_name(position: int) -> str:
-    """A rule's layer, as people count."""
+    """The name of a rule's layer, such as "rule 1" for position 0."""
     return f"rule {position + 1}"
 
 
@@ -76,7 +76,7 @@ class Inheritance:
             raise InvalidInputError(f"rules[{position}]: {error}") from None
 
     def members(self, detector: str) -> int:
-        """How many it has, if it is a panel's."""
+        """How many members the panel with this detector has; 0 for a plain detector."""
         return len(self.panels.get(detector, ()))
 
     def last_rule_to_set(self, name: StreamName, fields: set[str]) -> int | None:

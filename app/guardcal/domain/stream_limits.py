@@ -7,7 +7,7 @@ from guardcal.domain.errors import ConflictError
 from guardcal.domain.names import StreamName
 
 OPERATORS_PART = 0.05
-"""Of the limit on streams: no other key may take the last of them."""
+"""The share of the limit on streams that only an operator's key may use."""
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Calibrator:
                     continue
                 target = done.last_seq if target is None else target
                 if done.cursor >= target and done.current.record:
-                    self._thresholds.promise()
+                    self._thresholds.signal_change()
                     return done.current.record
         raise changing_too_quickly()
 

@@ -40,10 +40,10 @@ def load_demo(settings: Settings) -> None:
                 start = now - timedelta(hours=story.hours)
                 if story.of_panel and members is None:
                     set_panel(database, PANEL, _CALLER, start)
-                _tell(database, settings, story, start, now)
+                _load_story(database, settings, story, start, now)
 
 
-def _tell(
+def _load_story(
     database: Database, settings: Settings, story: Story, start: datetime, now: datetime
 ) -> None:
     limits, policy = settings.stream_limits, {**_POLICY, "levels": story.levels}

@@ -13,7 +13,7 @@ _PAST_ANY_CHARACTER = "\x7f"
 
 
 class NameIndex:
-    """A fixed set of names."""
+    """A fixed set of stream names, which can be searched by pattern."""
 
     def __init__(self, names: Iterable[StreamName]) -> None:
         self._names = sorted(names, key=attrgetter("source", "detector"))

@@ -8,7 +8,7 @@ from guardcal.domain.errors import OverShareError, UnavailableError
 
 
 class Room:
-    """Counts one thing, such as bytes. It has no lock of its own.
+    """A limit on one resource, such as bytes, that keys share. It has no lock of its own.
 
     A key may hold `limit`, less three quarters of what the other keys hold. So one that holds all
     it may leaves the next a quarter as much, and together they stay under 4/3 of `limit`. The

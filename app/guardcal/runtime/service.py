@@ -21,7 +21,7 @@ from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import COMMITS_OF_A_KIND, Writer
 from guardcal.storage.db.database import Database
 from guardcal.workflows.add_up import add_up_due
-from guardcal.workflows.channels.tell import Line, resume, tell_next
+from guardcal.workflows.channels.tell import Destination, resume, tell_next
 from guardcal.workflows.channels.webhook import deliver_next
 from guardcal.workflows.lend import LEND_SECONDS
 from guardcal.workflows.prune import prune
@@ -81,8 +81,10 @@ class Service:
             self._loops.append(self._loop("deliver", self._deliver, POLL_SECONDS))
         # A thread each, so that one that hangs delays no other.
         self._loops += [
-            self._loop(f"channel {line.name}", partial(self._tell, line), POLL_SECONDS)
-            for line in settings.lines
+            self._loop(
+                f"channel {destination.name}", partial(self._tell, destination), POLL_SECONDS
+            )
+            for destination in settings.destinations
         ]
 
     @property
@@ -141,9 +143,9 @@ class Service:
         while webhook and deliver_next(self.database, webhook, clock.now, rng):
             yield
 
-    def _tell(self, line: Line) -> Iterator[None]:
+    def _tell(self, destination: Destination) -> Iterator[None]:
         rng = random.Random()
-        while tell_next(self.database, line, clock.now, rng):
+        while tell_next(self.database, destination, clock.now, rng):
             yield
 
     def _loop(self, name: str, work: Work, every: float) -> threading.Thread:

@@ -16,9 +16,9 @@ from guardcal.domain.names import (
 )
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.workflows.announce import Audience
-from guardcal.workflows.channels.channel import Channel, destinations
+from guardcal.workflows.channels.channel import Channel, by_destination
 from guardcal.workflows.channels.signing import SHORTEST_KEY_BYTES, SigningSecret, signing_key
-from guardcal.workflows.channels.tell import Line
+from guardcal.workflows.channels.tell import Destination
 from guardcal.workflows.channels.webhook import Webhook
 from guardcal.workflows.prune import Retention
 
@@ -106,16 +106,18 @@ class Settings(BaseSettings):
         return Webhook(str(self.webhook_url), secret, *_spans(self.webhook_timeout_seconds))
 
     @property
-    def lines(self) -> list[Line]:
+    def destinations(self) -> list[Destination]:
         waits = self.webhook_timeout_seconds, self.group_seconds, self.keep_deliveries_seconds
         return [
-            Line(name, channel, self.audience.base_url, *_spans(*waits))
-            for name, channel in destinations(self.channels).items()
+            Destination(name, channel, self.audience.base_url, *_spans(*waits))
+            for name, channel in by_destination(self.channels).items()
         ]
 
     def cautions(self) -> Iterator[str]:
         """Settings that are allowed, but probably not meant."""
-        secrets = {f"The secret of channel {each.name}": each.channel.secret for each in self.lines}
+        secrets = {
+            f"The secret of channel {each.name}": each.channel.secret for each in self.destinations
+        }
         for name, secret in ({"GUARDCAL_WEBHOOK_SECRET": self.webhook_secret} | secrets).items():
             if (key := signing_key(secret)) and len(key) < SHORTEST_KEY_BYTES:
                 yield (

@@ -10,7 +10,7 @@ from guardcal.runtime.name_index import NameIndex
 from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.storage import records
 from guardcal.storage.db.database import Connection, Database
-from guardcal.storage.records import Current
+from guardcal.storage.records import ServedRecord
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class ThresholdCache:
         found = ((name, entries[name]) for name in index.covered(selection))
         return [each for each in found if selection.panels in (None, each[1].of_panel)]
 
-    def put(self, current: Current, read_in: int | None = None) -> None:
+    def put(self, current: ServedRecord, read_in: int | None = None) -> None:
         """`read_in` is the database's generation from before the record was read or made."""
         with self._changing:
             if read_in not in (None, self._database.generation):
@@ -64,21 +64,21 @@ class ThresholdCache:
                 self._added, self._index = True, None
             _keep_newer(self._entries, current)
 
-    def promise(self) -> None:
+    def signal_change(self) -> None:
         """Tell the other workers to refresh before their next read.
 
         Call it before replying to a write, so that the caller's later reads reflect the write.
         """
         self._signal.send()
 
-    def keeps_promises(self) -> bool:
-        return self._last_seen == self._signal.last_sent() and not self._in_doubt()
+    def has_followed_signals(self) -> bool:
+        return self._last_seen == self._signal.last_sent() and not self._database_replaced()
 
-    def honour_promises(self) -> None:
+    def follow_signals(self) -> None:
         """Refresh if another worker has signalled a change. Waiting reads share one refresh."""
         sent = self._signal.last_sent()
         with self._refreshing:
-            if self._last_seen not in (sent, self._signal.last_sent()) or self._in_doubt():
+            if self._last_seen not in (sent, self._signal.last_sent()) or self._database_replaced():
                 self._refresh()
 
     def refresh(self) -> None:
@@ -86,14 +86,14 @@ class ThresholdCache:
         with self._refreshing:
             self._refresh()
 
-    def _in_doubt(self) -> bool:
+    def _database_replaced(self) -> bool:
         return self._generation != self._database.generation
 
     def _refresh(self) -> None:
         sent, generation = self._signal.last_sent(), self._database.generation
         with self._database.read() as connection:
             fingerprint = records.fingerprint(connection)
-            if fingerprint != self._fingerprint or self._added or self._in_doubt():
+            if fingerprint != self._fingerprint or self._added or self._database_replaced():
                 self._fingerprint, self._added = None, False
                 self._reload(connection)
         self._fingerprint, self._last_seen, self._generation = fingerprint, sent, generation
@@ -106,7 +106,7 @@ class ThresholdCache:
         wrong = {
             name: entry
             for name, entry in known.items()
-            if self._in_doubt() or revisions.get(entry.stream_id, -1) < entry.revision
+            if self._database_replaced() or revisions.get(entry.stream_id, -1) < entry.revision
         }
         held = {e.stream_id: e.revision for name, e in known.items() if name not in wrong}
         changed = [id for id, revision in revisions.items() if revision > held.get(id, 0)]
@@ -119,10 +119,10 @@ class ThresholdCache:
                 self._index = None
             self._entries = entries
         if wrong:
-            self.promise()
+            self.signal_change()
 
 
-def _keep_newer(entries: dict[StreamName, CachedThreshold], new: Current) -> None:
+def _keep_newer(entries: dict[StreamName, CachedThreshold], new: ServedRecord) -> None:
     """Store `new`, unless a faster thread has already stored a later revision."""
     old = entries.get(new.name)
     if new.record and (not old or (old.stream_id, old.revision) < (new.stream_id, new.revision)):

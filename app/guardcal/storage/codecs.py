@@ -54,7 +54,7 @@ _SUMS = {monitor.name: TypeAdapter(type(monitor.initial)) for monitor in MONITOR
 
 
 def decode_pins(main: str | None, levels: str | None) -> dict[str, Pin]:
-    """By level."""
+    """A stream's pins by level, from its two columns."""
     pins = LEVEL_PINS.validate_json(levels) if levels else {}
     return {MAIN: PIN.validate_json(main), **pins} if main else pins
 

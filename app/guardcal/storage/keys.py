@@ -18,7 +18,7 @@ _FINGERPRINT = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(keys.c.id
 
 @dataclass(frozen=True)
 class Origin:
-    """Of a key that was asked for under an Idempotency-Key."""
+    """What lets a retry under the same Idempotency-Key find the key that was issued."""
 
     request: bytes
     salt: bytes

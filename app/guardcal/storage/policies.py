@@ -24,7 +24,7 @@ _MOST_PATTERNS_IN_SQL = 100
 
 @dataclass(frozen=True)
 class Heir:
-    """A stream, with what it sets for itself."""
+    """A stream that inherits a policy, with the overrides and pins that it sets for itself."""
 
     id: int
     name: StreamName
@@ -66,7 +66,7 @@ def in_force(connection: Connection, row: sa.Row[Any]) -> Policy:
 def members_of(connection: Connection, row: sa.Row[Any], flag: Flag) -> tuple[Member, ...]:
     """For a row as above, of a panel whose policy has this `flag`.
 
-    That yields to any that the member has as a detector, from a rule, or on its own stream.
+    A member's own `flag` comes first, be it its detector's, a rule's or its own stream's.
     """
     weights = panels.weights_of(connection, row.detector) or {}
     names = list(weights)

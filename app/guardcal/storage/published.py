@@ -20,15 +20,15 @@ from guardcal.storage.states import Snapshot
 
 
 @dataclass(frozen=True)
-class Serving:
-    """A stream that has been calibrated."""
+class CalibratedStream:
+    """A stream's stored state, once it has published, and readers of the scores behind it."""
 
     snapshot: Snapshot
     state: State
     published: Published
     member: str | None = None
 
-    def of_member(self, name: str) -> "Serving":
+    def of_member(self, name: str) -> "CalibratedStream":
         """One member of a panel, as a stream of its own. Its scores keep the panel's verdicts."""
         own, whole = self.state.members[name], self.published
         published = replace(
@@ -37,7 +37,7 @@ class Serving:
             summary=whole.summary.members[name],
             baseline=baseline_span(own)[:2],
         )
-        return Serving(self.snapshot, own, published, name)
+        return CalibratedStream(self.snapshot, own, published, name)
 
     def reader(self, connection: Connection) -> ScoreReader:
         panel = (self.snapshot.state or self.state).panel

@@ -25,7 +25,7 @@ _FINGERPRINT = sa.select(sa.func.count(), sa.func.sum(_c.stream_id), sa.func.sum
 
 
 @dataclass(frozen=True)
-class Current:
+class ServedRecord:
     name: StreamName
     stream_id: int
     revision: int
@@ -42,9 +42,9 @@ def revisions(connection: Connection) -> dict[int, int]:
     return {row[0]: row[1] for row in connection.execute(sa.select(_c.stream_id, _c.revision))}
 
 
-def current(connection: Connection, which: Sequence[int] | StreamName) -> list[Current]:
+def current(connection: Connection, which: Sequence[int] | StreamName) -> list[ServedRecord]:
     where = (
         named(which) if isinstance(which, StreamName) else among(connection, streams.c.id, which)
     )
     rows: Any = connection.execute(_CURRENT.where(where))
-    return [Current(StreamName(source, detector), *rest) for source, detector, *rest in rows]
+    return [ServedRecord(StreamName(source, detector), *rest) for source, detector, *rest in rows]

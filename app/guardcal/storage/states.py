@@ -20,7 +20,7 @@ from guardcal.storage import codecs, loans, policies
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among
 from guardcal.storage.db.tables import stream_state, streams
-from guardcal.storage.records import Current
+from guardcal.storage.records import ServedRecord
 
 _c = stream_state.c
 
@@ -94,8 +94,8 @@ class Snapshot:
             return True
         return self.requests != Requests() or self.state.panel != self.stream.members
 
-    def current(self, revision: int, record: str | None) -> Current:
-        return Current(self.stream.name, self.id, revision, record, bool(self.stream.members))
+    def current(self, revision: int, record: str | None) -> ServedRecord:
+        return ServedRecord(self.stream.name, self.id, revision, record, bool(self.stream.members))
 
     @property
     def served(self) -> Threshold | None:
@@ -247,7 +247,7 @@ def lock(connection: Connection, stream_id: int) -> None:
 
 
 def pins_of(connection: Connection, stream_id: int) -> dict[str, Pin]:
-    """By level."""
+    """The stream's pins by level, expired ones included."""
     query = sa.select(_c.pin, _c.level_pins).where(_c.stream_id == stream_id)
     return codecs.decode_pins(*connection.execute(query).first() or (None, None))
 

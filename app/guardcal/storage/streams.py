@@ -85,7 +85,7 @@ def name_of(connection: Connection, stream_id: int) -> StreamName | None:
 
 
 def members_of(connection: Connection, stream_id: int) -> list[str]:
-    """Their names, if it is a panel's."""
+    """The names of a panel's members. Empty for a plain stream."""
     text = connection.scalar(sa.select(streams.c.members).where(streams.c.id == stream_id))
     return list(json.loads(text or "[]"))
 

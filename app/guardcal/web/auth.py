@@ -46,7 +46,7 @@ def _why_unknown(scope: Scope) -> str:
     )
 
 
-def holder_of(scope: Scope) -> Caller:
+def caller_or_stranger(scope: Scope) -> Caller:
     """Whose share the request comes out of. Requests with no valid key have one between them."""
     return scope[_CALLER] or _STRANGER
 

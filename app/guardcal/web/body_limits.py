@@ -13,7 +13,7 @@ from guardcal.domain.errors import (
 )
 from guardcal.runtime.rooms import Claim, Room
 from guardcal.runtime.settings import Settings
-from guardcal.web.auth import PROBES, caller_of, header, holder_of, is_api
+from guardcal.web.auth import PROBES, caller_of, caller_or_stranger, header, is_api
 from guardcal.web.json_limits import check_shape
 from guardcal.web.problems import refusal
 
@@ -42,14 +42,14 @@ class BodyLimits:
         has_body, counted = _has_body(scope), scope["path"] not in PROBES
         try:
             # Connections are no limit: a request goes on waiting after its sender has given up.
-            place = self._requests[has_body].claim(holder_of(scope), int(counted))
+            place = self._requests[has_body].claim(caller_or_stranger(scope), int(counted))
         except UnavailableError as error:
             return await refusal(error)(scope, receive, send)
         with place:
             return await (self._with_body if has_body else self._app)(scope, receive, send)
 
     async def _with_body(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._bytes.claim(holder_of(scope)) as held:
+        with self._bytes.claim(caller_or_stranger(scope)) as held:
             try:
                 form = _is_form(scope)
                 if not form:

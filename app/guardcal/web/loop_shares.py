@@ -11,7 +11,7 @@ from typing import Any
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guardcal.domain.access import Caller
-from guardcal.web.auth import PROBES, holder_of
+from guardcal.web.auth import PROBES, caller_or_stranger
 
 LOOP_SHARE = 0.5
 COMPANY_SECONDS = 5
@@ -19,7 +19,7 @@ COMPANY_SECONDS = 5
 BURST_SECONDS = 0.004
 """Debt that holds nothing up: that of a few ordinary requests."""
 _TURNS_TO_ARRIVE = 5
-"""Of the loop, in which a waiting connection is accepted, read and authenticated."""
+"""Turns of the loop in which a waiting connection is accepted, read and authenticated."""
 
 
 class _Account:
@@ -55,7 +55,7 @@ class LoopShares:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in PROBES:
             return await self._app(scope, receive, send)
-        caller = holder_of(scope)
+        caller = caller_or_stranger(scope)
         if self._latest not in (caller, None):
             self._shared_until = time.monotonic() + COMPANY_SECONDS
         self._latest = caller

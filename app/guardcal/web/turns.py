@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from guardcal.domain.errors import AbandonedError
 from guardcal.runtime.lanes import Lanes, SlowLane, abandoned_when
-from guardcal.web.auth import holder_of
+from guardcal.web.auth import caller_or_stranger
 
 _Route = TypeVar("_Route", bound=Callable[..., Any])
 
@@ -40,14 +40,14 @@ async def take_turn(request: Request) -> AsyncIterator[None]:
         async with slow_turn(request, lane_of(lanes)):
             yield
     else:
-        async with lanes.quick.turn(holder_of(request.scope)):
+        async with lanes.quick.turn(caller_or_stranger(request.scope)):
             yield
 
 
 @asynccontextmanager
 async def slow_turn(request: Request, lane: SlowLane) -> AsyncIterator[None]:
     """If the caller hangs up, the request leaves the queue, or stops at its next query."""
-    with lane.queue.claim(holder_of(request.scope), 1):
+    with lane.queue.claim(caller_or_stranger(request.scope), 1):
         async with _turn_unless_gone(request, lane):
             yield
 
@@ -65,7 +65,7 @@ class SlowStream(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        with self._lane.queue.claim(holder_of(scope), 1):
+        with self._lane.queue.claim(caller_or_stranger(scope), 1):
             part = await self._next(request)
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             with suppress(AbandonedError):
@@ -92,7 +92,7 @@ async def _turn_unless_gone(request: Request, lane: SlowLane) -> AsyncIterator[N
         watcher = asyncio.create_task(watch())
         held.callback(watcher.cancel)
         with waiting:
-            await held.enter_async_context(lane.turn(holder_of(request.scope)))
+            await held.enter_async_context(lane.turn(caller_or_stranger(request.scope)))
         if watcher.done():
             raise AbandonedError
         with abandoned_when(watcher.done):

@@ -17,7 +17,7 @@ from guardcal.stats.arrays import Ints
 from guardcal.stats.rates import Rate, rate_of
 from guardcal.storage import attack_suites
 from guardcal.storage.db.database import Connection
-from guardcal.storage.published import Serving
+from guardcal.storage.published import CalibratedStream
 from guardcal.storage.states import Snapshot
 from guardcal.text.statement import statement
 from guardcal.workflows.recalibrate import MAX_SCORES_PER_STEP
@@ -64,7 +64,11 @@ class _Without:
 
 
 def foresee(
-    connection: Connection, found: Serving, changed: Snapshot, gone: Sequence[int], now: datetime
+    connection: Connection,
+    found: CalibratedStream,
+    changed: Snapshot,
+    gone: Sequence[int],
+    now: datetime,
 ) -> Forecast:
     """`changed` is the stream as the change would store it, and `gone` the seqs it would remove."""
     state, stream, past = found.state, changed.stream, _Without(found.reader(connection), gone)

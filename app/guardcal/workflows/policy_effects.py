@@ -81,7 +81,7 @@ def keep_pins(
 
 
 def mark(connection: Connection, changed: dict[int, StreamChange], now: datetime) -> None:
-    """For recalibration. A change such as a cutover leaves the windows in memory."""
+    """Have these streams recalibrated. A change such as a cutover leaves their windows cached."""
     light = {id for id, stream in changed.items() if stream.changes.keys() <= BESIDE_THE_WINDOW}
     states.touch(connection, list(light), now)
     states.invalidate(connection, list(changed.keys() - light), now)

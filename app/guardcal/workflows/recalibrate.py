@@ -13,7 +13,7 @@ from guardcal.storage.codecs import RECORD
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.db.shards import await_commits
 from guardcal.storage.loans import Borrower
-from guardcal.storage.records import Current
+from guardcal.storage.records import ServedRecord
 from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 from guardcal.text.statement import statement
@@ -42,7 +42,7 @@ class CachedEvidence:
 
 @dataclass(frozen=True)
 class Recalibrated:
-    current: Current
+    current: ServedRecord
     warm: CachedEvidence | None
     cursor: int
     last_seq: int
@@ -150,7 +150,7 @@ def _commit(
     borrower: Borrower | None,
     audience: Audience,
     now: datetime,
-) -> Current | None:
+) -> ServedRecord | None:
     published, earlier = state.published, seen.state and seen.state.published
     assert published, "a stream's first step always publishes"
     record = RECORD.dump_json(published.record).decode()

@@ -21,7 +21,7 @@ _LATEST = 200
 
 
 def amend(intake: Intake, old: Policy, requests: Requests) -> bool:
-    """Whether there was anything to do."""
+    """Apply what people changed since the last step. Gives whether there was anything."""
     new = intake.state.policy
     if old.flag != new.flag:
         _turn_round(intake)

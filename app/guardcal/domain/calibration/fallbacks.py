@@ -31,7 +31,7 @@ def added(fallbacks: Fallbacks, new: Fallback, restart: int) -> Fallbacks:
 
 
 def last_certified(fallbacks: Fallbacks, name: str) -> int | None:
-    """The seq at which this budget last was."""
+    """The seq at which this budget was last certified."""
     own = (each for each in reversed(fallbacks) if name in each.risks and name not in each.carried)
     return next((fallback.seq for fallback in own), None)
 

@@ -37,7 +37,7 @@ _LIVE_ONLY = [monitor.name for monitor in MONITORS if monitor.live_only]
 
 
 @dataclass(frozen=True)
-class Served:
+class ThresholdsMet:
     """The threshold that the next scores meet."""
 
     risk: float | None = None
@@ -55,12 +55,12 @@ class Intake:
     ) -> None:
         self.stream, self.state, self.evidence, self.now = stream, state, evidence, now
         self.past, self._redoing = past, False
-        self._served = Served()
+        self._served = ThresholdsMet()
         if state.published and (record := state.published.record).threshold is not None:
             # Like a held threshold, a borrowed one does not come from this window.
             foreign = record.status in ("held", "borrowed")
             risk = mirror(record.threshold, record.flag)
-            self._served = Served(risk, foreign, record.basis == "time_of_day")
+            self._served = ThresholdsMet(risk, foreign, record.basis == "time_of_day")
         if state.published and (record := state.published.record).levels:
             cuts = {name: level.threshold for name, level in record.levels.items()}
             parts = {name: cut and mirror(cut, record.flag) for name, cut in cuts.items()}
@@ -232,7 +232,9 @@ class Intake:
         strictest = min((risk for risk in risks if risk is not None), default=None)
         then = replace(self.stream, policy=self.state.policy)
         parts = {name: level.risk for name, level in served_levels(then, choice, self.now).items()}
-        self._served = Served(strictest, choice.status == "held", bool(choice.basis.hours), parts)
+        self._served = ThresholdsMet(
+            strictest, choice.status == "held", bool(choice.basis.hours), parts
+        )
 
     def _gather(self) -> None:
         bounds, max_attacks = self.state.bounds(self.now), self.stream.tuning.max_attacks

@@ -29,7 +29,7 @@ def usual_range(state: State) -> UsualRange | None:
 
 
 def highest_level(state: State) -> Ruler | None:
-    """The riskiest that counts as normal."""
+    """The riskiest level of traffic that counts as normal."""
     usual = usual_range(state)
     return usual.high_tail if usual else baseline_of(state)
 

@@ -24,7 +24,7 @@ _FEWEST_SCORES = 3
 _STANDS_OUT = 3
 """How many times further from normal their scores must be than everyone else's."""
 _SLACK = 1.5
-"""In standard errors."""
+"""In standard errors: how far chance may have moved the other groups' scores."""
 _HEAVY, _LARGE_WINDOW = 100, 1_500
 """A smaller group in a smaller window is often set aside by chance, and the baseline needs it."""
 

@@ -28,7 +28,7 @@ class Rewound:
     state: State
     """Its sums are out of date, and its usual range may be."""
     scores: Scores
-    """All from there on."""
+    """Every score after the rewound cursor."""
     mid_request: bool
     told: list[StreamEvent]
     """The events taken back that no monitor could find again."""

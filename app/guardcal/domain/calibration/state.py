@@ -136,7 +136,7 @@ class State:
 
     @property
     def conditions(self) -> set[str]:
-        """The kinds of those that are open, any member's included."""
+        """The kinds of the open conditions, any member's included."""
         return {kind for each in (self, *self.members.values()) for kind in each.decisions.open}
 
     def bounds(self, now: datetime) -> Bounds:

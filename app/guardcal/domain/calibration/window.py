@@ -74,7 +74,7 @@ class ThisHour:
 
     number: int
     key: object
-    """What else it depends on."""
+    """What it was made from besides the hour, so that a change there has it made again."""
     basis: Basis | None
     profiles: dict[int, Profile]
     """Of this hour and the one before, by their numbers."""

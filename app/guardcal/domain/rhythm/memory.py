@@ -71,5 +71,6 @@ class Rhythm:
         return replace(self, widenings=(*self.widenings[-1:], Widening(seq, usual)))
 
     def lessons(self) -> dict[int, Span]:
+        """The hours, with their seqs, that the usual range is learnt from."""
         spans = self.first_days.spans()
         return {hour: span for hour, span in spans.items() if span[1] <= self.learnt_through}

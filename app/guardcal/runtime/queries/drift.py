@@ -16,12 +16,12 @@ from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.service import Service
 from guardcal.stats.quantiles import quantile_interval
 from guardcal.stats.rates import Rate, rate_of
 from guardcal.storage.db.database import Connection
-from guardcal.storage.published import Serving
+from guardcal.storage.published import CalibratedStream
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,13 @@ class DriftReport:
 
 
 def drift_report(service: Service, stream: StreamName) -> DriftReport:
-    found = serving(service, stream)
+    found = calibrated_stream(service, stream)
     with service.database.read() as connection:
         return report_on(connection, found, found.baseline(connection), found.current(connection))
 
 
 def report_on(
-    connection: Connection, found: Serving, baseline: Scores, current: Scores
+    connection: Connection, found: CalibratedStream, baseline: Scores, current: Scores
 ) -> DriftReport:
     state, summary = found.state, found.published.summary
     open_gaps = (gap for gap in state.decisions.gaps if gap.through == OPEN_ENDED)
@@ -106,7 +106,7 @@ def report_on(
     )
 
 
-def _spikes(connection: Connection, found: Serving) -> Iterator[tuple[str, Spike]]:
+def _spikes(connection: Connection, found: CalibratedStream) -> Iterator[tuple[str, Spike]]:
     state = found.state
     for move in state.decisions.shifts:
         movement: Movement = getattr(found.published.summary, move[0])

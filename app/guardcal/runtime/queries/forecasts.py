@@ -10,7 +10,7 @@ from guardcal.domain.calibration.views import as_level
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAIN, Pin
 from guardcal.runtime import clock
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.service import Service
 from guardcal.storage.scores import rows
 from guardcal.storage.scores.rows import Criteria
@@ -29,7 +29,7 @@ class Preview:
 
 def of_pin(service: Service, name: StreamName, pin: Pin | None, level: str) -> Preview:
     """None clears the pin."""
-    found = serving(service, name)
+    found = calibrated_stream(service, name)
     stream, record = found.snapshot.stream, found.published.record
     require_pinnable(stream, level)
     pins = {other: each for other, each in stream.pins.items() if other != level}
@@ -45,7 +45,7 @@ def of_pin(service: Service, name: StreamName, pin: Pin | None, level: str) -> P
 
 
 def of_acceptance(service: Service, name: StreamName) -> Preview:
-    found = serving(service, name)
+    found = calibrated_stream(service, name)
     if (accepted := acceptable(found.state)) is None:
         return Preview(changes=False)
     changed = replace(found.snapshot, requests=Requests(accept=True))
@@ -54,7 +54,7 @@ def of_acceptance(service: Service, name: StreamName) -> Preview:
 
 
 def of_removal(service: Service, name: StreamName, criteria: Criteria) -> Preview:
-    found = serving(service, name)
+    found = calibrated_stream(service, name)
     stream_id = found.snapshot.id
     with service.database.read() as connection:
         count, first, last = rows.matching(connection, stream_id, criteria)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from guardcal.domain.names import StreamName
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.service import Service
 from guardcal.storage.scores.groups import tallies
 from guardcal.storage.scores.read import group_number
@@ -22,7 +22,7 @@ class Group:
 
 def recent_groups(service: Service, name: StreamName) -> list[Group]:
     """Those in the window or the last `window_size` scores, most flagged first."""
-    found = serving(service, name)
+    found = calibrated_stream(service, name)
     published, policy = found.published, found.state.policy
     first, last = published.span
     with service.database.read() as connection:

@@ -18,13 +18,13 @@ from guardcal.domain.stamps import level_flags
 from guardcal.domain.times import to_micros
 from guardcal.runtime import clock
 from guardcal.runtime.queries.report import bring_up_to_date
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.service import Service
 from guardcal.stats.quantiles import Quantile, quantile_interval
 from guardcal.stats.rates import PerDay, Rate, flagged_rate, per_day, rate_of
 from guardcal.storage import attack_suites, totals
 from guardcal.storage.db.database import Connection
-from guardcal.storage.published import Serving
+from guardcal.storage.published import CalibratedStream
 from guardcal.storage.scores import sums
 from guardcal.storage.scores.reviews import confirmed_benign
 
@@ -62,7 +62,7 @@ def interval(
     daily_requests: int | None,
     confidence: float,
 ) -> Interval:
-    found = serving(service, stream)
+    found = calibrated_stream(service, stream)
     stream_id, levels = found.snapshot.id, found.state.policy.levels
     if found.state.panel and threshold is not None:
         raise InvalidInputError("threshold: a panel has one for each member, so none can be tried.")
@@ -124,7 +124,7 @@ def _reported(
 
 
 def _stored_during(
-    connection: Connection, found: Serving, hours: Hours, during: TimeRange
+    connection: Connection, found: CalibratedStream, hours: Hours, during: TimeRange
 ) -> Scores:
     """The range's newest benign scores, up to the size of the largest window.
 

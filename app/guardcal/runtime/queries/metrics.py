@@ -37,6 +37,9 @@ def stored_metrics(service: Service, caller: Caller) -> StoredMetrics:
         if caller.sees_everything:
             behind = backlog.measure(connection, clock.now())
             failing = channels.failing(connection)
-            lines = {line.name: line.channel.id in failing for line in service.settings.lines}
-            work = PendingWork(behind, *outbox.backlog(connection), lines)
+            by_name = {
+                destination.name: destination.channel.id in failing
+                for destination in service.settings.destinations
+            }
+            work = PendingWork(behind, *outbox.backlog(connection), by_name)
     return StoredMetrics(found, firing, work)

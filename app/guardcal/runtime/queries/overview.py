@@ -41,7 +41,7 @@ def standings(service: Service, selection: Selection) -> list[Standing]:
 def acceptances(
     connection: Connection, selection: Selection, now: datetime
 ) -> dict[StreamName, Event]:
-    """Each stream's latest, if it is recent."""
+    """Each stream's latest acceptance, if it is recent."""
     since = now - ACCEPTANCE_SHOWN
     found = events.latest(connection, selection, limit=sys.maxsize, kind="accept", since=since)
     return {StreamName(event.source or "", event.detector or ""): event for event in found[::-1]}

@@ -9,7 +9,7 @@ import numpy as np
 
 from guardcal.domain.analysis.review import Reviewable, draw
 from guardcal.domain.names import StreamName
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.service import Service
 from guardcal.storage import streams
 from guardcal.storage.scores import reviews, rows
@@ -54,7 +54,7 @@ def scores_to_export(
 
     if window_of is None:
         return Export(all_parts(after), members)
-    found = serving(service, stream)
+    found = calibrated_stream(service, stream)
     with service.database.read() as connection:
         seqs = np.sort(found.sample(connection, window_of).window.seq)
     starts = range(np.searchsorted(seqs, after, side="right"), len(seqs), PART)
@@ -64,7 +64,7 @@ def scores_to_export(
 
 def review_sample(service: Service, stream: StreamName, n: int, by: str | None) -> list[Reviewable]:
     """Up to `n` unreviewed scores at random; with `by`, that many for each value of the tag."""
-    found = serving(service, stream)
+    found = calibrated_stream(service, stream)
     recent = found.state.policy.window_size
     with (
         service.database.read() as connection,

@@ -27,7 +27,7 @@ from guardcal.runtime.queries.drift import DriftReport, report_on
 from guardcal.runtime.queries.logs import as_read_by
 from guardcal.runtime.queries.overview import acceptances
 from guardcal.runtime.queries.report import bring_up_to_date
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.queries.timeline import (
     SAMPLE_SIZE,
     AlreadyRead,
@@ -40,7 +40,7 @@ from guardcal.stats.arrays import Floats
 from guardcal.storage import alerts, events, streams
 from guardcal.storage.db.database import Connection
 from guardcal.storage.events import Event
-from guardcal.storage.published import Serving
+from guardcal.storage.published import CalibratedStream
 from guardcal.storage.scores.timeline import tags_between
 
 LOG_LENGTH = 10
@@ -95,7 +95,7 @@ def stream_detail(
     span: int | None,
     member: str | None,
 ) -> StreamDetail:
-    found, settings, now = serving(service, name), service.settings, clock.now()
+    found, settings, now = calibrated_stream(service, name), service.settings, clock.now()
     with suppress(UnavailableError):  # A database that refuses writes can still be read.
         bring_up_to_date(service, found.snapshot.id)
     this, url = Selection(source=name.source, detector=name.detector), settings.audience.base_url
@@ -137,13 +137,15 @@ def stream_detail(
 
 
 def tag_rates(service: Service, name: StreamName) -> tuple[Threshold, TagRates]:
-    found = serving(service, name)
+    found = calibrated_stream(service, name)
     with service.database.read() as connection:
         recent, gaps = _recent(connection, found), _gaps(connection, found)
         return found.published.record, _tag_rates(connection, found, recent, gaps)
 
 
-def _plotted(found: Serving, member: str | None, accepted: Event | None) -> Serving:
+def _plotted(
+    found: CalibratedStream, member: str | None, accepted: Event | None
+) -> CalibratedStream:
     """A panel has no scores of its own to plot. Unless asked, the member with news stands in."""
     members, summary = found.state.members, found.published.summary
     if member and member not in members:
@@ -154,17 +156,17 @@ def _plotted(found: Serving, member: str | None, accepted: Event | None) -> Serv
     return found.of_member(chosen) if chosen in members else found
 
 
-def _paused_members(found: Serving) -> list[str]:
+def _paused_members(found: CalibratedStream) -> list[str]:
     """Those that are stuck, or all of them if the feed is censored."""
     return [name for name, each in found.state.members.items() if each.conditions & HOLDS.keys()]
 
 
-def _recent(connection: Connection, found: Serving) -> Scores:
+def _recent(connection: Connection, found: CalibratedStream) -> Scores:
     return found.reader(connection).last_live(0, found.published.bounds.through, SAMPLE_SIZE)
 
 
-def _gaps(connection: Connection, found: Serving) -> list[Gap]:
-    """A censored one reaches back to before the flags dried up, since its start is an estimate."""
+def _gaps(connection: Connection, found: CalibratedStream) -> list[Gap]:
+    """A censored gap reaches back to before the flags dried up, since its start is an estimate."""
     reader, budget = found.reader(connection), found.state.policy.budget
     return [
         replace(gap, after=before_any_censoring(gap.after, budget, reader))
@@ -177,7 +179,7 @@ def _gaps(connection: Connection, found: Serving) -> list[Gap]:
 
 
 def _replaced_baseline(
-    connection: Connection, found: Serving, accepted: Event | None
+    connection: Connection, found: CalibratedStream, accepted: Event | None
 ) -> Scores | None:
     if not accepted or "baseline" not in accepted.detail or found.state.decisions.shifts:
         return None
@@ -188,7 +190,7 @@ def _replaced_baseline(
 
 
 def _tag_rates(
-    connection: Connection, found: Serving, recent: Scores, gaps: Sequence[Gap]
+    connection: Connection, found: CalibratedStream, recent: Scores, gaps: Sequence[Gap]
 ) -> TagRates:
     published, policy = found.published, found.state.policy
     recent, last = recent[-policy.window_size :], published.bounds.through

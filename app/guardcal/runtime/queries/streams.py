@@ -4,7 +4,7 @@ from guardcal.domain.errors import changing_too_quickly
 from guardcal.domain.names import StreamName
 from guardcal.runtime.service import Service
 from guardcal.storage import states, streams
-from guardcal.storage.published import Serving
+from guardcal.storage.published import CalibratedStream
 
 
 def id_of(service: Service, name: StreamName) -> int:
@@ -12,13 +12,13 @@ def id_of(service: Service, name: StreamName) -> int:
         return streams.require(connection, name)
 
 
-def serving(service: Service, name: StreamName) -> Serving:
+def calibrated_stream(service: Service, name: StreamName) -> CalibratedStream:
     """The stream's stored state, with no change by a person still waiting to be applied."""
     for _ in range(3):
         with service.database.read() as connection:
             stream_id = streams.require(connection, name)
             seen = states.load(connection, stream_id, service.settings.tuning)
         if seen.state and seen.state.published and not seen.amendment_pending:
-            return Serving(seen, seen.state, seen.state.published)
+            return CalibratedStream(seen, seen.state, seen.state.published)
         service.calibrator.catch_up(stream_id)
     raise changing_too_quickly()

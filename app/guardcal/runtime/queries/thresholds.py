@@ -20,7 +20,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.panels import panel_of
 from guardcal.domain.policy import MAIN, Overrides
 from guardcal.domain.scores import Window
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.service import Service
 from guardcal.runtime.thresholds import CachedThreshold
 from guardcal.storage import attack_suites, records, streams
@@ -32,7 +32,7 @@ from guardcal.workflows import intervene
 
 def memory_suffices(service: Service) -> bool:
     """With several workers, a sibling may have promised a caller a newer threshold."""
-    return service.thresholds.keeps_promises() or not service.database_up
+    return service.thresholds.has_followed_signals() or not service.database_up
 
 
 async def entry_for(service: Service, name: StreamName, caller: Caller) -> CachedThreshold:
@@ -69,7 +69,7 @@ async def _freshen(service: Service) -> None:
     if not memory_suffices(service):
         with suppress(UnavailableError):
             # Not on the requests' threads, which slow routes may all be holding.
-            await asyncio.to_thread(service.thresholds.honour_promises)
+            await asyncio.to_thread(service.thresholds.follow_signals)
 
 
 def _stored_entry(service: Service, name: StreamName) -> CachedThreshold:
@@ -97,7 +97,7 @@ def served_at(service: Service, stream: StreamName, at: datetime) -> Threshold:
 
 def under_policy(service: Service, name: StreamName, changes: Overrides) -> Threshold:
     """What would be served with these changes to the policy. Nothing is stored."""
-    found = serving(service, name)
+    found = calibrated_stream(service, name)
     stream, bounds = found.snapshot.stream, found.published.bounds
     if stream.members:
         raise InvalidInputError("A panel has no what-if. Try `guardcal backtest --panel`.")

@@ -23,7 +23,7 @@ from guardcal.domain.times import from_micros
 from guardcal.storage import totals
 from guardcal.storage.db.database import Connection
 from guardcal.storage.events import Event
-from guardcal.storage.published import Serving
+from guardcal.storage.published import CalibratedStream
 from guardcal.storage.scores import timeline as stored
 from guardcal.text.labels import label
 
@@ -76,7 +76,7 @@ class Timeline:
 class AlreadyRead:
     """What has been read of the stream already."""
 
-    found: Serving
+    found: CalibratedStream
     """For a panel, one member's."""
     recent: Scores
     """The newest SAMPLE_SIZE live scores, of which there is at least one."""
@@ -217,14 +217,14 @@ def _in_order(connection: Connection, known: AlreadyRead, span: int) -> Timeline
 
 
 def _thresholds(
-    connection: Connection, found: Serving, since: datetime
+    connection: Connection, found: CalibratedStream, since: datetime
 ) -> list[tuple[int, Threshold]]:
     version = found.published.record.version
     past = stored.spread_thresholds(connection, found.snapshot.id, since, version, _MAX_THRESHOLDS)
     return [(seq, as_member(each, found.member)) for seq, each in past] if found.member else past
 
 
-def _changes(found: Serving) -> Iterator[tuple[int, datetime, str]]:
+def _changes(found: CalibratedStream) -> Iterator[tuple[int, datetime, str]]:
     """Each with the seq of the last score before it."""
     shifts, at = found.state.decisions.shifts.values(), found.published.summary.changed_at
     if shifts and at:

@@ -179,7 +179,7 @@ def begin_writing(connection: Connection) -> str:
 
 
 def _begin_postgres(connection: Connection, *, identify: bool) -> str | None:
-    """In one round trip."""
+    """Begin a write in one round trip. Gives the database's identity, if asked to."""
     statements = f"{begin_writing(connection)}SET LOCAL lock_timeout = '{ABANDONED_SECONDS + 5}s';"
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor:

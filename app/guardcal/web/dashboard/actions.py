@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from guardcal.domain.alerts import page_path
 from guardcal.domain.errors import ConflictError, InvalidInputError
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.web.dashboard.forms import FORMS, ChangeForm
 from guardcal.web.dashboard.rendering import redirect, render
 from guardcal.web.dashboard.routing import PostedForm, page_router
@@ -30,7 +30,7 @@ def _add_page(kind: str) -> None:
     @slow_read
     def preview_change(request: Request, stream: AdminStream, service: TheService) -> Response:
         typed = {name: value for name, value in request.query_params.items() if value}
-        record = serving(service, stream).published.record
+        record = calibrated_stream(service, stream).published.record
         show = partial(render, request, f"actions/{kind}.html", record=record, typed=typed)
         try:
             form = _filled(kind, typed).as_previewed()

@@ -35,7 +35,8 @@ class Row:
     shown_under: list[Show]
 
     @property
-    def calm(self) -> tuple[int, bool, bool, int]:
+    def order(self) -> tuple[int, bool, bool, int]:
+        """A key that sorts the most urgent first."""
         critical, under = list(self.problems.values()).count("critical"), self.shown_under
         status = _STATUS_ORDER.index(self.status)
         return -critical, "attention" not in under, "retired" in under, status
@@ -62,7 +63,7 @@ def listing_of(found: Sequence[Standing], search: str, show: Show, page: int) ->
     ]
     counts = Counter(under for row in rows for under in row.shown_under)
     by_source = defaultdict[str, list[Row]](list)
-    for row in sorted((row for row in rows if show in row.shown_under), key=lambda row: row.calm):
+    for row in sorted((row for row in rows if show in row.shown_under), key=lambda row: row.order):
         by_source[row.stream.name.source].append(row)
     pages = max(math.ceil(len(by_source) / PAGE_SIZE), 1)
     page = min(page, pages)

@@ -15,7 +15,7 @@ from guardcal.runtime.queries.overview import standings
 from guardcal.runtime.queries.policies import explained_policy
 from guardcal.runtime.queries.sources import list_streams
 from guardcal.runtime.queries.stream_detail import stream_detail, tag_rates
-from guardcal.runtime.queries.streams import serving
+from guardcal.runtime.queries.streams import calibrated_stream
 from guardcal.runtime.queries.thresholds import history
 from guardcal.runtime.queries.timeline import DAYS
 from guardcal.web.dashboard.advice import advise, how_to_send
@@ -85,7 +85,7 @@ def versions_page(
     until: Annotated[TypedTime | None, OrBlank] = None,
     level: Annotated[ShortName | None, OrBlank] = None,
 ) -> Response:
-    served = serving(service, stream)
+    served = calibrated_stream(service, stream)
     require_level(served.state.policy, level or MAIN)
     found = history(service, stream, _VERSIONS_PER_PAGE + 1, before, TimeRange(until=until))
     return render(

@@ -12,7 +12,7 @@ from guardcal.domain.calibration.views import as_level
 from guardcal.runtime import clock
 from guardcal.text import labels, numbers, period_report, rates
 from guardcal.text.templating import templates_in
-from guardcal.web.auth import holder_of
+from guardcal.web.auth import caller_or_stranger
 from guardcal.web.dashboard.readings import fault_in_feed, level_readings, reading_of
 from guardcal.web.problems import STATUS_HEADERS
 
@@ -62,7 +62,7 @@ def render(request: Request, template: str, status: int = 200, **values: object)
         root=_root(request),
         here=path_of(request),
         now=clock.now(),
-        caller=holder_of(request.scope),
+        caller=caller_or_stranger(request.scope),
         keys_on=request.app.state.service.keyring is not None,
         **values,
     )

@@ -19,7 +19,7 @@ from guardcal.domain.errors import (
 )
 from guardcal.runtime.queries.thresholds import in_memory
 from guardcal.runtime.service import Service
-from guardcal.web.auth import holder_of
+from guardcal.web.auth import caller_or_stranger
 from guardcal.web.cross_site import is_cross_site
 from guardcal.web.dashboard.rendering import path_of, redirect, render
 from guardcal.web.problems import explain, status_of
@@ -92,7 +92,7 @@ def _ask_for_a_key(request: Request) -> Response:
 
 
 def _outage(request: Request, service: Service) -> Response:
-    caller, source = holder_of(request.scope), request.path_params.get("source")
+    caller, source = caller_or_stranger(request.scope), request.path_params.get("source")
     selection = Selection(caller.sources, source or request.query_params.get("source") or None)
     records = in_memory(service, selection, _SHOWN_IN_AN_OUTAGE) if caller.has("read") else []
     acting = request.method == "POST"

@@ -21,7 +21,7 @@ class Channel(BaseModel):
     url: HttpUrl = Field(repr=False)
     source: SourceGlob = EVERY_SOURCE
     severity: Severity = "warning"
-    """The least that it is told of."""
+    """The lowest severity that it is told of."""
     routing_key: SecretStr | None = None
     secret: SigningSecret | None = None
 
@@ -48,7 +48,7 @@ class Channel(BaseModel):
         return urgent_enough and matches(alert.source, self.source)
 
 
-def destinations(channels: Sequence[Channel]) -> dict[str, Channel]:
+def by_destination(channels: Sequence[Channel]) -> dict[str, Channel]:
     """The first entry for each destination, under a name for logs, such as "2 (slack)"."""
     ids = [channel.id for channel in channels]
     return {f"{i + 1} ({c.kind})": c for i, c in enumerate(channels) if ids.index(c.id) == i}

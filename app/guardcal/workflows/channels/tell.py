@@ -29,7 +29,7 @@ _STOPPED = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Line:
+class Destination:
     """A channel, and the settings that sending to it takes."""
 
     name: str
@@ -42,23 +42,23 @@ class Line:
 
 
 def tell_next(
-    database: Database, line: Line, clock: Callable[[], datetime], rng: random.Random
+    database: Database, destination: Destination, clock: Callable[[], datetime], rng: random.Random
 ) -> bool:
     """Try the channel's next message. False if none was due, or it was not accepted."""
-    channel, now = line.channel.id, clock()
+    channel, now = destination.channel.id, clock()
     with database.read() as connection:
         if not channels.has_work(connection, channel, now):
             return False
     with database.write() as connection:
         # Time for PagerDuty's two posts, and to spare.
-        turn = channels.claim(connection, channel, now, until=now + 2.5 * line.timeout)
-        message = turn and (turn.message or _compose(connection, line, turn, now))
+        turn = channels.claim(connection, channel, now, until=now + 2.5 * destination.timeout)
+        message = turn and (turn.message or _compose(connection, destination, turn, now))
     if not (turn and message):
         return False
-    failure = _send(line, message, now)
+    failure = _send(destination, message, now)
     with database.write() as connection:
         if failure:
-            _after_failure(connection, line, turn, message, failure, clock(), rng)
+            _after_failure(connection, destination, turn, message, failure, clock(), rng)
         else:
             channels.finish(connection, turn, None)
     return failure is None
@@ -70,55 +70,63 @@ def resume(database: Database) -> None:
         channels.resume(connection, _STOPPED)
 
 
-def send_trial(line: Line, now: datetime) -> FailedPost | None:
+def send_trial(destination: Destination, now: datetime) -> FailedPost | None:
     """A made-up alert that takes a real one's form. PagerDuty's is resolved straight away."""
-    name, severity, key = StreamName("guardcal-test"), line.channel.severity, uuid.uuid4().hex
+    name, severity, key = (
+        StreamName("guardcal-test"),
+        destination.channel.severity,
+        uuid.uuid4().hex,
+    )
     words = "This is a test from `guardcal channels test`. Nothing is wrong."
-    url = f"{line.base_url}/"
+    url = f"{destination.base_url}/"
     alert = Alert(
         0, name.source, name.detector, "test", "firing", severity, None, words, url, now, None
     )
     incident = Incident(key, Cause("test", None), now, now, severity, {0: name}, (name,))
     message = Message(f"msg_{key}", now, incident, None, (alert,))
-    failure = _send(line, message, now)
-    if failure or line.channel.kind != "pagerduty":
+    failure = _send(destination, message, now)
+    if failure or destination.channel.kind != "pagerduty":
         return failure
-    return _send(line, replace(message, incident=replace(incident, firing={})), now)
+    return _send(destination, replace(message, incident=replace(incident, firing={})), now)
 
 
-def _compose(connection: Connection, line: Line, turn: Turn, now: datetime) -> Message | None:
-    found = agenda(turn.incidents, channels.take_notices(connection, turn.channel), now, line.lull)
+def _compose(
+    connection: Connection, destination: Destination, turn: Turn, now: datetime
+) -> Message | None:
+    found = agenda(
+        turn.incidents, channels.take_notices(connection, turn.channel), now, destination.lull
+    )
     channels.save(connection, turn, found)
     return found.message
 
 
-def _send(line: Line, message: Message, now: datetime) -> FailedPost | None:
-    channel = line.channel
-    for body in bodies(channel, message, line.base_url):
+def _send(destination: Destination, message: Message, now: datetime) -> FailedPost | None:
+    channel = destination.channel
+    for body in bodies(channel, message, destination.base_url):
         text, headers = to_json(body).decode(), {}
         if channel.kind == "webhook":
             headers = signed_headers(signing_key(channel.secret), message.id, text, now)
-        if failure := asyncio.run(post(str(channel.url), text, headers, line.timeout)):
+        if failure := asyncio.run(post(str(channel.url), text, headers, destination.timeout)):
             return failure
     return None
 
 
 def _after_failure(
     connection: Connection,
-    line: Line,
+    destination: Destination,
     turn: Turn,
     message: Message,
     failure: FailedPost,
     now: datetime,
     rng: random.Random,
 ) -> None:
-    name, attempt = line.name, turn.attempts + 1
+    name, attempt = destination.name, turn.attempts + 1
     # Slack and PagerDuty answer 400 to a message that they will never take.
-    hopeless = failure.status == HTTPStatus.BAD_REQUEST and line.channel.kind != "webhook"
+    hopeless = failure.status == HTTPStatus.BAD_REQUEST and destination.channel.kind != "webhook"
     if failure.status == HTTPStatus.GONE:
         log.error("Channel %s answered 410, and is stopped until guardcal is restarted", name)
         channels.postpone(connection, turn, failure.cause, _STOPPED)
-    elif hopeless or now - message.at > line.patience:
+    elif hopeless or now - message.at > destination.patience:
         log.error(
             "Channel %s: gave up on a message at attempt %d: %s", name, attempt, failure.cause
         )

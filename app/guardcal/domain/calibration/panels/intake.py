@@ -12,7 +12,7 @@ from datetime import datetime
 from guardcal.domain.calibration import fallbacks
 from guardcal.domain.calibration.amending import amend
 from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.intake import Intake, Served
+from guardcal.domain.calibration.intake import Intake, ThresholdsMet
 from guardcal.domain.calibration.panels.choice import choose_together, panel_basis
 from guardcal.domain.calibration.panels.members import column, intakes
 from guardcal.domain.calibration.recording import SPOILS_FALLBACKS
@@ -36,10 +36,10 @@ class PanelIntake(Intake):
         if state.published and (record := state.published.record).thresholds:
             risks = {m.detector: mirror(m.threshold or 0.0, m.flag) for m in record.members or ()}
             # A request's own score counts the members that flag it, so its threshold is 0.
-            self._served = Served(0.0, record.status == "held", parts=risks)
+            self._served = ThresholdsMet(0.0, record.status == "held", parts=risks)
 
     def run_members(self, scores: Scores, through: int, requests: Requests) -> bool:
-        """Whether there was anything to amend."""
+        """Take the scores in for each member. Gives whether a person's change reached any."""
         amended, cursor = False, self.state.cursor
         for place, (name, member) in enumerate(self.members.items()):
             amended |= amend(member, self._earlier.get(name, member.state.policy), requests)
@@ -89,7 +89,7 @@ class PanelIntake(Intake):
                 member.state = replace(member.state, fallbacks=kept)
 
     def _tell_members(self) -> None:
-        """Of what the panel has found, or they would take it for drift."""
+        """Pass on the panel's censoring and muting, which a member would take for drift."""
         own = self.state.journal
         mutings = [entry.event for entry in own.entries if entry.event.kind == "muted"]
         for member in self.members.values():
