@@ -18,7 +18,7 @@ import psycopg
 
 from benchmarks.speed import load, peers, shapes
 from benchmarks.speed.report import figure
-from benchmarks.traffic import print_table
+from benchmarks.tables import print_table
 from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits

@@ -35,13 +35,13 @@ async def lifespan(app: FastAPI):
 app = FastAPI(lifespan=lifespan)
 
 
-class Message(BaseModel):
+class UserMessage(BaseModel):
     text: str
     user: str | None = None
 
 
 @app.post("/chat")
-def chat(message: Message, response: Response) -> dict:
+def chat(message: UserMessage, response: Response) -> dict:
     score = predict_prob([message.text])[0]
     decision = guard.check(score, group=message.user)
     if decision.flagged:

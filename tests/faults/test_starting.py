@@ -10,7 +10,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from guardcal.cli import serve
+from guardcal.cli import migrate as migrate_command
 from guardcal.domain.errors import GuardcalError
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
@@ -55,7 +55,7 @@ def complaint(monkeypatch):
     def run(**settings):
         monkeypatch.setattr(os, "environ", environment(**settings))
         with pytest.raises(GuardcalError) as caught:
-            serve.migrate()
+            migrate_command.migrate()
         message = str(caught.value)
         assert "\n" not in message
         assert PASSWORD not in message

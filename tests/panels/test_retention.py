@@ -6,7 +6,7 @@ import numpy as np
 
 from guardcal.domain.access import ADMIN
 from guardcal.domain.batch import NO_TIME, Batch
-from guardcal.domain.panels import MemberScores, Panel
+from guardcal.domain.panels import MemberScores, PanelDefinition
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime.settings import Settings
 from guardcal.workflows.add_up import add_up
@@ -20,7 +20,7 @@ from tests.support.simulate import START
 
 
 def test_old_requests_go_and_what_thresholds_and_baselines_need_stays(database, database_url):
-    set_panel(database, Panel("p", {"a": 1, "b": 1}), ADMIN, START)
+    set_panel(database, PanelDefinition("p", {"a": 1, "b": 1}), ADMIN, START)
     panel = Clocked(database, "s", "panel:p", window_size=1_000, max_age_seconds=None)
     rng, settings = np.random.default_rng(0), Settings()
 

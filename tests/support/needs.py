@@ -10,8 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import program
-
 ROOT = Path(__file__).resolve().parents[2]
 
 

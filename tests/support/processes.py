@@ -4,8 +4,6 @@ import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
-from tests.support.processes import free_port
-
 
 def free_port():
     with socket.socket() as probe:

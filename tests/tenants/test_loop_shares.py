@@ -25,7 +25,7 @@ def test_bodies_that_are_slow_to_refuse_do_not_all_come_before_anothers_post(qui
 @pytest.fixture
 def serve(monkeypatch):
     """Gives a function that serves a request of the named key."""
-    monkeypatch.setattr(loop_shares, "holder_of", lambda scope: Caller(scope["key"]))
+    monkeypatch.setattr(loop_shares, "caller_or_stranger", lambda scope: Caller(scope["key"]))
     shares = LoopShares(lambda scope, *_: scope["work"]())
     return lambda key, work: shares({"type": "http", "path": "/", "key": key, "work": work}, 0, 0)
 

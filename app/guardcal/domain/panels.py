@@ -20,7 +20,7 @@ MAX_PANELS = 1_000
 
 
 @dataclass(frozen=True)
-class Panel:
+class PanelDefinition:
     """`detectors` gives each member's weight. A `budget` of null is inherited."""
 
     name: str

@@ -9,11 +9,11 @@ from importlib.resources import files
 import numpy as np
 
 from guardcal.domain.names import StreamName
-from guardcal.domain.panels import Panel, detector_of
+from guardcal.domain.panels import PanelDefinition, detector_of
 from guardcal.domain.times import from_micros, to_micros
 
 FIRST_SOURCE = "demo-steady"
-PANEL = Panel("demo", {"capitals": 1, "profanity": 2})
+PANEL = PanelDefinition("demo", {"capitals": 1, "profanity": 2})
 
 _OFFICE_HOURS = range(8, 17)
 _GERMAN_IN_THE_OFFICE = 0.8

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from guardcal.domain.access import Caller, Selection
-from guardcal.domain.panels import Panel, detector_of
+from guardcal.domain.panels import PanelDefinition, detector_of
 from guardcal.domain.rules import (
     Inheritance,
     PolicyRule,
@@ -55,7 +55,7 @@ class AppliedRules:
 def apply_fleet(
     database: Database,
     wanted: Sequence[PolicyRule] | None,
-    wanted_panels: Sequence[Panel] | None,
+    wanted_panels: Sequence[PanelDefinition] | None,
     caller: Caller,
     now: datetime,
     *,
@@ -75,7 +75,7 @@ def apply_fleet(
     return applied
 
 
-def set_panel(database: Database, panel: Panel, caller: Caller, now: datetime) -> None:
+def set_panel(database: Database, panel: PanelDefinition, caller: Caller, now: datetime) -> None:
     with database.write() as connection:
         policies.lock(connection)
         _replace_panel(connection, panel.name, [panel], caller, now)
@@ -97,7 +97,7 @@ def delete_panel(
 
 
 def _replace_panel(
-    connection: Connection, name: str, by: list[Panel], caller: Caller, now: datetime
+    connection: Connection, name: str, by: list[PanelDefinition], caller: Caller, now: datetime
 ) -> None:
     others = [
         each for each in defined_panels(policies.inheritance(connection)) if each.name != name
@@ -110,7 +110,7 @@ def _replace_panel(
 def _apply(
     connection: Connection,
     wanted: Sequence[PolicyRule] | None,
-    wanted_panels: Sequence[Panel] | None,
+    wanted_panels: Sequence[PanelDefinition] | None,
     now: datetime,
 ) -> tuple[AppliedRules, list[int]]:
     """Also gives the ids of the streams that it changes."""
@@ -129,7 +129,7 @@ def _apply(
 def _plan(
     connection: Connection,
     wanted: Sequence[PolicyRule] | None,
-    wanted_panels: Sequence[Panel] | None,
+    wanted_panels: Sequence[PanelDefinition] | None,
     now: datetime,
     *,
     dry_run: bool,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from guardcal.domain.access import Selection
 from guardcal.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from guardcal.domain.names import WILDCARD, StreamName, matches
-from guardcal.domain.panels import MAX_PANELS, Panel, detector_of, panel_of
+from guardcal.domain.panels import MAX_PANELS, PanelDefinition, detector_of, panel_of
 from guardcal.domain.rules import Inheritance
 from guardcal.storage import panels, policies, streams
 from guardcal.storage.db.database import Connection
@@ -18,13 +18,13 @@ class PanelChange:
     """`old` is null for a panel that comes, and `new` for one that goes."""
 
     name: str
-    old: Panel | None
-    new: Panel | None
+    old: PanelDefinition | None
+    new: PanelDefinition | None
 
 
-def defined_panels(inherited: Inheritance) -> list[Panel]:
+def defined_panels(inherited: Inheritance) -> list[PanelDefinition]:
     return [
-        Panel(
+        PanelDefinition(
             panel_of(detector), dict(weights), inherited.detectors.get(detector, {}).get("budget")
         )
         for detector, weights in sorted(inherited.panels.items())
@@ -36,7 +36,7 @@ def no_such_panel(name: str) -> NotFoundError:
 
 
 def panel_changes(
-    connection: Connection, old: Inheritance, wanted: Sequence[Panel]
+    connection: Connection, old: Inheritance, wanted: Sequence[PanelDefinition]
 ) -> list[PanelChange]:
     """Refuses any that stored requests could not follow."""
     if len(wanted) > MAX_PANELS:

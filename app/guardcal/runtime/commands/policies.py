@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from guardcal.domain.access import Caller
 from guardcal.domain.names import StreamName
-from guardcal.domain.panels import Panel
+from guardcal.domain.panels import PanelDefinition
 from guardcal.domain.policy import Layers, Overrides
 from guardcal.domain.rules import PolicyRule
 from guardcal.runtime import clock
@@ -38,12 +38,12 @@ def apply_rules(
     caller: Caller,
     *,
     dry_run: bool,
-    panels: Sequence[Panel] | None = None,
+    panels: Sequence[PanelDefinition] | None = None,
 ) -> AppliedRules:
     return fleet.apply_fleet(service.database, rules, panels, caller, clock.now(), dry_run=dry_run)
 
 
-def set_panel(service: Service, panel: Panel, caller: Caller) -> None:
+def set_panel(service: Service, panel: PanelDefinition, caller: Caller) -> None:
     fleet.set_panel(service.database, panel, caller, clock.now())
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from guardcal.domain.access import Caller
 from guardcal.domain.names import StreamName
-from guardcal.domain.panels import Panel
+from guardcal.domain.panels import PanelDefinition
 from guardcal.domain.policy import Layers, inherit, origins
 from guardcal.domain.rules import PolicyRule, rule_name
 from guardcal.runtime.service import Service
@@ -28,12 +28,12 @@ def current_rules(service: Service) -> list[PolicyRule]:
         return list(rules.current(connection).rules)
 
 
-def current_panels(service: Service) -> list[Panel]:
+def current_panels(service: Service) -> list[PanelDefinition]:
     with service.database.read() as connection:
         return defined_panels(policies.inheritance(connection))
 
 
-def panel_named(service: Service, name: str) -> Panel:
+def panel_named(service: Service, name: str) -> PanelDefinition:
     if found := [panel for panel in current_panels(service) if panel.name == name]:
         return found[0]
     raise no_such_panel(name)

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field, Strict
 
 from guardcal.domain.names import DetectorName
-from guardcal.domain.panels import MAX_MEMBERS, Panel
+from guardcal.domain.panels import MAX_MEMBERS, PanelDefinition
 from guardcal.runtime.commands import policies
 from guardcal.runtime.queries.policies import current_panels, panel_named
 from guardcal.web.dependencies import Operator, PanelName, TheService
@@ -30,17 +30,19 @@ class PanelBody(BaseModel):
         None, description="For requests that any member flags. Null inherits it."
     )
 
-    def named(self, name: str) -> Panel:
-        return Panel(name, dict(sorted(self.detectors.items())), self.budget)
+    def named(self, name: str) -> PanelDefinition:
+        return PanelDefinition(name, dict(sorted(self.detectors.items())), self.budget)
 
 
 @dataclass(frozen=True)
 class PanelList:
-    panels: list[Panel]
+    panels: list[PanelDefinition]
 
 
 @router.put("/v1/panels/{name}")
-def set_panel(name: PanelName, body: PanelBody, caller: Operator, service: TheService) -> Panel:
+def set_panel(
+    name: PanelName, body: PanelBody, caller: Operator, service: TheService
+) -> PanelDefinition:
     """Define a panel. Once it holds requests, its weights and budget can change, not its members.
 
     The budget is the policy of detector `panel:NAME`, so a matching rule overrides it.
@@ -56,7 +58,7 @@ def list_panels(_: Operator, service: TheService) -> PanelList:
 
 
 @router.get("/v1/panels/{name}")
-def get_panel(name: PanelName, _: Operator, service: TheService) -> Panel:
+def get_panel(name: PanelName, _: Operator, service: TheService) -> PanelDefinition:
     """The panel's members, weights and budget."""
     return panel_named(service, name)
 
