@@ -6,8 +6,6 @@ import sqlite3
 import psycopg
 import sqlalchemy as sa
 
-from guardcal.storage.db.dialect import is_sqlite
-
 WRITER = "guardcal writing"
 """The `application_name` during each write transaction."""
 
@@ -40,7 +38,7 @@ def refused_by_storage(error: BaseException) -> bool:
 
 def take_room(connection: sa.Connection) -> None:
     """Write where there was nothing. A full disk still allows the update of a row in place."""
-    on_sqlite = is_sqlite(connection)
+    on_sqlite = connection.dialect.name == "sqlite"
     # SQLite keeps temporary tables on another disk, and Postgres does not.
     create = "TABLE IF NOT EXISTS" if on_sqlite else "TEMPORARY TABLE"
     end = "" if on_sqlite else "ON COMMIT DROP"
@@ -51,7 +49,7 @@ def take_room(connection: sa.Connection) -> None:
 
 def return_room(connection: sa.Connection) -> None:
     """In a later transaction, since SQLite writes nothing until the commit."""
-    if is_sqlite(connection):
+    if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("DROP TABLE IF EXISTS room_probe")
 
 
