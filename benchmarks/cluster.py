@@ -30,9 +30,6 @@ from tests.support.citus import Cluster
 from tests.support.postgres import Postgres
 from tests.support.server import Server
 
-ONE_PHASE = "?options=-cguardcal.two_phase%3Don"
-"""The trigger then takes its work for done. Only a benchmark can afford that."""
-
 
 def bare(number):
     return f"/v1/sources/bare{number % load.SOURCES}/scores", load.plain_body(number % load.BODIES)
@@ -62,11 +59,9 @@ def commit_small(database):
 
 def small_commits(postgres, cluster, count):
     """The setups take turns, in five rounds."""
-    everyone = [cluster.coordinator, *cluster.workers]
     setups = {
         "One Postgres": (postgres.url(), [postgres]),
-        "Citus, forced to one phase": (cluster.url + ONE_PHASE, everyone),
-        "Citus": (cluster.url, everyone),
+        "Citus": (cluster.url, [cluster.coordinator, *cluster.workers]),
     }
     taken, cpu = defaultdict(list), defaultdict(float)
     for _ in range(5):
