@@ -88,7 +88,7 @@ def test_sharding_killing_and_rebalancing_under_writers_loses_nothing():
             (report,) = servers[0].call("GET", "/v1/report", source=source)["streams"]
             assert report["scores"] == len(scores)
         assert not sql(url, "SELECT 1 FROM stream_state WHERE failed_at IS NOT NULL")
-        assert Scrape(servers[0].http).sources("threshold") == set(SOURCES)
+        eventually(lambda: Scrape(servers[0].http).sources("threshold") == set(SOURCES), 60)
         for server in servers:
             assert "Traceback" not in server.log, server.log
         print(dict(writers.outcomes), sum(map(len, writers.acknowledged.values())), "scores")

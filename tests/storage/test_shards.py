@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import GuardcalError, UnavailableError
+from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.storage.db import shards
@@ -171,6 +172,29 @@ def test_a_write_to_one_worker_and_the_coordinator_commits_in_two_phases(cluster
         connection.exec_driver_sql("UPDATE stream_state SET revision = revision + 1")
         connection.exec_driver_sql(f"DELETE FROM history WHERE stream_id = {stream.id}")
     assert any("PREPARE TRANSACTION" in command for command in sent)
+
+
+@on_postgres
+@pytest.mark.parametrize("key", [None, "key"])
+@pytest.mark.parametrize("count", [1, 9])
+def test_posted_scores_are_prepared_on_their_workers(cluster, database, count, key):
+    sent = []
+
+    def listen(connection, *_):
+        connection.add_notice_handler(lambda n: sent.append((n.message_primary, n.message_detail)))
+        connection.execute("SET citus.log_remote_commands = on")
+
+    columns = np.ones(1), np.full(1, NO_TIME), np.zeros(1, bool), None, b"1"
+    batches = [Batch(StreamName(f"s{n}"), *columns, idempotency_key=key) for n in range(count)]
+    database.engine.dispose()
+    sa.event.listen(database.engine, "connect", listen)
+    ingest(database, batches, clock.now, StreamLimits(10))
+    copied, prepared = (
+        {link for command, link in sent if command.startswith(f"issuing {verb}")}
+        for verb in ("COPY", "PREPARE TRANSACTION")
+    )
+    assert copied
+    assert copied <= prepared
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from guardcal.domain.panels import MemberScores, mismatch, panel_of
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import streams
 from guardcal.storage.db.database import Connection, Database
-from guardcal.storage.db.shards import await_commits
+from guardcal.storage.db.shards import await_commits, enlist
 from guardcal.storage.scores import write
 
 Ids = defaultdict[StreamName, set[str]]
@@ -61,7 +61,9 @@ def _ingest(
             missing = names - heads.keys() - refused.keys()
             if not missing:
                 known = [batch for batch in batches if batch.stream in heads]
-                await_commits(connection, [head.stream_id for head in heads.values()])
+                stream_ids = [head.stream_id for head in heads.values()]
+                await_commits(connection, stream_ids)
+                enlist(connection, stream_ids)
                 taken = _taken_ids(connection, heads, [b for b in known if b.stream in repeating])
                 # The time is read under the locks, so that arrival times rise with seq.
                 outcomes = iter(_store(connection, heads, known, taken, clock()))

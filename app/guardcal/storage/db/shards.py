@@ -1,8 +1,8 @@
 """Sharding by stream, on Citus.
 
 A table with many rows for each stream is spread over the workers, and every other table stays on
-the coordinator. One transaction writes to both: scores and the count of them, say. Two things
-keep those in step as they are on one Postgres: `_TWO_PHASE` and `await_commits`.
+the coordinator. One transaction writes to both: scores and the count of them, say. Three things
+keep those in step as they are on one Postgres: `_TWO_PHASE`, `enlist` and `await_commits`.
 """
 
 import time
@@ -157,6 +157,18 @@ def await_commits(connection: Connection, stream_ids: Collection[int]) -> None:
                 raise UnavailableError("A database worker is recovering. Try again shortly.")
             time.sleep(pause := min(2 * pause, 0.1))
             pending &= set(connection.scalars(_PREPARED, {"id": stream_id}))
+
+
+def enlist(connection: Connection, stream_ids: Collection[int]) -> None:
+    """Call before a COPY to these streams' shards, so that it commits in two phases.
+
+    Citus takes a connection that first read a shard and then copied into it for one that only
+    read. It commits that one last, unprepared, so a crash would lose the rows but not their count.
+    A deletion, even of nothing, marks the connection as one that writes.
+    """
+    if stream_ids and _runs_citus(connection):
+        own = receipts.c.stream_id.in_(list(stream_ids))
+        connection.execute(receipts.delete().where(own, receipts.c.idempotency_key == ""))
 
 
 def _runs_citus(connection: Connection) -> bool:
