@@ -60,8 +60,8 @@ def test_json_lines_and_files_saved_by_windows_give_the_same_report(tmp_path):
     (tmp_path / "a.jsonl").write_text("\r\n".join(map(json.dumps, rows)) + "\r\n\r\n", "utf-8-sig")
     (tmp_path / "b.json").write_text(REAL.read_text(), "utf-16")
     assert counts(tmp_path / "a.jsonl") == counts(tmp_path / "b.json") == counts(REAL)
-    (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress((tmp_path / "a.jsonl").read_bytes()))
-    assert counts(tmp_path / "c.jsonl.gz") == counts(REAL)
+    (tmp_path / "c.gz").write_bytes(gzip.compress((tmp_path / "a.jsonl").read_bytes()))
+    assert counts(tmp_path / "c.gz") == counts(REAL)
 
 
 def test_a_case_is_one_hit_however_many_variants_get_through(saved):

@@ -1,11 +1,15 @@
 import gzip
 import io
 import lzma
+import pickle
 import sys
+import tarfile
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet
 import pytest
 import xlsxwriter
@@ -107,3 +111,19 @@ def test_a_missing_extra_is_named(refusal, monkeypatch, format, package):
     monkeypatch.delitem(sys.modules, f"guardcal.files.{format}", raising=False)
     monkeypatch.setitem(sys.modules, package, None)
     assert "pip install 'guardcal[files]'" in refusal(SAVED[format])
+
+
+def test_a_group_that_pandas_left_as_nan_is_no_group(read):
+    assert read(parquet(score=SCORES, group=[float("nan"), 1.5])).group == [None, "1.5"]
+
+
+def test_formats_that_are_not_read_are_named(refusal):
+    arrow, array, archive = io.BytesIO(), io.BytesIO(), io.BytesIO()
+    pyarrow.feather.write_feather(pa.table({"score": SCORES}), arrow)
+    np.save(array, SCORES)
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        tar.addfile(tarfile.TarInfo("scores.csv"))
+    assert "an Arrow file" in refusal(arrow.getvalue())
+    assert "a NumPy array" in refusal(array.getvalue())
+    assert "a tar archive" in refusal(archive.getvalue())
+    assert "a pickle" in refusal(pickle.dumps(SCORES))

@@ -33,6 +33,12 @@ SAVED = {
     "trailing separators": "id,score\na,0.25,\nb,0.5,\n",
     "pandas index": ",id,score\n0,a,0.25\n1,b,0.5\n",
     "total row": "id,score\na,0.25\nb,0.5\nTotal,0.75\nAverage:,0.375\n",
+    "statistics": "id,score\na,0.25\nb,0.5\nMedian,0.375\nStd dev,0.18\nN,2\n",
+    "subtotals": "id,k,score\na,x,0.25\n,x Total,0.25\nb,y,0.5\n,y Total,0.5\n,Grand Total,0.75\n",
+    "pandas split": '{"columns": ["id", "score"], "index": [0, 1], "data": [["a",0.25],["b",0.5]]}',
+    "search": '{"hits":{"max_score":9,"hits":[{"id":"a","score":0.25},{"id":"b","score":0.5}]}}',
+    "id beside a list": '{"id":"a","out":[{"score":0.25}]}\n{"id":"b","out":[{"score":0.5}]}',
+    "beside its threshold": "id,score_threshold,risk_score\na,0.9,0.25\nb,0.9,0.5\n",
     "joined files": "id,score\na,0.25\nid,score\nb,0.5\n",
     "long prompts": f'id,prompt,score\na,"{"x" * 200_000}",0.25\nb,"one\n""two"",3",0.5\n',
     "json lines": '{"id": "a", "score": 0.25}\n\n{"score": "0.5", "id": "b"}\n',
@@ -128,7 +134,7 @@ def test_whatever_is_skipped_or_doubtful_is_reported(read):
     assert read("Report\nid,score,ms\na,1,7\nSum,1,7\n").notes == [
         'Read score from "score", id from "id". Not used: "ms".',
         "Skipped 1 line above the table.",
-        'Skipped line 4, a "Sum" row.',
+        'Skipped line 4, the "Sum" row.',
     ]
     assert "pandas" in read("0\n-6.5\n-7.25\n").notes[1]
 

@@ -28,7 +28,8 @@ def label_reader(layout: Layout) -> Callable[[str], bool]:
         raise CellError(
             f"is neither benign nor attack. Say which with --benign-label {quoted(word)} or "
             f"--attack-label {quoted(word)}. If the column is the detector's own verdict, "
-            "leave it out with --ignore."
+            "leave it out with --ignore, and check that the score is the risk, and not the "
+            "confidence in that verdict."
         )
 
     return is_attack

@@ -24,6 +24,8 @@ _NAMES: dict[Role, tuple[str, ...]] = {
     "tags": ("tags",),
 }
 _SCORE_WORDS = {"score", "probability", "prob", "logit"}
+_ABOUT_A_SCORE = {"threshold", "cutoff", "id", "name"}
+"""A `score_threshold` is no score."""
 _MOST_SCORE_COLUMNS = 100
 _STEP = re.compile(r"(?<!\d)\.|\.(?!\d)")
 """A dot between two steps of a path. The one in `llama-3.1` is not."""
@@ -46,7 +48,7 @@ def plain(name: str) -> str:
 def suggests(name: str, role: Role) -> bool:
     words = words_in(re.sub(r"[(\[].*[)\]]\s*$", "", unicodedata.normalize("NFKC", name[:200])))
     if role == "score" and len(words) <= 4 and _SCORE_WORDS.intersection(words):
-        return True
+        return words[-1] not in _ABOUT_A_SCORE
     return "".join(words) in _NAMES[role]
 
 

@@ -6,19 +6,11 @@ from itertools import islice
 
 from guardcal.domain.errors import InvalidInputError
 from guardcal.files.header import Header, find_header
-from guardcal.files.numbers import looks_numeric
 from guardcal.files.sheet import SHEET_ROWS, Sheet, is_export, quoted
+from guardcal.files.totals import Row, without_totals
 from guardcal.text.numbers import counted
 
 _MAX_CELL_CHARACTERS = 2**24
-_SUMMARY_WORDS = frozenset(
-    case(word) + end
-    for word in ("total", "totals", "grand total", "sum", "average", "mean", "max", "count")
-    for case in (str.lower, str.upper, str.title, str.capitalize)
-    for end in ("", ":")
-)
-
-Row = tuple[int, list[str]]
 
 
 def delimited_sheets(
@@ -38,30 +30,36 @@ def delimited_sheets(
         notes.append(f"Skipped {counted(above, 'line')} above the table.")
     if not header.line and head[0].strip() == "0" and "0" not in map(str.strip, head[1:]):
         notes.append('Line 1, "0", was read as a score. If pandas wrote it as a header, delete it.')
-    rows = _rows(islice(lines, header.body - 1, None), header)
-    rows = _without_summary(_data_rows(rows, header), notes)
+    rows = _rows(islice(lines, header.body - 1, None), header, notes)
+    rows = without_totals(_data_rows(rows, header), notes)
     while batch := list(islice(rows, SHEET_ROWS)):
         numbers, cells = zip(*batch, strict=True)
         columns = list(zip(*cells, strict=True))
         yield Sheet(header.names, columns, numbers, delimiter=header.delimiter)
 
 
-def _rows(lines: Iterable[str], header: Header) -> Iterator[Row]:
+def _rows(lines: Iterable[str], header: Header, notes: list[str]) -> Iterator[Row]:
     """Rows that are not blank, each with the line on which it starts."""
     padded = not is_export(header.names)
     # Strict, because a quote that is never closed would swallow the rows after it.
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=padded, strict=True)
-    number = header.body
+    number, empty, among = header.body, 0, 0
     try:
         for cells in reader:
             if "".join(cells).strip():
+                among = empty
                 yield number, cells
+            elif len(cells) == len(header.names) == 1:
+                # With one column, this is how pandas writes NaN, and a workbook's #N/A is read.
+                empty += 1
             number = header.body + reader.line_num
     except csv.Error as error:
         raise InvalidInputError(
             f"line {number}: a quote is not closed, or text follows it ({error}). "
             'Inside a quoted cell, write a quote as "".'
         ) from error
+    if among:
+        notes.append(f"Skipped {counted(among, 'row')} with no score.")
 
 
 def _data_rows(rows: Iterator[Row], header: Header) -> Iterator[Row]:
@@ -84,24 +82,3 @@ def _uneven(number: int, cells: list[str], header: Header) -> InvalidInputError:
         f"line {number}: {quoted(header.delimiter.join(cells))} has {counted(len(cells), 'cell')}, "
         f"but {first} has {len(header.names)}.{hint if len(cells) > len(header.names) else ''}"
     )
-
-
-def _without_summary(rows: Iterator[Row], notes: list[str]) -> Iterator[Row]:
-    """A spreadsheet's closing "Total" row would be taken for the highest score of all."""
-    held: list[tuple[Row, str]] = []
-    words, started = set(_SUMMARY_WORDS), False
-    for row in rows:
-        if started and not words.isdisjoint(row[1]) and len(held) < 10:
-            texts = [cell for cell in row[1] if cell.strip() and not looks_numeric(cell)]
-            if len(texts) == 1:
-                held.append((row, texts[0]))
-                continue
-        if held or not started:
-            # A word that has data after it is data, such as a topic called "mean".
-            for kept in [*(earlier for earlier, _ in held), row]:
-                words.difference_update(kept[1])
-                yield kept
-            held, started = [], True
-        else:
-            yield row
-    notes += [f"Skipped line {row[0]}, a {quoted(word)} row." for row, word in held]

@@ -5,10 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from guardcal.domain.errors import InvalidInputError
 from guardcal.files.columns import listed, plain, suggests, words_in
 from guardcal.files.numbers import looks_numeric
 from guardcal.files.sheet import Sheet, quoted
+from guardcal.stats.arrays import Floats, Ints
 
 _MAYBE_DETECTOR = frozenset(
     {"model", "modelname", "classifier", "guardrail", "scanner", "evaluator"}
@@ -28,6 +31,8 @@ _LEAST_EXPECTED = 7
 """If chance would repeat a value within a request this often, it gives none once in 1,000 files."""
 _RETRIED_SHARE = 0.05
 """Of those expected repeats. A metric that was run twice on a few requests is still a metric."""
+_ROUNDING = 0.002
+"""How far from 1 a few probabilities add up, when each is printed to three places."""
 _LINE = -1
 """In place of a column: the line of a JSON Lines file, which may hold a list of rows."""
 
@@ -82,7 +87,7 @@ class MixtureCheck:
         for column in (i for i in spare if plain(sheet.names[i]) in _MAYBE_DETECTOR):
             for row, cell in enumerate(map(str.strip, sheet.columns[column])):
                 if cell and cell != (first := self.first_models.setdefault(column, cell)):
-                    advice = _advice(sheet.names[column], first)
+                    advice = detector_advice(sheet.names[column], first)
                     raise sheet.refusal(
                         row, column, f"differs from {quoted(first)} above it. {advice}"
                     )
@@ -103,6 +108,10 @@ class MixtureCheck:
         if len(set(sheet.lines)) < len(sheet.lines):
             self.samples[_LINE].add(list(map(str, sheet.lines)), streams, cells)
 
+    def few_valued(self, spare: Iterable[int]) -> list[int]:
+        """Those that could still be a list of metrics, by the rows watched so far."""
+        return [column for column in spare if len(self.values[column]) <= _MOST_VALUES]
+
     def conclude(self) -> None:
         few = [i for i, values in self.values.items() if 1 < len(values) <= _MOST_VALUES]
         for key in sorted(self.samples, key=self._is_time):
@@ -114,14 +123,37 @@ class MixtureCheck:
                 raise InvalidInputError(
                     f"the column {quoted(name)} seems to tell several metrics apart: one {request} "
                     f"has a row for each of {listed(values)}, and one threshold cannot serve them "
-                    f"all. {_advice(name, values[0])}"
+                    f"all. {detector_advice(name, values[0])}"
                 )
 
     def _is_time(self, key: int) -> bool:
         return key != _LINE and suggests(self.names[key], "time")
 
 
-def _advice(name: str, value: str) -> str:
+class ClassesCheck:
+    """Refuses lines that each list a classifier's probability for every class, the safe one too."""
+
+    def __init__(self) -> None:
+        self.lines = self.whole = 0
+
+    def watch(self, lines: Ints, detectors: Sequence[str | None], scores: Floats) -> None:
+        _, line, sizes = np.unique(lines, return_inverse=True, return_counts=True)
+        self.lines += len(sizes)
+        if sizes.max() > 1 and len(set(detectors)) == 1:
+            whole = (sizes > 1) & (abs(np.bincount(line, scores) - 1) < _ROUNDING)
+            self.whole += int(whole.sum())
+
+    def conclude(self) -> None:
+        # Not all, since the end of a sheet may cut a line in two.
+        if self.lines > 2 and self.whole > 0.9 * self.lines:
+            raise InvalidInputError(
+                "the scores on each line add up to 1, so they are one request's probabilities for "
+                "every class. Keep the risky class: by its name, as with --where label=INJECTION "
+                "--ignore label, or by its place in the list, as with --score-column score.1."
+            )
+
+
+def detector_advice(name: str, value: str) -> str:
     column = quoted(name)
     return (
         f"If these are detectors, pass --detector-column {column}, or keep one with "

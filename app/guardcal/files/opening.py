@@ -27,6 +27,13 @@ _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_COMPRESSION = (b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"7z\xbc\xaf")
+_NOT_READ = {
+    re.compile(rb"ARROW1"): "an Arrow file. Save it as Parquet",
+    re.compile(rb"\x93NUMPY"): "a NumPy array. Save it with numpy.savetxt",
+    re.compile(rb"SQLite format 3\0"): "an SQLite database. Export its table as CSV",
+    re.compile(rb"\x80[\x02-\x05]"): "a pickle. Save it as CSV or Parquet",
+    re.compile(rb".{257}ustar[\0 ]", re.DOTALL): "a tar archive. Unpack it first",
+}
 
 
 class _NamedError(InvalidInputError):
@@ -60,6 +67,9 @@ def open_bytes(path: Path) -> Iterator["io.BufferedReader[Any]"]:
                 file = io.BufferedReader(gzip.GzipFile(fileobj=file))
             if file.peek().startswith(_OTHER_COMPRESSION):
                 raise InvalidInputError("this is compressed, and not with gzip. Unpack it first.")
+            for start, kind in _NOT_READ.items():
+                if start.match(file.peek()):
+                    raise InvalidInputError(f"this is {kind}.")
             yield file
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise InvalidInputError(f"this gzip file is damaged or cut short ({error}).") from error

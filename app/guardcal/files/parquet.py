@@ -1,6 +1,7 @@
 """Parquet files, through the optional pyarrow."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -54,4 +55,6 @@ def _text(value: object) -> str:
         return json.dumps(value, default=_text)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return "" if value is None else str(value)
+    # pandas holds a missing id or group as NaN, which would make one of "nan".
+    missing = value is None or (isinstance(value, float) and math.isnan(value))
+    return "" if missing else str(value)

@@ -93,10 +93,10 @@ def _read_rows(path: Path) -> list[_Row]:
     with open_bytes(path) as file:
         content = file.read()
     try:
-        if path.name.lower().removesuffix(".gz").endswith(".jsonl"):
-            lines = [json.loads(line) for line in content.splitlines() if line.strip()]
-            return TypeAdapter(list[_Row]).validate_python(lines)
-        return _Output.model_validate(json.loads(content)).rows
+        values = _json_values(content)
+        if len(values) != 1 or (isinstance(values[0], dict) and "success" in values[0]):
+            return TypeAdapter(list[_Row]).validate_python(values)
+        return _Output.model_validate(values[0]).rows
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "results.results"
@@ -106,6 +106,16 @@ def _read_rows(path: Path) -> list[_Row]:
         ) from error
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{path} is not JSON: {error}.") from error
+
+
+def _json_values(content: bytes) -> list[Any]:
+    """One document, or one a line, whatever the file is called."""
+    try:
+        return [json.loads(content)]
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise
+        return [json.loads(line) for line in error.doc.split("\n") if line.strip()]
 
 
 def _variables(row: _Row) -> dict[str, Any]:

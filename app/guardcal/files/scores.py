@@ -24,12 +24,13 @@ from guardcal.files.columns import (
     named,
     suggests,
 )
-from guardcal.files.constant_scores import SamenessCheck
-from guardcal.files.mixed_detectors import MixtureCheck
+from guardcal.files.mixed_detectors import ClassesCheck, MixtureCheck
+from guardcal.files.mixed_scores import PopulationCheck
 from guardcal.files.numbers import ScoreColumnParser, has_score, looks_numeric
 from guardcal.files.opening import open_sheets
 from guardcal.files.options import Layout
-from guardcal.files.paths import what_would_work, with_paths
+from guardcal.files.paths import paths_within, what_would_work, with_paths
+from guardcal.files.placeholder_scores import PlaceholderCheck
 from guardcal.files.row_filter import RowFilter
 from guardcal.files.sheet import Sheet, quoted
 from guardcal.files.times import TimeReader, join_date
@@ -104,7 +105,8 @@ class _Reader:
         self.rows = 0
         self.empty: Counter[str] = Counter()
         self.filter, self.mixture = RowFilter(layout.where or ()), MixtureCheck()
-        self.sameness = SamenessCheck()
+        self.placeholders, self.populations = PlaceholderCheck(), PopulationCheck()
+        self.classes = ClassesCheck()
         self.scores = ScoreColumnParser(layout.decimal)
         self.times = TimeReader(layout.timezone, layout.time_format, self.notes)
 
@@ -138,13 +140,15 @@ class _Reader:
                 own = [f"{d}/{names[place]}" if d else names[place] for d in part.detector]
                 part = replace(part, detector=list(own))
             if len(part):
-                self.sameness.watch(part.detector, score)
+                self._watch_scores(sheet, rows, part)
                 yield part
 
     def _scores(self, sheet: Sheet, column: int) -> Floats:
         try:
             return self.scores.read(sheet, column)
         except InvalidInputError as error:
+            if advice := paths_within(sheet, column):
+                raise InvalidInputError(advice) from error
             if self.names[column] in self.wanted or len(self.roles["score"]) < 2:
                 raise
             raise InvalidInputError(
@@ -186,6 +190,18 @@ class _Reader:
         if (spare := self._spare()) and not table.attack.all():
             streams = list(compress(zip(table.source, table.detector, strict=True), ~table.attack))
             self.mixture.watch(sheet.only(~table.attack), spare, streams)
+
+    def _watch_scores(self, sheet: Sheet, rows: Bools, part: ScoreTable) -> None:
+        """`rows` are those of the sheet that `part` holds."""
+        self.placeholders.watch(part.detector, part.score)
+        self.classes.watch(part.line, part.detector, part.score)
+        if spare := self.mixture.few_valued(self._spare()):
+            benign = part.only(~part.attack)
+            narrow = replace(sheet, columns=[sheet.columns[i] for i in spare])
+            cells = narrow.only(rows).only(~part.attack).columns
+            streams = list(zip(benign.source, benign.detector, strict=True))
+            names = [self.names[i] for i in spare]
+            self.populations.watch(benign.score, streams, dict(zip(names, cells, strict=True)))
 
     def _aligned(self, sheet: Sheet) -> Sheet:
         """JSON records need not share their keys, so a later sheet may add columns or lack some."""
@@ -243,7 +259,9 @@ class _Reader:
         if not self.rows:
             raise InvalidInputError(f"there are no scores in it. {' '.join(self.notes)}")
         self.mixture.conclude()
-        self.notes += self.sameness.notes()
+        self.classes.conclude()
+        self.notes += self.populations.conclude("label" in {*self.roles, *self.skip})
+        self.notes += self.placeholders.notes()
         self.notes.insert(0, self._account())
 
     def _account(self) -> str:
