@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from guardcal.cli.main import app
 from guardcal.domain.errors import GuardcalError
+from guardcal.files.options import Layout
 from guardcal.files.reviews import read_labels
 
 IDS = ["r1", "42", "007", "'007", "123456789012345678", "1-2", "=1+1", "-5", " x ", "é,語", "id"]
@@ -70,4 +71,4 @@ def test_what_cannot_count_is_said(stream, review, tmp_path):
 def test_a_doubtful_form_is_refused_by_its_line(tmp_path, content, cause):
     (form := tmp_path / "form.csv").write_text(content)
     with pytest.raises(GuardcalError, match=cause):
-        read_labels(form, "utf-8-sig")
+        read_labels(form, Layout())
