@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from guardcal.domain.calibration.pinning import about_pin
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.policy import MAIN, mirror
 from guardcal.domain.scores import Window
@@ -10,14 +9,13 @@ from guardcal.stats.arrays import Bools
 
 
 def as_level(record: Threshold, name: str) -> Threshold:
-    """With no threshold if the record is from before that level. Its warnings are its pin's."""
+    """With no threshold if the record is from before that level."""
     if name == MAIN:
         return record
     if (level := record.levels.get(name)) is None:
         return replace(record, threshold=None, pin=None, recall=None, warnings=())
     shared = {field: value for field, value in vars(level).items() if field in vars(record)}
-    caveats = about_pin(level.pin, level.budget, record.confidence, level.recall)
-    return replace(record, **shared, warnings=tuple(c for c, holds in caveats.items() if holds))
+    return replace(record, **shared)
 
 
 def as_member(record: Threshold, detector: str) -> Threshold:
