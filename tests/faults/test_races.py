@@ -18,7 +18,7 @@ from guardcal.runtime.worker_signal import WorkerSignal
 from guardcal.runtime.writer import Writer
 from guardcal.storage import records
 from guardcal.workflows.announce import Audience
-from guardcal.workflows.intervene import delete_stream
+from guardcal.workflows.delete import delete_stream
 from tests.support.clocked import Clocked
 from tests.support.load import sql, stored
 

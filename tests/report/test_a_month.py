@@ -11,7 +11,7 @@ from guardcal.domain.policy import Pin
 from guardcal.runtime.settings import Settings
 from guardcal.storage.db.database import Database
 from guardcal.storage.db.migrate import migrate
-from guardcal.workflows.intervene import set_pin
+from guardcal.workflows.pins import set_pin
 from guardcal.workflows.policy import change_shared_policy
 from guardcal.workflows.prune import prune
 from tests.support import clocked

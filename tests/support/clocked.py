@@ -12,7 +12,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.storage import alerts, states
 from guardcal.storage.scores.rows import Criteria
-from guardcal.workflows import intervene
+from guardcal.workflows.accept import accept
 from guardcal.workflows.announce import Audience
 from guardcal.workflows.ingest import ingest
 from guardcal.workflows.policy import change_stream_policy
@@ -48,7 +48,7 @@ class Clocked:
         return self.wait()
 
     def accept(self):
-        intervene.accept(self.database, self.name, ADMIN, self.now)
+        accept(self.database, self.name, ADMIN, self.now)
         return self.wait()
 
     def remove(self, **criteria):

@@ -17,7 +17,7 @@ from guardcal.storage import events, panels, policies, rules, states, streams
 from guardcal.storage.db.database import Connection, Database
 from guardcal.storage.policies import Heir
 from guardcal.workflows.announce import Audience
-from guardcal.workflows.intervene import delete_within
+from guardcal.workflows.delete import delete_within
 from guardcal.workflows.panel_changes import (
     PanelChange,
     defined_panels,

@@ -18,8 +18,8 @@ from guardcal.storage.scores.read import ScoreReader
 from guardcal.storage.states import Snapshot
 from guardcal.text.statement import statement
 from guardcal.workflows.announce import Audience, announce
-from guardcal.workflows.intervene import end_expired_pins
 from guardcal.workflows.lend import LoanBook
+from guardcal.workflows.pins import end_expired_pins
 
 log = logging.getLogger(__name__)
 

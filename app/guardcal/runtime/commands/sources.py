@@ -8,12 +8,12 @@ from guardcal.domain.errors import UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.workflows import intervene
+from guardcal.workflows import delete
 
 
 def delete_stream(service: Service, name: StreamName, caller: Caller) -> None:
     audience = service.settings.audience
-    stream_id = intervene.delete_stream(service.database, name, audience, caller, clock.now())
+    stream_id = delete.delete_stream(service.database, name, audience, caller, clock.now())
     forget_streams(service, [stream_id])
 
 

@@ -12,7 +12,8 @@ from guardcal.runtime.commands.recalibration import (
 )
 from guardcal.runtime.queries.streams import id_of
 from guardcal.runtime.service import Service
-from guardcal.workflows import intervene
+from guardcal.workflows import pins
+from guardcal.workflows.accept import accept
 
 
 def set_pin(
@@ -25,7 +26,7 @@ def set_pin(
 ) -> Threshold:
     """None removes the pin, and `note` says why."""
     before = served_now(service, name)
-    stream_id = intervene.set_pin(service.database, name, pin, caller, clock.now(), note, level)
+    stream_id = pins.set_pin(service.database, name, pin, caller, clock.now(), note, level)
     return recalibrated_or_pending(service, stream_id, before)
 
 
@@ -34,5 +35,5 @@ def accept_traffic(
 ) -> Threshold:
     # First take in the scores already posted, since they are among those being accepted.
     before = recalibrated(service, id_of(service, name))
-    stream_id = intervene.accept(service.database, name, caller, clock.now(), note)
+    stream_id = accept(service.database, name, caller, clock.now(), note)
     return recalibrated_or_pending(service, stream_id, before)

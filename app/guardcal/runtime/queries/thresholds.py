@@ -27,7 +27,7 @@ from guardcal.storage import attack_suites, records, streams
 from guardcal.storage.codecs import RECORD
 from guardcal.storage.history import past
 from guardcal.text.statement import statement
-from guardcal.workflows import intervene
+from guardcal.workflows import pins
 
 
 def memory_suffices(service: Service) -> bool:
@@ -126,4 +126,4 @@ def threshold_of_version(
     service: Service, name: StreamName, version: int, level: str = MAIN
 ) -> float:
     """The number to pin in order to roll back to this version."""
-    return intervene.threshold_of_version(service.database, name, version, level)
+    return pins.threshold_of_version(service.database, name, version, level)

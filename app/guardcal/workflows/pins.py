@@ -1,17 +1,15 @@
-"""What a person can do to one stream: pin its threshold, accept its traffic, or delete it."""
+"""Pinning a stream's threshold by hand, and ending the pin."""
 
 from datetime import datetime
 
 from guardcal.domain.access import THE_SERVICE, Caller
-from guardcal.domain.calibration.accepting import acceptable
 from guardcal.domain.calibration.pinning import require_order, require_pinnable
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAIN, Pin
-from guardcal.storage import events, history, panels, states, streams
+from guardcal.storage import events, history, states, streams
 from guardcal.storage.db.database import Connection, Database
-from guardcal.workflows.announce import Audience, announce
 
 
 def threshold_of_version(
@@ -89,42 +87,3 @@ def end_expired_pins(
 
 def _of(level: str) -> dict[str, str]:
     return {} if level == MAIN else {"level": level}
-
-
-def accept(
-    database: Database, name: StreamName, caller: Caller, now: datetime, note: str | None = None
-) -> int:
-    """With no alarm to accept, nothing changes and nothing is logged."""
-    with database.write() as connection:
-        stream_id = streams.require(connection, name)
-        states.lock(connection, stream_id)
-        seen = states.load(connection, stream_id, Tuning())
-        if seen.state and not seen.requests.accept and (accepted := acceptable(seen.state)):
-            states.request_accept(connection, stream_id, now)
-            detail = {**vars(accepted), "note": note}
-            events.add(connection, "accept", caller, now, detail, **vars(name))
-    return stream_id
-
-
-def delete_stream(
-    database: Database, name: StreamName, audience: Audience, caller: Caller, now: datetime
-) -> int:
-    with database.write() as connection:
-        stream_id = streams.require(connection, name)
-        delete_within(connection, stream_id, name, audience, caller, now)
-        # One of them may have taken a member's `flag` from this stream.
-        states.touch(connection, panels.stream_ids(connection, name.source), now)
-    return stream_id
-
-
-def delete_within(
-    connection: Connection,
-    stream_id: int,
-    name: StreamName,
-    audience: Audience,
-    caller: Caller,
-    now: datetime,
-) -> None:
-    if streams.delete(connection, stream_id):
-        announce(connection, audience, stream_id, name, (), now)
-        events.add(connection, "deletion", caller, now, None, **vars(name))
