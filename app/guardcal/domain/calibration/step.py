@@ -8,7 +8,6 @@ from guardcal.domain.calibration import findings
 from guardcal.domain.calibration.amending import amend, mended_breaches
 from guardcal.domain.calibration.choice import Choice
 from guardcal.domain.calibration.describing import describe
-from guardcal.domain.calibration.findings import Situation
 from guardcal.domain.calibration.hourly import next_hour
 from guardcal.domain.calibration.intake import Intake
 from guardcal.domain.calibration.lending import with_loan
@@ -16,6 +15,7 @@ from guardcal.domain.calibration.levels import served_levels
 from guardcal.domain.calibration.panels.describing import panel_situation
 from guardcal.domain.calibration.panels.intake import PanelIntake
 from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.situation import Situation, alert_deadlines, assess
 from guardcal.domain.calibration.state import Published, Requests, State, Stream
 from guardcal.domain.calibration.summary import Summary, measured_rate, summarise, summarise_panel
 from guardcal.domain.calibration.window import Evidence, PastScores
@@ -59,9 +59,7 @@ def step(
     intake.take(scores, through)
     choice = with_loan(intake.choose(), stream, intake.evidence)
     intake.note(*mended_breaches(intake, choice))
-    situation = findings.assess(
-        panel_situation(panel, choice) if panel else _situation(intake, choice)
-    )
+    situation = assess(panel_situation(panel, choice) if panel else _situation(intake, choice))
     intake.state = situation.state
     wait_until = None if force or amended else _routine_until(situation)
     if wait_until is None or now >= wait_until:
@@ -159,7 +157,7 @@ def _version_of(record: Threshold) -> list[object]:
 
 def _next_due(at: Situation, now: datetime, publish_at: datetime | None) -> datetime | None:
     stream, window = at.stream, at.evidence.window
-    ahead = [*findings.deadlines(at), *(pin.expires_at for pin in stream.pins.values())]
+    ahead = [*alert_deadlines(at), *(pin.expires_at for pin in stream.pins.values())]
     ahead.append(next_hour(at.state, at.choice, now))
     if stream.policy.max_age_seconds is not None and len(window):
         lifetime = timedelta(seconds=stream.policy.max_age_seconds, microseconds=1)
