@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from guardcal.client import _served
+from guardcal.client import _cache_file, _served
 from guardcal.client._values import Name
 
 
@@ -13,9 +13,9 @@ def test_a_cached_mode_decides_and_without_one_the_guard_does(
     down, connect, tmp_path, mode, threshold, default
 ):
     name = Name("chat", "default")
-    _served.save(tmp_path, name, _served.Served(threshold, "above", "certified", 1, mode))
+    _cache_file.save(tmp_path, name, _served.Served(threshold, "above", "certified", 1, mode))
     if mode is None:
-        path = _served.cache_path(tmp_path, name)
+        path = _cache_file.cache_path(tmp_path, name)
         as_released = {k: v for k, v in json.loads(path.read_text()).items() if k != "mode"}
         path.write_text(json.dumps(as_released))
     client = connect(down.url, cache_dir=tmp_path)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from guardcal.client import _served
+from guardcal.client import _cache_file, _served
 from guardcal.client._values import Name
 from tests.client.stand_in import StandIn
 from tests.support.server import eventually
@@ -135,8 +135,8 @@ def test_writers_that_share_a_cache_never_show_a_partial_file(tmp_path):
     name = Name("chat", "default")
 
     def save_then_load(version):
-        _served.save(tmp_path, name, _served.Served(version, "above", "certified", version))
-        return _served.load(tmp_path, name).served
+        _cache_file.save(tmp_path, name, _served.Served(version, "above", "certified", version))
+        return _cache_file.load(tmp_path, name).served
 
     with ThreadPoolExecutor(4) as pool:
         assert all(s.threshold == s.version for s in pool.map(save_then_load, range(100)))

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Self, SupportsFloat
 
+from ._cache_file import cache_path, load
 from ._guard import Guard
 from ._http import parse_address
 from ._log import logger
 from ._panel import Panel
 from ._queue import Stats
-from ._served import MALFORMED, Heard, cache_path, load
+from ._served import MALFORMED, Heard
 from ._values import (
     Name,
     direction,

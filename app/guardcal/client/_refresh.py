@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ._cache_file import save
 from ._http import Connection, Reply, RequestError
 from ._log import Log
-from ._served import MALFORMED, Heard, Served, ServedPanel, parse_served, save
+from ._served import MALFORMED, Heard, Served, ServedPanel, parse_served
 from ._values import Name
 
 RECORDS_PER_REQUEST = 20
