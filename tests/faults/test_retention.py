@@ -11,9 +11,9 @@ from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime.settings import Settings
 from guardcal.storage import retention
-from guardcal.workflows import delete
 from guardcal.workflows.add_up import add_up
 from guardcal.workflows.announce import Audience, announce
+from guardcal.workflows.delete import delete_stream
 from guardcal.workflows.ingest import ingest
 from guardcal.workflows.prune import prune
 from tests.support.clocked import Clocked
@@ -179,7 +179,7 @@ def test_keep_deliveries_seconds_gives_up_aloud(stream, column, caplog):
 
 def delete(stream):
     audience = replace(HOOKED, has_webhook=False)
-    delete.delete_stream(stream.database, stream.name, audience, ADMIN, stream.now)
+    delete_stream(stream.database, stream.name, audience, ADMIN, stream.now)
 
 
 def test_a_deleted_streams_rows_go_and_its_successors_stay(database, stream, column):
