@@ -31,7 +31,7 @@ def delimited_sheets(
     if not header.line and head[0].strip() == "0" and "0" not in map(str.strip, head[1:]):
         notes.append('Line 1, "0", was read as a score. If pandas wrote it as a header, delete it.')
     rows = _rows(islice(lines, header.body - 1, None), header, notes)
-    rows = without_totals(_data_rows(rows, header), notes)
+    rows = without_totals(_data_rows(rows, header), len(header.names), notes)
     while batch := list(islice(rows, SHEET_ROWS)):
         numbers, cells = zip(*batch, strict=True)
         columns = list(zip(*cells, strict=True))

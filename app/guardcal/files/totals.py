@@ -25,7 +25,10 @@ _SUBTOTAL_ENDS = (" Total", " Average", " Count", " Max", " Min")
 """What Excel's Subtotal command puts after the name of the group above."""
 
 
-def without_totals(rows: Iterator[Row], notes: list[str]) -> Iterator[Row]:
+def without_totals(rows: Iterator[Row], width: int, notes: list[str]) -> Iterator[Row]:
+    if width == 1:
+        # The other checks need a second cell, and would slow the longest files.
+        return _without_closing_rows(rows, notes)
     return _checking_the_last(_without_closing_rows(_without_subtotals(rows, notes), notes))
 
 
