@@ -60,7 +60,7 @@ def _changes(**typed: str | None) -> dict[str, object]:
 
 
 def _value(field: str, text: str) -> object:
-    """As the JSON value that was meant."""
+    """A flag's text as the JSON value that was meant."""
     kind = _FLAGS[field][1]
     if kind == _BOOLEAN:
         return {"true": True, "false": False}.get(text.lower(), text)

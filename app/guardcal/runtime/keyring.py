@@ -17,7 +17,7 @@ class Keyring:
         self._admin_digest = digest_of(self._admin_key)
         self._callers: dict[bytes, Caller] = {}
         self._digests: dict[str, bytes] = {}
-        """By the key's id."""
+        """Each key's hash, by its id."""
         self._fingerprint: object = None
         self._refreshing = threading.Lock()
 

@@ -11,7 +11,7 @@ from functools import cache
 from itsdangerous import TimestampSigner
 
 LIFETIME = timedelta(hours=12)
-"""A shift on call."""
+"""How long a session lasts: about one shift on call."""
 
 
 def new_token(admin_key: str, key_id: int, digest: bytes) -> str:

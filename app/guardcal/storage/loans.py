@@ -41,7 +41,7 @@ def encode_offers(offers: Offers | None) -> bytes | None:
 
 
 def borrower(stream_id: int, sibling: str, pool: str, loan: str | None) -> Borrower:
-    """From its stored columns."""
+    """A borrower, decoded from its stored columns."""
     lent = _LOAN.validate_json(loan) if loan else None
     return Borrower(stream_id, sibling, _POOL.validate_json(pool), lent)
 

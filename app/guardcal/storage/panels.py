@@ -36,7 +36,7 @@ def delete(connection: Connection, detector: str) -> None:
 
 
 def stream_ids(connection: Connection, source: str | None = None) -> list[int]:
-    """Of every panel, or those of one source."""
+    """The ids of every panel's streams, or only of one source's."""
     query = sa.select(streams.c.id).where(streams.c.members.is_not(None))
     return list(connection.scalars(query.where(streams.c.source == source) if source else query))
 

@@ -30,7 +30,7 @@ class Heir:
     name: StreamName
     own: Overrides
     pins: dict[str, Pin]
-    """By level."""
+    """Its pins, by level."""
 
 
 def lock(connection: Connection) -> None:

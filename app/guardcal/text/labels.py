@@ -87,7 +87,7 @@ def moment(time: datetime) -> str:
 
 
 def duration(seconds: float, rounding: Callable[[float], int] = math.floor) -> str:
-    """In the largest unit that fits twice."""
+    """Such as "36 hours": in the largest unit that fits twice."""
     unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
     return counted(rounding(seconds / size), unit)
 

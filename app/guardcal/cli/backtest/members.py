@@ -17,7 +17,7 @@ class MemberFlags:
     weights: dict[str, float]
     below: Sequence[str]
     flag: Flag
-    """Of the members that are not in `below`."""
+    """The risky side for the members that are not in `below`."""
 
     @classmethod
     def parse(

@@ -122,7 +122,7 @@ def _of_members(log: ScoreLog, replayed: Replayed, policy: Policy) -> list[Membe
     flaggers = flags.sum(axis=0)
 
     def counts(rows: Bools) -> tuple[int, int]:
-        """Of benign requests, and of attacks."""
+        """How many of these rows are benign requests, and how many are attacks."""
         return int(np.count_nonzero(rows & ~log.attack)), int(np.count_nonzero(rows & log.attack))
 
     (benign, attacks), (all_wrong, all_caught) = counts(met), counts(flaggers > 0)

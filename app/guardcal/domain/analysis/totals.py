@@ -146,5 +146,5 @@ def minus(whole: Totals, part: Totals) -> Totals | None:
 def changes_among(
     versions: Sequence[StatusChange], last: StatusChange | None
 ) -> list[StatusChange]:
-    """Those that differ from the one before."""
+    """The versions whose status or promise differs from that of the one before."""
     return [new for old, new in zip([last, *versions], versions, strict=False) if new != old]

@@ -44,7 +44,7 @@ class ThresholdsMet:
     held: bool = False
     by_hour: bool = False
     parts: Mapping[str, float | None] = field(default_factory=dict)
-    """Those of the levels, or of a panel's members."""
+    """The thresholds of the levels, or of a panel's members, as risks."""
 
 
 class Intake:

@@ -48,7 +48,7 @@ class Stream:
     """What its siblings lend it, if it may borrow."""
     level_pins: Mapping[str, Pin] = field(default_factory=dict)
     members: tuple[Member, ...] = ()
-    """In name order, if it is a panel's."""
+    """A panel's members, in name order. Empty for a plain stream."""
     in_panel: bool = False
     """Whether it stands for one member of a panel."""
 
@@ -58,7 +58,7 @@ class Stream:
 
     @property
     def pins(self) -> dict[str, Pin]:
-        """By level, expired ones included."""
+        """The pins by level, expired ones included."""
         return {**({MAIN: self.pin} if self.pin else {}), **self.level_pins}
 
     def pinned_risk(self, now: datetime, level: str = MAIN) -> float | None:
@@ -95,7 +95,7 @@ class Published:
     levels: dict[str, tuple[tuple[int, ...], tuple[Span, ...]]] = field(default_factory=dict)
     """Each level's own `set_aside` and `hours`."""
     member_baselines: dict[str, Span] = field(default_factory=dict)
-    """In a panel, each as far as it has been read."""
+    """In a panel, each member's baseline, through the last score that settled its end."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Basis:
 
     window: Window
     effective_n: int
-    """At the policy's own budget."""
+    """How many independent scores they are worth, at the policy's own budget."""
     groups_aside: tuple[int, ...] = ()
     scores_aside: int = 0
     hours: tuple[Span, ...] = ()
@@ -114,7 +114,7 @@ class Evidence:
     level_stamps: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """Like `flags`, if the stream has levels."""
     members: dict[str, "Evidence"] = field(default_factory=dict)
-    """In a panel, each member's own."""
+    """In a panel, each member's own evidence."""
 
     @property
     def attacks(self) -> Floats:

@@ -24,9 +24,9 @@ class Leftover:
     time: tuple[int, ...] = ()
     risk: tuple[float, ...] = ()
     waiting: tuple[float, ...] = ()
-    """In the order sent."""
+    """The risks that do not make a whole block yet, in the order sent."""
     group: tuple[int, ...] = ()
-    """Of the waiting scores."""
+    """The groups of the waiting scores."""
 
 
 class Blocks:

@@ -97,7 +97,7 @@ class Weighing:
     centre: Trace
     tail: Trace
     overlap: Overlap | None
-    """After all of the blocks."""
+    """The clustering by group after the last of the blocks."""
     effects: tuple[Floats, Floats]
 
     def level(self, move: Move) -> Floats:

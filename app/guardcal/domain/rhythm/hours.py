@@ -50,7 +50,7 @@ class HourIndex:
         return HourIndex(self.numbers[:end], self.firsts[:end])
 
     def spans(self) -> dict[int, Span]:
-        """By hour, for those that are over."""
+        """The first and last seq of each hour that is over, by its number."""
         ends = (first - 1 for first in self.firsts[1:])
         return dict(zip(self.numbers, zip(self.firsts, ends, strict=False), strict=False))
 

@@ -22,7 +22,7 @@ ACCEPTANCE_SHOWN = timedelta(days=3)
 class Standing:
     stream: Overview
     severities: dict[AlertKind, Severity]
-    """Of its open alerts."""
+    """The severity of each of its open alerts."""
     accepted: Event | None
 
 

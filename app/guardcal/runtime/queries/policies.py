@@ -43,7 +43,7 @@ def panel_named(service: Service, name: str) -> PanelDefinition:
 class Setting:
     value: Any
     origin: str
-    """As `origins` names it."""
+    """The layer that set it, such as "rule 2", or "default"."""
     rule: PolicyRule | None
     """The rule that it comes from, if the caller may read rules."""
 

@@ -77,7 +77,7 @@ class AlreadyRead:
     """What has been read of the stream already."""
 
     found: CalibratedStream
-    """For a panel, one member's."""
+    """The stream or, for a panel, the member that is plotted."""
     recent: Scores
     """The newest SAMPLE_SIZE live scores, of which there is at least one."""
     gaps: Sequence[Gap]
@@ -225,7 +225,7 @@ def _thresholds(
 
 
 def _changes(found: CalibratedStream) -> Iterator[tuple[int, datetime, str]]:
-    """Each with the seq of the last score before it."""
+    """Drift starts and restarts: the seq of the last score before each, its time and a note."""
     shifts, at = found.state.decisions.shifts.values(), found.published.summary.changed_at
     if shifts and at:
         yield min(shifts, key=lambda shift: abs(shift.began.at - at)).began.seq, at, _CHANGE

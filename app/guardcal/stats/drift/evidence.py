@@ -13,7 +13,7 @@ Direction = Literal["up", "down"]
 Move = tuple[QuantileName, Direction]
 
 _SHIFTS = np.array([[0.2], [0.45], [1.0], [-0.2], [-0.45], [-1.0]])
-"""Of the mean octile, in standard deviations."""
+"""The shifts of the mean octile that are looked for, in standard deviations."""
 _SIZES = np.abs(_SHIFTS)
 
 _ODDS = np.array([[2.0], [2.2], [6.0], [4.5], [0.2]])

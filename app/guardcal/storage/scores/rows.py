@@ -34,7 +34,7 @@ class StoredScore:
 
 
 COLUMNS = tuple(field.name for field in fields(StoredScore))[:-1]
-"""Those that every stream has."""
+"""The columns that every stream has: all but a panel's `scores`."""
 
 
 @dataclass(frozen=True)

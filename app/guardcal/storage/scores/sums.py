@@ -35,7 +35,7 @@ _EVERY_SCORE = Criteria()
 def by_hour(
     connection: Connection, stream_id: int, first: int, last: int, only: Criteria = _EVERY_SCORE
 ) -> Hours:
-    """Of the scores from seq `first` to `last`."""
+    """The hourly totals of the scores from seq `first` to `last`."""
     conditions = meeting(connection, stream_id, only)
     if only.ids is not None:
         return _read(connection, *conditions, _c.seq.between(first, last))

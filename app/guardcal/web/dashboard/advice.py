@@ -28,7 +28,7 @@ class Remedy:
     """For the alerts that share one, as a median's and a p99's drift often do."""
 
     alerts: list[tuple[Alert, str]]
-    """Each with what happened."""
+    """Each alert, with a sentence on what happened."""
     steps: tuple[Instruction, ...]
 
 

@@ -46,7 +46,7 @@ class Row:
 class Listing:
     sources: dict[str, list[Row]]
     counts: Counter[Show]
-    """Of the streams that match the search."""
+    """How many of the streams that match the search come under each filter."""
     first_try: Overview | None
     """A stream to send more to, for as long as none has had enough for a threshold."""
     page: int

@@ -32,7 +32,7 @@ class NotedLine:
 
     x: float
     notes: dict[str, list[str]]
-    """By time."""
+    """What happened there, by its time as shown."""
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def redirect(request: Request, path: str) -> RedirectResponse:
 
 
 def path_of(request: Request) -> str:
-    """With its query, as the service sees it."""
+    """The request's path with its query, as the service sees it."""
     path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
     return f"{path}?{query}" if query else str(path)
 
