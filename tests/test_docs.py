@@ -37,3 +37,8 @@ def test_the_architecture_note_lists_every_transition_and_no_other():
     page = (ROOT / "docs/architecture.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \| (raised|cleared|noted) \|", page, re.MULTILINE)
     assert sorted(listed) == sorted(TRANSITIONS)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\(docs/(\w+\.md)\)", (ROOT / "README.md").read_text())
+    assert set(linked) == {page.name for page in (ROOT / "docs").glob("*.md")}
