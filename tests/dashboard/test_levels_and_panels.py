@@ -72,13 +72,15 @@ def test_a_panels_plots_are_of_one_member_in_its_own_scale(site, source):
 def test_a_stuck_member_is_shown_first_and_the_panels_rates_are_withheld(site, source):
     panel, rng = RemotePanel(site, source, {"a": 1, "b": 1}), np.random.default_rng(0)
     panel.post(correlated(rng, 2_200, 2))
-    outage = correlated(rng, 300, 2) * np.array([1, 0])
-    assert panel.post(outage, tags=[{"t": "x"}] * 300)["alerts"] == ["stuck"]
+    outage = correlated(rng, 200, 2) * np.array([1, 0])
+    assert panel.post(outage, tags=[{"t": "x"}] * 200)["alerts"] == ["stuck"]
+    assert "The window needs 36 more" in text_of(page_of(panel, "/accept"), "form", "preview")
     page = page_of(panel)
     assert "Measured FPR Withheld" in text_of(page, "dl")
-    assert re.search("a Weight .* Stable b Weight .* Paused", text_of(page, "section", "members"))
+    members = text_of(page, "section", "members")
+    assert re.search("a Weight .* Stable b Stuck Weight .* Paused", members)
     assert text_of(page, "section", "comparison").startswith("Baseline and now b")
-    assert "Left out: 300 scores" in text_of(page, "section", "strata")
+    assert "Left out: 200 scores" in text_of(page, "section", "strata")
 
 
 def test_the_commands_on_a_new_panels_page_fill_it(site, source, tmp_path, monkeypatch):

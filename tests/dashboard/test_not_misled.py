@@ -56,6 +56,27 @@ def test_a_pin_is_judged_by_what_it_would_flag(site, source, pin, says):
     assert says in overview_of(stream, show="attention")
 
 
+def test_a_stuck_detector_shows_no_recall_and_no_healthy_present(site, source):
+    stream, rng = site.stream(source), np.random.default_rng(0)
+    stream.post([1.0] * 30, label="attack")
+    stream.post(benign(rng, 2_500))
+    assert "30 of 30 stored attacks caught" in text_of(page_of(stream), "dl")
+    assert stream.post([0.0] * 300)["alerts"] == ["stuck"]
+    page = page_of(stream)
+    assert "Recall Withheld" in text_of(page, "dl")
+    assert "Before it stuck, the last" in text_of(page, "section", "comparison")
+
+
+def test_a_removal_says_that_it_would_take_stored_attacks(site, source):
+    stream = site.stream(source)
+    stream.post(range(200))
+    stream.post([500.0] * 3, group="red")
+    assert "That includes" not in page_of(stream, "/remove", group="red")
+    stream.post([500.0] * 2, group="red", label="attack")
+    preview = text_of(page_of(stream, "/remove", group="red"), "form", "preview")
+    assert re.search("5 scores of the group red .* includes 2 stored attacks", preview)
+
+
 def test_a_new_stream_has_none_of_the_history_of_the_one_whose_name_it_took(stream):
     stream.post([1.0] * 200)
     stream.call("PUT", "/pin", {"threshold": 2})

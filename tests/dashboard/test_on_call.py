@@ -93,6 +93,8 @@ def test_an_alerts_link_leads_through_signing_in_to_accepting_the_drift(site, so
     assert events_of(stream)[1:] == [("accept", "dana", "a new market")]
     eventually(lambda: repr(stream.get()["threshold"]) == foreseen)
     assert "Before and after accepting" in page.inner_text("#comparison")
+    old_median = page.locator(".quantiles td b").first.inner_text()
+    assert f"median went from {old_median} to" in page.inner_text("#accepted")
     told = [page.inner_text("#accepted")]
     page.goto(f"{site.public}/?q={source}")
     for text in (*told, page.inner_text("tbody")):
@@ -103,18 +105,38 @@ def test_an_alerts_link_leads_through_signing_in_to_accepting_the_drift(site, so
     assert page.inner_text("#preview") == "There is no drift to accept. Nothing would change."
 
 
+def test_an_alarm_that_opens_after_the_preview_is_not_accepted_unseen(site, source, browser):
+    stream = site.stream(source)
+    link = drifted(stream)[1]
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(link)
+        sign_in(page, ADMIN_KEY)
+        follow(page, "Accept…")
+        assert "stuck" in stream.post([0.0] * 300)["alerts"]
+        confirm(page, "Accept the traffic", "a new market")
+        assert "new alarm: Detector stuck" in page.get_by_role("alert").inner_text()
+        assert "meant to give this one score" in page.inner_text("#preview")
+        assert events_of(stream) == []
+        confirm(page, "Accept the traffic", "it is meant to")
+        assert events_of(stream) == [("accept", "admin", "it is meant to")]
+
+
 def test_pinning_rolling_back_and_unpinning(site, source, on_call):
     stream = site.stream(source)
     first = stream.post(range(1, 501))
     stream.post([1000])
     page = on_call(f"{site.public}/streams/{source}")
     follow(page, "Pin…")
-    page.get_by_label("Flag scores above").fill("300.5")
-    page.get_by_label("For").select_option("An hour")
+    page.get_by_label("Flag scores above").fill("300.53125")
+    follow(page, "Preview", "button")
+    expect(page.locator("#preview")).to_have_count(1)
+    page.get_by_role("combobox").select_option("An hour")
+    expect(page.locator("#preview")).to_have_count(0)
     follow(page, "Preview", "button")
     assert row(page, "benign")[1] == "40% (36-44%)\nOver the 2% budget"
     assert events_of(stream) == []
-    confirm(page, "Pin at 300.5 for 1 hour", "a launch")
+    confirm(page, "Pin at 300.53125 for 1 hour", "a launch")
     assert "The pin would flag\n40% (36-44%)" in page.inner_text(".tiles")
     ends = datetime.fromisoformat(stream.get()["pin"]["expires_at"])
     assert timedelta(minutes=55) < ends - datetime.now(UTC) < timedelta(hours=1)
@@ -194,9 +216,13 @@ def test_a_group_that_is_set_aside_is_named_and_can_be_removed(site, source, on_
     other.post([0.5], group=bot)
     page = on_call(f"{site.public}/streams/{source}")
     assert page.locator("#groups li").first.inner_text().split("\n")[:2] == [bot, "Set aside"]
+    page.goto(f"{site.public}/?q={source}")
+    assert "Includes 1 group set aside" in page.inner_text(".streams")
+    follow(page, "default")
     follow(page, "Remove…")
+    stream.post([5.0], group=bot)  # It came after the preview, so it stays.
     confirm(page, "Remove 300 scores", "")
-    assert (len(stream.scores()), len(other.scores())) == (1_500, 1)
+    assert (len(stream.scores()), len(other.scores())) == (1_501, 1)
 
 
 def test_keys_can_be_switched_and_a_revoked_one_is_signed_out(site, source, browser):
@@ -223,10 +249,13 @@ def test_keys_can_be_switched_and_a_revoked_one_is_signed_out(site, source, brow
         assert page.inner_text("h1") == "Pin the threshold"
         # nginx opens a new connection for each, so both workers get some.
         assert {context.request.get(page.url).status for _ in range(20)} == {200}
+        page.get_by_label("Flag scores above").fill("1")
+        follow(page, "Preview", "button")
         site.call("DELETE", f"/v1/keys/{admin['id']}")
         eventually(lambda: {context.request.get(page.url).status for _ in range(20)} == {401})
-        page.reload()
+        confirm(page, "Pin at 1", "too late")
         assert page.inner_text("h1") == "Sign in"
+        assert "nothing was changed" in page.get_by_role("alert").inner_text()
 
         sign_in(page, ADMIN_KEY)
         follow(page, "Sign out", "button")

@@ -81,9 +81,9 @@ def ends(quantile: Quantile) -> str:
     return f"at least {low}" if low else f"at most {high}" if high else "too few for an interval"
 
 
-def moment(time: datetime) -> str:
-    time = time.astimezone(UTC)
-    return f"{time.day} {time:%b %H:%M} UTC"
+def moment(time: datetime, *, seconds: bool = False) -> str:
+    time, pattern = time.astimezone(UTC), "%H:%M:%S" if seconds else "%H:%M"
+    return f"{time.day} {time:%b} {time:{pattern}} UTC"
 
 
 def duration(seconds: float, rounding: Callable[[float], int] = math.floor) -> str:

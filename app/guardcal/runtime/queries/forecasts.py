@@ -25,6 +25,7 @@ class Preview:
     forecast: Forecast | None = None
     accepted: Accepted | None = None
     removed: int = 0
+    removed_attacks: int = 0
 
 
 def of_pin(service: Service, name: StreamName, pin: Pin | None, level: str) -> Preview:
@@ -58,9 +59,11 @@ def of_removal(service: Service, name: StreamName, criteria: Criteria) -> Previe
     stream_id = found.snapshot.id
     with service.database.read() as connection:
         count, first, last = rows.matching(connection, stream_id, criteria)
+        attacks = rows.matching_attacks(connection, stream_id, criteria)
+        counted = Preview(changes=count > 0, removed=count, removed_attacks=attacks)
         if not 0 < count <= FURTHEST_BACK:
-            return Preview(changes=count > 0, removed=count)
+            return counted
         benign = rows.first_benign(connection, stream_id, criteria, first, last)
         changed = replace(found.snapshot, requests=Requests(removed_from=benign))
         gone = rows.matching_seqs(connection, stream_id, criteria, FURTHEST_BACK)
-        return Preview(True, foresee(connection, found, changed, gone, clock.now()), removed=count)
+        return replace(counted, forecast=foresee(connection, found, changed, gone, clock.now()))

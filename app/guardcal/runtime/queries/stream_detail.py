@@ -73,6 +73,7 @@ class StreamDetail:
     """In a panel, whom `plotted`, `drift`, `comparison` and `timeline` are about."""
     plotted: Threshold
     paused_members: list[str]
+    stuck_members: list[str]
     drift: DriftReport
     comparison: Distributions
     spans: list[int]
@@ -122,6 +123,9 @@ def stream_detail(
             member=shown.member,
             plotted=shown.published.record,
             paused_members=_paused_members(found),
+            stuck_members=[
+                member for member, each in found.state.members.items() if "stuck" in each.conditions
+            ],
             drift=report_on(connection, shown, baseline, current),
             comparison=Distributions(
                 mirror(earlier.risk, flag), mirror(current.risk, flag), bool(replaced)

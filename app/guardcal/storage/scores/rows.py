@@ -80,6 +80,11 @@ def matching(connection: Connection, stream_id: int, criteria: Criteria) -> tupl
     return count, first or 0, last or 0
 
 
+def matching_attacks(connection: Connection, stream_id: int, criteria: Criteria) -> int:
+    matches = meeting(connection, stream_id, criteria)
+    return connection.scalar(sa.select(sa.func.count()).where(*matches, _c.label == "attack")) or 0
+
+
 def matching_seqs(
     connection: Connection, stream_id: int, criteria: Criteria, limit: int
 ) -> list[int]:

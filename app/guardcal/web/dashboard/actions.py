@@ -7,7 +7,9 @@ from pydantic import ValidationError
 
 from guardcal.domain.alerts import page_path
 from guardcal.domain.errors import ConflictError, InvalidInputError
+from guardcal.domain.names import StreamName
 from guardcal.runtime.queries.streams import calibrated_stream
+from guardcal.runtime.service import Service
 from guardcal.web.dashboard.forms import FORMS, ChangeForm
 from guardcal.web.dashboard.rendering import redirect, render
 from guardcal.web.dashboard.routing import PostedForm, page_router
@@ -25,20 +27,27 @@ def _filled(kind: str, fields: dict[str, str]) -> ChangeForm:
         raise InvalidInputError(explain(error.errors())) from None
 
 
+def _preview_page(
+    kind: str, request: Request, stream: StreamName, service: Service, refusal: str | None = None
+) -> Response:
+    """`refusal` says why the change that was just confirmed was not made."""
+    typed = {name: value for name, value in request.query_params.items() if value}
+    record = calibrated_stream(service, stream).published.record
+    show = partial(render, request, f"actions/{kind}.html", record=record, typed=typed)
+    try:
+        form = _filled(kind, typed).as_previewed()
+        preview = form.preview(service, stream)
+    except (InvalidInputError, ConflictError) as error:
+        return show(status_of(error), preview=None, error=str(error))
+    agreed = form.model_dump(mode="json", exclude_defaults=True, exclude={"note"})
+    return show(409 if refusal else 200, preview=preview, error=refusal, form=form, agreed=agreed)
+
+
 def _add_page(kind: str) -> None:
     @router.get(f"/streams/{{source}}/{kind}")
     @slow_read
     def preview_change(request: Request, stream: AdminStream, service: TheService) -> Response:
-        typed = {name: value for name, value in request.query_params.items() if value}
-        record = calibrated_stream(service, stream).published.record
-        show = partial(render, request, f"actions/{kind}.html", record=record, typed=typed)
-        try:
-            form = _filled(kind, typed).as_previewed()
-            preview = form.preview(service, stream)
-        except (InvalidInputError, ConflictError) as error:
-            return show(status_of(error), preview=None, error=str(error))
-        agreed = form.model_dump(mode="json", exclude_none=True, exclude={"note"})
-        return show(preview=preview, error=None, form=form, agreed=agreed)
+        return _preview_page(kind, request, stream, service)
 
     @router.post(f"/streams/{{source}}/{kind}")
     def make_change(
@@ -48,7 +57,10 @@ def _add_page(kind: str) -> None:
         service: TheService,
         form: PostedForm,
     ) -> Response:
-        _filled(kind, form).carry_out(service, stream, caller)
+        try:
+            _filled(kind, form).carry_out(service, stream, caller)
+        except ConflictError as error:
+            return _preview_page(kind, request, stream, service, refusal=str(error))
         return redirect(request, page_path(stream))
 
 

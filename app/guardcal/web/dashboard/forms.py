@@ -51,11 +51,15 @@ class ChangeForm(BaseModel):
 
 
 class AcceptForm(ChangeForm):
+    """`resolves` lists the alarms that the preview showed, so that no later one is accepted."""
+
+    resolves: str = ""
+
     def preview(self, service: Service, name: StreamName) -> Preview:
         return forecasts.of_acceptance(service, name)
 
     def carry_out(self, service: Service, name: StreamName, caller: Caller) -> None:
-        accept_traffic(service, name, caller, self.note)
+        accept_traffic(service, name, caller, self.note, only=self.resolves.split())
 
 
 class PinForm(ChangeForm):
@@ -100,7 +104,8 @@ class RemovalForm(ChangeForm):
 
     def as_previewed(self) -> Self:
         """Scores that arrive while the preview is being read were not counted in it."""
-        if self.since and not self.until and self.since < (now := clock.now()):
+        now = clock.now()
+        if not self.until and (self.since < now if self.since else self.group):
             return self.model_copy(update={"until": now})
         return self
 

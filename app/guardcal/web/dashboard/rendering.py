@@ -45,6 +45,7 @@ _templates.filters.update(
     duration=labels.duration,
     ends=labels.ends,
     exact_percent=numbers.exact_percent,
+    exact_score=lambda value: repr(value).removesuffix(".0"),
     json=lambda value: to_json(value).decode(),
     label=labels.label,
     moment=labels.moment,

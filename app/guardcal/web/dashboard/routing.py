@@ -85,7 +85,8 @@ def error_page(request: Request, status: int, detail: str, **more: object) -> Re
 def _ask_for_a_key(request: Request) -> Response:
     """A browser's own prompt could never be left again, so only programs get the challenge."""
     if from_a_browser(request):
-        return redirect(request, f"/sign-in?{urlencode({'next': path_of(request)})}")
+        refused = {"refused": "true"} if request.method == "POST" else {}
+        return redirect(request, f"/sign-in?{urlencode({'next': path_of(request), **refused})}")
     response = error_page(request, 401, "Sign in, or send a key as the password of HTTP Basic.")
     response.headers["WWW-Authenticate"] = 'Basic realm="guardcal", charset="UTF-8"'
     return response

@@ -22,10 +22,12 @@ Next = Annotated[str, Query(alias="next")]
 
 
 @router.get("/sign-in")
-async def sign_in_page(request: Request, service: TheService) -> Response:
+async def sign_in_page(request: Request, service: TheService, refused: bool = False) -> Response:
+    """`refused`: a form was posted with no session."""
     if service.keyring is None:
         return redirect(request, "/")
-    return render(request, "sign_in.html", error=None)
+    ended = "Your session had ended, so nothing was changed. Sign in to try again."
+    return render(request, "sign_in.html", error=ended if refused else None)
 
 
 @router.post("/sign-in")
