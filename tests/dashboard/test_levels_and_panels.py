@@ -78,7 +78,7 @@ def test_a_stuck_member_is_shown_first_and_the_panels_rates_are_withheld(site, s
     page = page_of(panel)
     assert "Measured FPR Withheld" in text_of(page, "dl")
     members = text_of(page, "section", "members")
-    assert re.search("a Weight .* Stable b Stuck Weight .* Paused", members)
+    assert re.search("b Stuck Weight .* Paused a Weight .* Stable", members)
     assert text_of(page, "section", "comparison").startswith("Baseline and now b")
     assert "Left out: 200 scores" in text_of(page, "section", "strata")
 

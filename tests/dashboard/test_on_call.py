@@ -209,13 +209,13 @@ def test_removing_a_flood_does_what_its_preview_said(site, source, on_call):
 
 
 def test_a_group_that_is_set_aside_is_named_and_can_be_removed(site, source, on_call):
-    stream, rng, bot = site.stream(source), np.random.default_rng(0), "<b>bot & co"
+    stream, rng, bot = site.stream(source), np.random.default_rng(0), "<b>bot &\nco"
     stream.post({"score": s, "group": f"u{i}"} for i, s in enumerate(rng.normal(0, 1, 1_500)))
     assert stream.post(rng.normal(5, 1, 300), group=bot)["set_aside"]
     other = site.stream(source, "other")
     other.post([0.5], group=bot)
     page = on_call(f"{site.public}/streams/{source}")
-    assert page.locator("#groups li").first.inner_text().split("\n")[:2] == [bot, "Set aside"]
+    assert page.locator("#groups li").first.inner_text().startswith("<b>bot & co\nSet aside")
     page.goto(f"{site.public}/?q={source}")
     assert "Includes 1 group set aside" in page.inner_text(".streams")
     follow(page, "default")

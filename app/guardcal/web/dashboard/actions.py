@@ -20,6 +20,10 @@ from guardcal.web.turns import slow_read
 router = page_router()
 
 
+def _typed(request: Request) -> dict[str, str]:
+    return {name: value for name, value in request.query_params.items() if value}
+
+
 def _filled(kind: str, fields: dict[str, str]) -> ChangeForm:
     try:
         return FORMS[kind].model_validate(fields)
@@ -31,7 +35,7 @@ def _preview_page(
     kind: str, request: Request, stream: StreamName, service: Service, refusal: str | None = None
 ) -> Response:
     """`refusal` says why the change that was just confirmed was not made."""
-    typed = {name: value for name, value in request.query_params.items() if value}
+    typed = _typed(request)
     record = calibrated_stream(service, stream).published.record
     show = partial(render, request, f"actions/{kind}.html", record=record, typed=typed)
     try:
@@ -58,7 +62,7 @@ def _add_page(kind: str) -> None:
         form: PostedForm,
     ) -> Response:
         try:
-            _filled(kind, form).carry_out(service, stream, caller)
+            _filled(kind, _typed(request) | form).carry_out(service, stream, caller)
         except ConflictError as error:
             return _preview_page(kind, request, stream, service, refusal=str(error))
         return redirect(request, page_path(stream))
