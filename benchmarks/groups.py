@@ -21,7 +21,7 @@ from scipy.special import expit, logit, ndtr
 
 from benchmarks.tables import Rows, exit_if_any, print_table
 from benchmarks.traffic import MEAN, SD, clustered, generators, true_fpr
-from guardcal.domain.calibration.certification import basis_of, certify
+from guardcal.domain.calibration.choosing.certification import basis_of, certify
 from guardcal.domain.policy import Policy
 from guardcal.domain.scores import Window
 

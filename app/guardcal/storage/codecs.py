@@ -11,7 +11,7 @@ from guardcal.domain.calibration.fallbacks import Fallbacks
 from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Lingering, Published, State
-from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.domain.monitors.registry import MONITORS
 from guardcal.domain.panels import Member, member_policies
 from guardcal.domain.policy import MAIN, Pin, Policy

@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from guardcal.domain.calibration.lending import Pool
+from guardcal.domain.calibration.choosing.lending import Pool
 from guardcal.stats.borrowing import Loan, Offers
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import among, matching

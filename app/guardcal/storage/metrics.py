@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from guardcal.domain.access import Selection
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.storage.codecs import RECORD, SUMMARY
 from guardcal.storage.db.database import Connection
 from guardcal.storage.db.dialect import selected

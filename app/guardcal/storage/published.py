@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from guardcal.domain.analysis.intervals import RateSample, sample_of
-from guardcal.domain.calibration.learning import reader
+from guardcal.domain.calibration.range_learning import reader
+from guardcal.domain.calibration.record_views import as_member
+from guardcal.domain.calibration.running_monitors import visible
 from guardcal.domain.calibration.state import Published, State
 from guardcal.domain.calibration.step import baseline_span
-from guardcal.domain.calibration.views import as_member
-from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.policy import MAIN, require_level
 from guardcal.domain.rhythm.hours import sampled

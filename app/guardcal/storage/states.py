@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from guardcal.domain.calibration.lending import Pool, pool_of, sibling_of
+from guardcal.domain.calibration.choosing.lending import Pool, pool_of, sibling_of
 from guardcal.domain.calibration.record import Threshold, cutoffs_of
 from guardcal.domain.calibration.state import Requests, State, Stream, Tuning
 from guardcal.domain.errors import stream_deleted

@@ -12,9 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from guardcal.domain.access import ANONYMOUS, Caller, Selection
 from guardcal.domain.batch import Head
-from guardcal.domain.calibration.lending import tenant_of
+from guardcal.domain.calibration.choosing.lending import tenant_of
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.domain.errors import GuardcalError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from guardcal.domain.access import Caller
-from guardcal.domain.calibration.accepting import acceptable
+from guardcal.domain.calibration.acceptance_record import acceptable
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.names import StreamName
 from guardcal.storage import events, states, streams

@@ -6,10 +6,10 @@ from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.calibration.pinning import would_flag
+from guardcal.domain.calibration.choosing.pinning import would_flag
 from guardcal.domain.calibration.record import Threshold
+from guardcal.domain.calibration.record_views import as_level, flagged_by_panel
 from guardcal.domain.calibration.step import step
-from guardcal.domain.calibration.views import as_level, flagged_by_panel
 from guardcal.domain.calibration.window import RECENT_SIZE, Bounds, PastScores, gathered
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from guardcal.domain.calibration.lending import Pool, Ranking
+from guardcal.domain.calibration.choosing.lending import Pool, Ranking
 from guardcal.stats.borrowing import Loan
 from guardcal.storage import loans, policies, records, states
 from guardcal.storage.db.database import Connection, Database

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from guardcal.domain.access import THE_SERVICE, Caller
-from guardcal.domain.calibration.pinning import require_order, require_pinnable
+from guardcal.domain.calibration.choosing.pinning import require_order, require_pinnable
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName

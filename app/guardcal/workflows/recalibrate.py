@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from guardcal.domain.calibration.lending import needs_loan, offers_from
+from guardcal.domain.calibration.choosing.lending import needs_loan, offers_from
 from guardcal.domain.calibration.state import State, Tuning
 from guardcal.domain.calibration.step import step
 from guardcal.domain.calibration.window import RECENT_SIZE, Evidence, extend, gathered

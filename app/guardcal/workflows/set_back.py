@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from guardcal.domain.access import Selection
-from guardcal.domain.calibration import setting_back
+from guardcal.domain.calibration import clock_set_back
 from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import StreamName
@@ -78,7 +78,7 @@ def _set_back_stream(
     timekeeping.set_back_stream(connection, stream_id, now)
     history.set_back(connection, stream_id, now)
     if stored := states.load(connection, stream_id, tuning).state:
-        state, seq = setting_back.set_back(stored, now)
+        state, seq = clock_set_back.set_back(stored, now)
         again_from += [] if seq is None else [seq]
         if again_from:
             timekeeping.replace_state(connection, stream_id, state)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from guardcal.domain.calibration.lending import offers_from
+from guardcal.domain.calibration.choosing.lending import offers_from
 from guardcal.domain.calibration.state import Stream
 from guardcal.stats.borrowing import Loan
 from guardcal.workflows import rehearse

@@ -12,7 +12,7 @@ import numpy as np
 
 from guardcal.domain.analysis.plotted_scores import PlottedScores
 from guardcal.domain.analysis.totals import HOUR, Hours, sum_of
-from guardcal.domain.calibration.summary import as_scores, measured_rate
+from guardcal.domain.calibration.traffic.summary import as_scores, measured_rate
 from guardcal.domain.policy import Flag, mirror
 from guardcal.domain.times import from_micros
 from guardcal.stats.histogram import combined

@@ -11,7 +11,7 @@ from guardcal.domain.calibration.decisions import Decisions, with_members
 from guardcal.domain.calibration.fallbacks import Fallbacks
 from guardcal.domain.calibration.journal import Journal
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.domain.calibration.window import Bounds, bounds_of
 from guardcal.domain.monitors.protocol import Monitor
 from guardcal.domain.monitors.registry import MEMBER_MONITORS, MONITORS, PANEL_MONITORS

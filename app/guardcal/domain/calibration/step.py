@@ -4,20 +4,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from guardcal.domain.calibration import findings
-from guardcal.domain.calibration.amending import amend, mended_breaches
-from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.describing import describe
-from guardcal.domain.calibration.hourly import next_hour
-from guardcal.domain.calibration.intake import Intake
-from guardcal.domain.calibration.lending import with_loan
-from guardcal.domain.calibration.levels import served_levels
+from guardcal.domain.calibration.choosing.choice import Choice
+from guardcal.domain.calibration.choosing.hourly import next_hour
+from guardcal.domain.calibration.choosing.lending import with_loan
+from guardcal.domain.calibration.choosing.levels import served_levels
+from guardcal.domain.calibration.intake.amending import amend, mended_breaches
+from guardcal.domain.calibration.intake.intake import Intake
 from guardcal.domain.calibration.panels.describing import panel_situation
 from guardcal.domain.calibration.panels.intake import PanelIntake
+from guardcal.domain.calibration.publishing import findings
+from guardcal.domain.calibration.publishing.describing import describe
+from guardcal.domain.calibration.publishing.situation import Situation, alert_deadlines, assess
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.situation import Situation, alert_deadlines, assess
 from guardcal.domain.calibration.state import Published, Requests, State, Stream
-from guardcal.domain.calibration.summary import Summary, measured_rate, summarise, summarise_panel
+from guardcal.domain.calibration.traffic.summary import (
+    Summary,
+    measured_rate,
+    summarise,
+    summarise_panel,
+)
 from guardcal.domain.calibration.window import Evidence, PastScores
 from guardcal.domain.monitors.drift import DRIFT, Drift
 from guardcal.domain.scores import Scores

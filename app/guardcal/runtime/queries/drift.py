@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from guardcal.domain.calibration.certification import carried_over
+from guardcal.domain.calibration.choosing.certification import carried_over
 from guardcal.domain.calibration.decisions import OPEN_ENDED
-from guardcal.domain.calibration.distortions import Distortion, cause_of
-from guardcal.domain.calibration.learning import baseline_of, usual_range
-from guardcal.domain.calibration.spikes import SHARES, span_of_spike
+from guardcal.domain.calibration.range_learning import baseline_of, usual_range
+from guardcal.domain.calibration.running_monitors import visible
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.summary import DriftStatus, Movement, as_scores, ratio_of
-from guardcal.domain.calibration.watching import visible
+from guardcal.domain.calibration.traffic.distortions import Distortion, cause_of
+from guardcal.domain.calibration.traffic.spikes import SHARES, span_of_spike
+from guardcal.domain.calibration.traffic.summary import DriftStatus, Movement, as_scores, ratio_of
 from guardcal.domain.calibration.window import RECENT_SIZE
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import mirror

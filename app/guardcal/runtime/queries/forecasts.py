@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from guardcal.domain.calibration.accepting import Accepted, acceptable
-from guardcal.domain.calibration.pinning import require_order, require_pinnable
-from guardcal.domain.calibration.rewinding import FURTHEST_BACK
+from guardcal.domain.calibration.acceptance_record import Accepted, acceptable
+from guardcal.domain.calibration.choosing.pinning import require_order, require_pinnable
+from guardcal.domain.calibration.intake.rewinding import FURTHEST_BACK
+from guardcal.domain.calibration.record_views import as_level
 from guardcal.domain.calibration.state import Requests
-from guardcal.domain.calibration.views import as_level
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAIN, Pin
 from guardcal.runtime import clock

@@ -8,8 +8,8 @@ from guardcal.domain.analysis import intervals, review, statuses
 from guardcal.domain.analysis.intervals import RateSample
 from guardcal.domain.analysis.review import ReviewedRates
 from guardcal.domain.analysis.totals import ALL_TIME, Hours, TimeRange, sum_of
-from guardcal.domain.calibration.distortions import Distortion
-from guardcal.domain.calibration.summary import as_scores, measured_rate
+from guardcal.domain.calibration.traffic.distortions import Distortion
+from guardcal.domain.calibration.traffic.summary import as_scores, measured_rate
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAX_WINDOW_SIZE, mirror

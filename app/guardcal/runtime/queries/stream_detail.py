@@ -9,14 +9,14 @@ from guardcal.domain.access import Caller, Selection
 from guardcal.domain.alerts import Alert
 from guardcal.domain.analysis.breakdowns import Breakdown, breakdowns
 from guardcal.domain.analysis.intervals import RateSample
-from guardcal.domain.calibration.choice import HOLDS
+from guardcal.domain.calibration.choosing.choice import HOLDS
 from guardcal.domain.calibration.decisions import Gap
-from guardcal.domain.calibration.distortions import Distortion, cause_of, distorted
+from guardcal.domain.calibration.intake.rewinding import before_any_censoring
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.rewinding import before_any_censoring
-from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.calibration.views import flagged_by_panel
-from guardcal.domain.calibration.watching import visible
+from guardcal.domain.calibration.record_views import flagged_by_panel
+from guardcal.domain.calibration.running_monitors import visible
+from guardcal.domain.calibration.traffic.distortions import Distortion, cause_of, distorted
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.domain.calibration.window import gathered, within
 from guardcal.domain.errors import NotFoundError, UnavailableError
 from guardcal.domain.names import StreamName

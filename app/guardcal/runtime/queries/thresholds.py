@@ -7,7 +7,7 @@ from datetime import datetime
 
 from guardcal.domain.access import Caller, Selection
 from guardcal.domain.analysis.totals import TimeRange
-from guardcal.domain.calibration.describing import what_if
+from guardcal.domain.calibration.publishing.describing import what_if
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.window import gathered
 from guardcal.domain.errors import (

@@ -14,9 +14,9 @@ from guardcal.domain.analysis.plotted_scores import PlottedScores
 from guardcal.domain.analysis.stretches import Calendar, Range, Run
 from guardcal.domain.analysis.totals import HOUR, Hours, TimeRange, start_of_hour
 from guardcal.domain.calibration.decisions import Gap
-from guardcal.domain.calibration.distortions import Distortion, cause_of
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.views import as_member
+from guardcal.domain.calibration.record_views import as_member
+from guardcal.domain.calibration.traffic.distortions import Distortion, cause_of
 from guardcal.domain.policy import mirror
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import from_micros

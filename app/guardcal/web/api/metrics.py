@@ -14,7 +14,7 @@ from prometheus_client.core import GaugeMetricFamily
 from guardcal.domain.access import Caller
 from guardcal.domain.alerts import Alert
 from guardcal.domain.calibration.record import Status, Threshold
-from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.domain.errors import UnavailableError
 from guardcal.runtime import clock
 from guardcal.runtime.queries.metrics import PendingWork, stored_metrics

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from guardcal.domain.alerts import AlertKind
-from guardcal.domain.calibration.distortions import Distortion
 from guardcal.domain.calibration.record import Caveat, Reason, Status
-from guardcal.domain.calibration.summary import DriftStatus
+from guardcal.domain.calibration.traffic.distortions import Distortion
+from guardcal.domain.calibration.traffic.summary import DriftStatus
 from guardcal.domain.policy import Mode
 from guardcal.runtime.commands.sources import delete_stream
 from guardcal.runtime.queries.sources import list_streams

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from guardcal.domain.calibration.record import Status
-from guardcal.domain.calibration.views import as_level
+from guardcal.domain.calibration.record_views import as_level
 from guardcal.domain.policy import MAIN
 from guardcal.runtime.queries.overview import Standing
 from guardcal.storage.events import Event

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from guardcal.domain.access import Selection
 from guardcal.domain.alerts import page_path
 from guardcal.domain.analysis.totals import TimeRange
-from guardcal.domain.calibration.views import as_level
+from guardcal.domain.calibration.record_views import as_level
 from guardcal.domain.names import DetectorName, ShortName, SourceGlob, StreamName
 from guardcal.domain.policy import MAIN, require_level
 from guardcal.runtime.queries.groups import recent_groups

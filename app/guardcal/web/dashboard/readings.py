@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from guardcal.domain.calibration.choice import HOLDS
+from guardcal.domain.calibration.choosing.choice import HOLDS
 from guardcal.domain.calibration.record import Threshold
-from guardcal.domain.calibration.summary import Summary
-from guardcal.domain.calibration.views import as_level
+from guardcal.domain.calibration.record_views import as_level
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.stats.rates import Rate, rate_of
 from guardcal.text.numbers import exact_percent
 

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic_core import to_json, to_jsonable_python
 
 from guardcal.domain.alerts import page_path
-from guardcal.domain.calibration.views import as_level
+from guardcal.domain.calibration.record_views import as_level
 from guardcal.runtime import clock
 from guardcal.text import labels, numbers, period_report, rates
 from guardcal.text.templating import templates_in

@@ -6,9 +6,9 @@ from datetime import datetime
 
 import numpy as np
 
-from guardcal.domain.calibration.certification import Certificate, basis_of, sized
-from guardcal.domain.calibration.choice import Choice, choose
-from guardcal.domain.calibration.intake import Intake
+from guardcal.domain.calibration.choosing.certification import Certificate, basis_of, sized
+from guardcal.domain.calibration.choosing.choice import Choice, choose
+from guardcal.domain.calibration.intake.intake import Intake
 from guardcal.domain.calibration.record import Limit, Reason, Status
 from guardcal.domain.calibration.state import Stream
 from guardcal.domain.calibration.window import Basis, Evidence

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.describing import constant, describe, holding, saturated
+from guardcal.domain.calibration.choosing.choice import Choice
 from guardcal.domain.calibration.panels.choice import attack_risks, passing
 from guardcal.domain.calibration.panels.intake import PanelIntake
+from guardcal.domain.calibration.publishing.describing import constant, describe, holding, saturated
+from guardcal.domain.calibration.publishing.situation import Situation
 from guardcal.domain.calibration.record import Caveat, MemberShare, inclusive
-from guardcal.domain.calibration.situation import Situation
 from guardcal.domain.calibration.window import Basis
 from guardcal.domain.panels import Member, panel_of
 from guardcal.domain.policy import mirror

@@ -10,12 +10,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from guardcal.domain.calibration import fallbacks
-from guardcal.domain.calibration.amending import amend
-from guardcal.domain.calibration.choice import Choice
-from guardcal.domain.calibration.intake import Intake, ThresholdsMet
+from guardcal.domain.calibration.choosing.choice import Choice
+from guardcal.domain.calibration.intake.amending import amend
+from guardcal.domain.calibration.intake.intake import Intake, ThresholdsMet
+from guardcal.domain.calibration.intake.recording import SPOILS_FALLBACKS
 from guardcal.domain.calibration.panels.choice import choose_together, panel_basis
 from guardcal.domain.calibration.panels.members import column, intakes
-from guardcal.domain.calibration.recording import SPOILS_FALLBACKS
 from guardcal.domain.calibration.state import Requests, State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence, PastScores
 from guardcal.domain.monitors import censoring, stuck

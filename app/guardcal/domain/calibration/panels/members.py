@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from guardcal.domain.calibration.intake import Intake
+from guardcal.domain.calibration.intake.intake import Intake
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Bounds, Evidence, PastScores, gathered
 from guardcal.domain.panels import member_policies

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from guardcal.domain.alerts import Action, AlertKind, Facts, Finding, Severity
-from guardcal.domain.calibration.levels import served_levels
-from guardcal.domain.calibration.period import started_at, suspect_period
-from guardcal.domain.calibration.situation import Situation
-from guardcal.domain.calibration.summary import Summary
+from guardcal.domain.calibration.choosing.levels import served_levels
+from guardcal.domain.calibration.publishing.situation import Situation
+from guardcal.domain.calibration.traffic.change_times import started_at, suspect_period
+from guardcal.domain.calibration.traffic.summary import Summary
 from guardcal.domain.monitors import breach, censoring, not_applied, stuck
 from guardcal.domain.monitors.drift import KINDS
 from guardcal.domain.monitors.level_breach import LEVEL_BREACH, condition_of

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from guardcal.domain.calibration.certification import basis_of, certify
+from guardcal.domain.calibration.choosing.certification import basis_of, certify
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors.drift import KINDS

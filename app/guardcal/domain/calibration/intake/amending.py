@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guardcal.domain.calibration.choice import Choice, refutes
-from guardcal.domain.calibration.intake import Intake
+from guardcal.domain.calibration.choosing.choice import Choice, refutes
+from guardcal.domain.calibration.choosing.levels import pinned_or, served_levels
+from guardcal.domain.calibration.intake.intake import Intake
+from guardcal.domain.calibration.intake.rewinding import before_any_censoring
 from guardcal.domain.calibration.journal import Journal
-from guardcal.domain.calibration.levels import pinned_or, served_levels
 from guardcal.domain.calibration.record import Level, Threshold
-from guardcal.domain.calibration.rewinding import before_any_censoring
 from guardcal.domain.calibration.state import Requests
 from guardcal.domain.monitors import breach
 from guardcal.domain.monitors.level_breach import LEVEL_BREACH, condition_of

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from guardcal.domain.calibration.choice import Choice, limit_broken
-from guardcal.domain.calibration.describing import saturated
+from guardcal.domain.calibration.choosing.choice import Choice, limit_broken
+from guardcal.domain.calibration.publishing.describing import saturated
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.policy import Policy

@@ -8,20 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from guardcal.domain.calibration import (
-    fallbacks,
-    following,
-    hourly,
-    learning,
-    muting,
-    recording,
-    watching,
-)
-from guardcal.domain.calibration.certification import basis_of
-from guardcal.domain.calibration.choice import Choice, choose
+from guardcal.domain.calibration import fallbacks, range_learning, running_monitors
+from guardcal.domain.calibration.choosing import hourly
+from guardcal.domain.calibration.choosing.certification import basis_of
+from guardcal.domain.calibration.choosing.choice import Choice, choose
+from guardcal.domain.calibration.choosing.levels import served_levels, with_levels
 from guardcal.domain.calibration.decisions import acceptance
-from guardcal.domain.calibration.levels import served_levels, with_levels
-from guardcal.domain.calibration.rewinding import rewind
+from guardcal.domain.calibration.intake import muting, recording, usual_moves
+from guardcal.domain.calibration.intake.rewinding import rewind
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence, PastScores, extend, gathered
 from guardcal.domain.monitors import stuck
@@ -71,10 +65,10 @@ class Intake:
         """The scores after the cursor, through this seq."""
         while True:
             self._read_hour()
-            part = learning.until_next_day(self.state, scores[:_AT_ONCE])
+            part = range_learning.until_next_day(self.state, scores[:_AT_ONCE])
             events = list[StreamEvent]()
             if len(part):
-                sums, count, events = watching.until_event(
+                sums, count, events = running_monitors.until_event(
                     self.stream.monitors, self.state, part, self._context()
                 )
                 self.state, part = replace(self.state, sums=sums), part[:count]
@@ -88,8 +82,8 @@ class Intake:
             elif any(event.kind == stuck.KIND and event.verb == "raised" for event in events):
                 self.leave_out([event for event in events if event.kind == stuck.KIND])
             else:
-                self.note(*following.without_hold(events, self.state, self.evidence))
-            self._become(learning.with_hours(self.state, part, self.past))
+                self.note(*usual_moves.without_hold(events, self.state, self.evidence))
+            self._become(range_learning.with_hours(self.state, part, self.past))
             if not len(scores):
                 return
 
@@ -112,7 +106,7 @@ class Intake:
         return self._choice(basis)
 
     def catch_up(self) -> None:
-        if caught_up := following.caught_up(self.state, self._read_hour()):
+        if caught_up := usual_moves.caught_up(self.state, self._read_hour()):
             self.note(caught_up)
 
     def serve(self, choice: Choice) -> None:
@@ -121,7 +115,7 @@ class Intake:
 
     def accept(self) -> None:
         if event := acceptance(self.state.decisions, self.here):
-            self._become(learning.widened(self.state, self.past))
+            self._become(range_learning.widened(self.state, self.past))
             self.note(event)
 
     def settle(self) -> None:
@@ -133,11 +127,11 @@ class Intake:
             self.state = replace(self.state, fallbacks=kept)
 
     def relearn(self) -> None:
-        self._become(learning.relearnt(self.state, self.past))
+        self._become(range_learning.relearnt(self.state, self.past))
 
     def sum_again(self, which: Callable[[str], bool]) -> None:
         if monitors := [monitor for monitor in self.stream.monitors if which(monitor.name)]:
-            sums = watching.summed_again(monitors, self.state, self.past, self._context())
+            sums = running_monitors.summed_again(monitors, self.state, self.past, self._context())
             self.state = replace(self.state, sums=sums)
 
     def redo(self, after: int, stands: Callable[[StreamEvent], bool] = lambda event: False) -> None:

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from guardcal.domain.calibration import fallbacks
-from guardcal.domain.calibration.certification import basis_of, certify
-from guardcal.domain.calibration.choice import Choice, chance_of_flags
+from guardcal.domain.calibration.choosing.certification import basis_of, certify
+from guardcal.domain.calibration.choosing.choice import Choice, chance_of_flags
 from guardcal.domain.calibration.decisions import Decisions, Entry
 from guardcal.domain.calibration.fallbacks import Fallback, Fallbacks
-from guardcal.domain.calibration.learning import highest_level
+from guardcal.domain.calibration.range_learning import highest_level
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors import censoring

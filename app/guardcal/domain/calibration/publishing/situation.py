@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from guardcal.domain.calibration import blindness
-from guardcal.domain.calibration.choice import Choice
+from guardcal.domain.calibration.choosing.choice import Choice
+from guardcal.domain.calibration.publishing import blindness
 from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.calibration.state import Lingering, State, Stream
 from guardcal.domain.calibration.window import Evidence

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from guardcal.domain.calibration.certification import worth
-from guardcal.domain.calibration.choice import HOLDS, Choice, choose
-from guardcal.domain.calibration.levels import served_levels
-from guardcal.domain.calibration.pinning import about_pin, would_flag
+from guardcal.domain.calibration.choosing.certification import worth
+from guardcal.domain.calibration.choosing.choice import HOLDS, Choice, choose
+from guardcal.domain.calibration.choosing.levels import served_levels
+from guardcal.domain.calibration.choosing.pinning import about_pin, would_flag
 from guardcal.domain.calibration.record import (
     BestAvailable,
     Caveat,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from guardcal.domain.calibration.running_monitors import visible
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.watching import visible
 from guardcal.domain.calibration.window import PastScores
 from guardcal.domain.monitors.drift import DRIFT
 from guardcal.domain.rhythm.hours import ReadSeqs, Span

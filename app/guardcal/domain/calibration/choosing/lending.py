@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from guardcal.domain.access import Caller
-from guardcal.domain.calibration.choice import Choice, limit_broken
+from guardcal.domain.calibration.choosing.choice import Choice, limit_broken
 from guardcal.domain.calibration.record import Borrowed
 from guardcal.domain.calibration.state import Published, State, Stream
 from guardcal.domain.calibration.window import Evidence

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from guardcal.domain.calibration.decisions import Decisions
-from guardcal.domain.calibration.distortions import Distortion, among_flags
-from guardcal.domain.calibration.period import started_at
-from guardcal.domain.calibration.spikes import SHARES, is_back
+from guardcal.domain.calibration.traffic.change_times import started_at
+from guardcal.domain.calibration.traffic.distortions import Distortion, among_flags
+from guardcal.domain.calibration.traffic.spikes import SHARES, is_back
 from guardcal.domain.calibration.window import Evidence
 from guardcal.domain.monitors.drift import Drift
 from guardcal.domain.policy import Flag

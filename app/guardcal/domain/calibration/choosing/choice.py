@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 from scipy.special import bdtrc
 
-from guardcal.domain.calibration.certification import Certificate, certify
+from guardcal.domain.calibration.choosing.certification import Certificate, certify
 from guardcal.domain.calibration.fallbacks import last_certified
 from guardcal.domain.calibration.record import Borrowed, Limit, Reason, Status
 from guardcal.domain.calibration.state import State

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from datetime import datetime
 
-from guardcal.domain.calibration import learning
-from guardcal.domain.calibration.certification import basis_of, certify, worth
-from guardcal.domain.calibration.choice import Choice, ceiling_of, limit_broken
+from guardcal.domain.calibration import range_learning
+from guardcal.domain.calibration.choosing.certification import basis_of, certify, worth
+from guardcal.domain.calibration.choosing.choice import Choice, ceiling_of, limit_broken
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import Evidence, PastScores, ThisHour
 from guardcal.domain.policy import MAIN, Policy
@@ -16,7 +16,7 @@ from guardcal.domain.times import HOUR_MICROS, from_micros, to_micros
 def this_hour(state: State, evidence: Evidence, past: PastScores, now: datetime) -> ThisHour | None:
     """Read once an hour, and again when there is a change in which scores count."""
     policy, decisions, hour = state.policy, state.decisions, to_micros(now) // HOUR_MICROS
-    limit, hours = learning.highest_level(state), state.rhythm.last_week()
+    limit, hours = range_learning.highest_level(state), state.rhythm.last_week()
     if not policy.time_of_day or limit is None:
         return None
     if oldest := policy.oldest_allowed(now):
@@ -27,7 +27,7 @@ def this_hour(state: State, evidence: Evidence, past: PastScores, now: datetime)
     if known and known.number == hour:
         return known
     profiles = {hour - 1: known.profiles[hour - 1]} if known and hour - 1 in known.profiles else {}
-    read, wanted = learning.reader(state, past), {hour - 1, hour} - profiles.keys()
+    read, wanted = range_learning.reader(state, past), {hour - 1, hour} - profiles.keys()
     tighten = policy.on_drift == "tighten"
     pools = {each: pool_for(each, hours, read, policy.budget, limit, tighten) for each in wanted}
     profiles |= {each: pool.profile for each, pool in pools.items() if pool}

@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import product
 
-from guardcal.domain.calibration.certification import worth
-from guardcal.domain.calibration.choice import Choice, choose
-from guardcal.domain.calibration.hourly import for_this_hour
+from guardcal.domain.calibration.choosing.certification import worth
+from guardcal.domain.calibration.choosing.choice import Choice, choose
+from guardcal.domain.calibration.choosing.hourly import for_this_hour
 from guardcal.domain.calibration.state import State, Stream
 from guardcal.domain.calibration.window import Basis, Evidence
 from guardcal.domain.policy import MAIN

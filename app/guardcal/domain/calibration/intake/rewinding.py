@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from guardcal.domain.calibration.running_monitors import MEMORY
 from guardcal.domain.calibration.state import State
-from guardcal.domain.calibration.watching import MEMORY
 from guardcal.domain.calibration.window import PastScores
 from guardcal.domain.monitors import censoring
 from guardcal.domain.monitors.protocol import StreamEvent

@@ -1,0 +1,1 @@
+"""From decisions, policy and window to the threshold for each budget."""

@@ -1,0 +1,1 @@
+"""Taking scores in: running the monitors, applying their events, and going back after a removal."""

@@ -1,0 +1,1 @@
+"""What the decisions say about the traffic: how it has moved, when, and what distorts its rates."""
