@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from guardcal.cli.flags import AsJson, DetectorOrAll, NoteOption, SourceOrPattern
-from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import call, connect, matching_streams, send, stream_path
-from guardcal.cli.replies import (
+from guardcal.cli.common.flags import AsJson, DetectorOrAll, NoteOption, SourceOrPattern
+from guardcal.cli.common.output import print_json, say
+from guardcal.cli.common.remote import call, connect, matching_streams, send, stream_path
+from guardcal.cli.common.replies import (
     is_pending,
     say_changed,
     show_threshold,

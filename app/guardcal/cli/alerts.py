@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import AsJson, OnlyDetector, OnlySource
-from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import call_pages, require_streams
-from guardcal.cli.replies import time_text
+from guardcal.cli.common.flags import AsJson, OnlyDetector, OnlySource
+from guardcal.cli.common.output import print_json, say
+from guardcal.cli.common.remote import call_pages, require_streams
+from guardcal.cli.common.replies import time_text
 
 
 def alerts(

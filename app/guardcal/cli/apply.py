@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from guardcal.cli.flags import AsJson
-from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import call
-from guardcal.cli.replies import name_of, setting_text
+from guardcal.cli.common.flags import AsJson
+from guardcal.cli.common.output import print_json, say
+from guardcal.cli.common.remote import call
+from guardcal.cli.common.replies import name_of, setting_text
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.text.numbers import counted, first_few
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from guardcal.cli.flags import AsJson, Detector, with_layout
-from guardcal.cli.output import print_json, say
-from guardcal.cli.remote import call, is_detector_pattern
+from guardcal.cli.common.flags import AsJson, Detector, with_layout
+from guardcal.cli.common.output import print_json, say
+from guardcal.cli.common.remote import call, is_detector_pattern
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR
 from guardcal.files.options import File, Layout

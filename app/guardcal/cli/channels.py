@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.output import say
+from guardcal.cli.common.output import say
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 
 app = typer.Typer(help="Check the channels in GUARDCAL_CHANNELS.", no_args_is_help=True)

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from guardcal.cli.flags import AsJson, OnlySource
-from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import call
+from guardcal.cli.common.flags import AsJson, OnlySource
+from guardcal.cli.common.output import print_json, print_table, say
+from guardcal.cli.common.remote import call
 from guardcal.text.numbers import percent
 
 _ORDER = ("worse", "inconclusive", "better")

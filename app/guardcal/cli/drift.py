@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from guardcal.cli.flags import AsJson, Detector, Source
-from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import call, stream_path
-from guardcal.cli.replies import number_text, rate_text, time_text
+from guardcal.cli.common.flags import AsJson, Detector, Source
+from guardcal.cli.common.output import print_json, print_table, say
+from guardcal.cli.common.remote import call, stream_path
+from guardcal.cli.common.replies import number_text, rate_text, time_text
 from guardcal.domain.names import DEFAULT_DETECTOR, StreamName
 from guardcal.text.labels import DISTORTIONS
 from guardcal.text.numbers import number

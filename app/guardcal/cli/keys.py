@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import AsJson
-from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import call, call_pages
+from guardcal.cli.common.flags import AsJson
+from guardcal.cli.common.output import print_json, print_table, say
+from guardcal.cli.common.remote import call, call_pages
 
 app = typer.Typer(
     help="Manage API keys. Set GUARDCAL_API_KEY to the admin key.", no_args_is_help=True

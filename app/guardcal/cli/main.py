@@ -29,8 +29,8 @@ from guardcal.cli import (
 )
 from guardcal.cli.audit.command import audit
 from guardcal.cli.backtest.command import backtest
+from guardcal.cli.common.output import say
 from guardcal.cli.importing.command import import_file
-from guardcal.cli.output import say
 from guardcal.cli.report import report
 from guardcal.domain.errors import GuardcalError
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from guardcal.cli.output import say
+from guardcal.cli.common.output import say
 
 if TYPE_CHECKING:
     from guardcal.runtime.settings import Settings

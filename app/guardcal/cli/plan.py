@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.calculators import answer, ask
-from guardcal.cli.flags import AsJson, Budget, Confidence
-from guardcal.cli.output import print_table, say
+from guardcal.cli.common.calculators import answer, ask
+from guardcal.cli.common.flags import AsJson, Budget, Confidence
+from guardcal.cli.common.output import print_table, say
 from guardcal.text.numbers import percent
 
 app = typer.Typer(help="Work out how much data a claim needs.", no_args_is_help=True)

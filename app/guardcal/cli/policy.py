@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from guardcal.cli.flags import AsJson
-from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.policy_flags import with_policy_flags
-from guardcal.cli.remote import call, is_detector_pattern, stream_path
-from guardcal.cli.replies import setting_text
+from guardcal.cli.common.flags import AsJson
+from guardcal.cli.common.output import print_json, print_table, say
+from guardcal.cli.common.policy_flags import with_policy_flags
+from guardcal.cli.common.remote import call, is_detector_pattern, stream_path
+from guardcal.cli.common.replies import setting_text
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import DEFAULT_DETECTOR, WILDCARD, StreamName
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.calculators import answer, ask
-from guardcal.cli.flags import AsJson, Confidence
-from guardcal.cli.output import print_json, say
+from guardcal.cli.common.calculators import answer, ask
+from guardcal.cli.common.flags import AsJson, Confidence
+from guardcal.cli.common.output import print_json, say
 from guardcal.text.numbers import exact_percent, percent
 
 Count = Annotated[int, typer.Argument(help="How many were flagged or caught.", show_default=False)]

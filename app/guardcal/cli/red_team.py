@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.calculators import ask
-from guardcal.cli.flags import AsJson, Confidence
-from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.common.calculators import ask
+from guardcal.cli.common.flags import AsJson, Confidence
+from guardcal.cli.common.output import print_json, print_table, say
 from guardcal.text.numbers import exact_percent
 
 

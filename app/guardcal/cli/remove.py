@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import NoteOption, OnlyDetector
-from guardcal.cli.output import say
-from guardcal.cli.remote import call, require_streams
+from guardcal.cli.common.flags import NoteOption, OnlyDetector
+from guardcal.cli.common.output import say
+from guardcal.cli.common.remote import call, require_streams
 from guardcal.domain.errors import InvalidInputError
 from guardcal.text.numbers import counted
 

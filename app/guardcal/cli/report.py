@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import AsJson, OnlyDetector
-from guardcal.cli.output import print_json, print_table, say, write_file
-from guardcal.cli.remote import call_pages
+from guardcal.cli.common.flags import AsJson, OnlyDetector
+from guardcal.cli.common.output import print_json, print_table, say, write_file
+from guardcal.cli.common.remote import call_pages
 from guardcal.domain.errors import InvalidInputError, NotFoundError
 from guardcal.domain.times import month_range
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import Detector, Source
-from guardcal.cli.output import say
-from guardcal.cli.remote import call, stream_path
+from guardcal.cli.common.flags import Detector, Source
+from guardcal.cli.common.output import say
+from guardcal.cli.common.remote import call, stream_path
 from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import DEFAULT_DETECTOR
 from guardcal.files.options import DEFAULT_ENCODING, Encoding, Layout, Worksheet

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from guardcal.cli.common.output import say
 from guardcal.cli.migrate import migrate_database
-from guardcal.cli.output import say
 from guardcal.domain.errors import GuardcalError
 from guardcal.runtime.worker_signal import FOLDER_VARIABLE
 

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from guardcal.cli.flags import AsJson, OnlyDetector, OnlySource
-from guardcal.cli.output import print_json, print_table, say
-from guardcal.cli.remote import matching_streams
-from guardcal.cli.replies import (
+from guardcal.cli.common.flags import AsJson, OnlyDetector, OnlySource
+from guardcal.cli.common.output import print_json, print_table, say
+from guardcal.cli.common.remote import matching_streams
+from guardcal.cli.common.replies import (
     name_of,
     number_text,
     rate_text,

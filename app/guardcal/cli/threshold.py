@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import AsJson, Detector, Source
-from guardcal.cli.output import say
-from guardcal.cli.remote import call, stream_path
-from guardcal.cli.replies import show_threshold
+from guardcal.cli.common.flags import AsJson, Detector, Source
+from guardcal.cli.common.output import say
+from guardcal.cli.common.remote import call, stream_path
+from guardcal.cli.common.replies import show_threshold
 from guardcal.domain.names import DEFAULT_DETECTOR
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from guardcal.cli import remote
+from guardcal.cli.common import remote
 from guardcal.cli.importing import sending
 from guardcal.domain.errors import GuardcalError
 from tests.support.nginx import nginx

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.calculators import ask
-from guardcal.cli.flags import AsJson, Budget, Confidence, HtmlReport, with_layout
-from guardcal.cli.output import check_report_path, print_json, say, short_name
+from guardcal.cli.common.calculators import ask
+from guardcal.cli.common.flags import AsJson, Budget, Confidence, HtmlReport, with_layout
+from guardcal.cli.common.output import check_report_path, print_json, say, short_name
 from guardcal.files.options import File, Layout
 
 

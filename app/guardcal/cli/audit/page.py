@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from guardcal.cli.audit.tables import tables
-from guardcal.cli.html_page import write_plotted_page
+from guardcal.cli.common.html_page import write_plotted_page
 from guardcal.domain.analysis.audits.detector import AuditQuestion
 from guardcal.domain.analysis.audits.report import Report
 from guardcal.stats.rates import Rate

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from guardcal.cli.audit.tables import Table, tables
-from guardcal.cli.output import console, print_table, printable
+from guardcal.cli.common.output import console, print_table, printable
 from guardcal.domain.analysis.audits.detector import AuditQuestion
 from guardcal.domain.analysis.audits.report import Report
 

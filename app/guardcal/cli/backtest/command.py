@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from guardcal.cli.flags import AsJson, HtmlReport, SourceInFile, with_layout
-from guardcal.cli.policy_flags import with_policy_flags
+from guardcal.cli.common.flags import AsJson, HtmlReport, SourceInFile, with_layout
+from guardcal.cli.common.policy_flags import with_policy_flags
 from guardcal.files.options import File, Layout
 
 

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
-from guardcal.cli.html_page import write_plotted_page
+from guardcal.cli.common.html_page import write_plotted_page
 from guardcal.domain.analysis.backtest import Backtest, BudgetResult, Compared, ServedAt
 from guardcal.domain.policy import Policy
 from guardcal.text import backtest as words

@@ -14,9 +14,9 @@ from pydantic_core import to_jsonable_python
 from guardcal.cli.backtest.page import write_backtest_page
 from guardcal.cli.backtest.reading import LogChoice, read_logs
 from guardcal.cli.backtest.terminal import print_backtests, print_verdict
+from guardcal.cli.common.output import check_report_path, print_json, say, short_name
+from guardcal.cli.common.progress import progress, with_progress
 from guardcal.cli.importing.checks import check_flags
-from guardcal.cli.output import check_report_path, print_json, say, short_name
-from guardcal.cli.progress import progress, with_progress
 from guardcal.domain.analysis.backtest import Backtest, ScoreLog
 from guardcal.domain.analysis.backtest_measuring import measure
 from guardcal.domain.errors import InvalidInputError

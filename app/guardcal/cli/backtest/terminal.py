@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from guardcal.cli.output import print_table, say
+from guardcal.cli.common.output import print_table, say
 from guardcal.domain.analysis.backtest import Backtest
 from guardcal.text import backtest as words
 from guardcal.text import backtest_tables as tables

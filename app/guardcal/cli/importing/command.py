@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import SourceInFile, with_layout
+from guardcal.cli.common.flags import SourceInFile, with_layout
 from guardcal.files.options import File, Layout
 
 

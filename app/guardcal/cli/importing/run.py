@@ -10,15 +10,15 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from guardcal.cli.common.output import print_table, say
+from guardcal.cli.common.progress import progress, with_progress
+from guardcal.cli.common.remote import connect, send, stream_path
 from guardcal.cli.importing.checks import check_flags
 from guardcal.cli.importing.panels import as_panel
 from guardcal.cli.importing.requests import requests_for
 from guardcal.cli.importing.sending import ImportSender, Tally
 from guardcal.cli.importing.staging import Staged, stage
 from guardcal.cli.importing.streams import StreamRows, divide
-from guardcal.cli.output import print_table, say
-from guardcal.cli.progress import progress, with_progress
-from guardcal.cli.remote import connect, send, stream_path
 from guardcal.domain.batch import NO_TIME
 from guardcal.domain.errors import GuardcalError, InvalidInputError
 from guardcal.domain.names import StreamName

@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 import httpx
 
+from guardcal.cli.common.output import say
+from guardcal.cli.common.remote import send, stream_path
 from guardcal.cli.importing.requests import ImportRequest
 from guardcal.cli.importing.streams import StreamRows
-from guardcal.cli.output import say
-from guardcal.cli.remote import send, stream_path
 from guardcal.domain.errors import TooLargeError, UnavailableError
 from guardcal.domain.panels import panel_of
 from guardcal.text.labels import cautions

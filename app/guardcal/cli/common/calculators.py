@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from guardcal.cli.output import print_json, say
+from guardcal.cli.common.output import print_json, say
 from guardcal.domain.errors import InvalidInputError
 from guardcal.text.percent_hint import percent_hint
 

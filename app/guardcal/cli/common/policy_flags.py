@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from guardcal.cli.flags import Command, with_flags
+from guardcal.cli.common.flags import Command, with_flags
 from guardcal.domain.errors import InvalidInputError
 
 _NUMBER, _BOOLEAN, _PATTERN, _LEVELS = "NUMBER", "true|false", "PATTERN", "NAME=BUDGET,..."

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from guardcal.cli.output import print_json, print_table, say
+from guardcal.cli.common.output import print_json, print_table, say
 from guardcal.domain.names import StreamName
 from guardcal.text.labels import cautions
 from guardcal.text.numbers import exact_percent, number, percent

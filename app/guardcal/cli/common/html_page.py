@@ -5,7 +5,7 @@ import hashlib
 from importlib.resources import files
 from pathlib import Path
 
-from guardcal.cli.output import write_file
+from guardcal.cli.common.output import write_file
 from guardcal.text.numbers import exact_percent
 from guardcal.text.templating import templates_in
 

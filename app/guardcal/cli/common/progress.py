@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from rich.progress import MofNCompleteColumn, Progress
 
-from guardcal.cli.output import console
+from guardcal.cli.common.output import console
 from guardcal.files.scores import ScoreTable
 
 

@@ -1,0 +1,1 @@
+"""What commands share: flags, calls to the service, and printing."""
