@@ -17,8 +17,8 @@ from guardcal.runtime import clock
 from guardcal.runtime.settings import load_settings
 from guardcal.storage import streams
 from guardcal.storage.db.database import Database
-from guardcal.web.api.request_bodies import parse_requests
-from guardcal.web.api.score_bodies import parse_batch
+from guardcal.web.api.bodies.panel_requests import parse_requests
+from guardcal.web.api.bodies.scores import parse_batch
 from guardcal.workflows.ingest import ingest
 from guardcal.workflows.recalibrate import recalibrate
 from tests.support.panels import correlated

@@ -11,7 +11,7 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.times import to_micros
 from guardcal.runtime.settings import Settings
-from guardcal.web.api.score_bodies import ScoresBody, parse_batch
+from guardcal.web.api.bodies.scores import ScoresBody, parse_batch
 
 SETTINGS, NOW = Settings(max_text_length=6, max_tags=2), datetime(2026, 2, 1, tzinfo=UTC)
 NUMBERS = ["0", "-0", "0.1", "1E2", "5e-324", "1e-999", "1e999", "NaN", "9" * 25, "9" * 400, "01"]

@@ -45,9 +45,9 @@ from guardcal.web.dashboard.site import add_dashboard
 from guardcal.web.dependencies import refuse_unknown_parameters
 from guardcal.web.fast_paths import FastScorePosts, FastThresholdReads
 from guardcal.web.loop_shares import LoopShares
-from guardcal.web.meters import Metered, Meters
 from guardcal.web.methods import HeadAsGet
 from guardcal.web.problems import handle_errors
+from guardcal.web.request_metrics import Metered, Meters
 from guardcal.web.turns import take_turn
 
 ROUTERS = [

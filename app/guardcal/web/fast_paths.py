@@ -16,12 +16,12 @@ from guardcal.domain.errors import GuardcalError
 from guardcal.domain.names import StreamName
 from guardcal.runtime.queries.thresholds import memory_suffices
 from guardcal.runtime.service import Service
-from guardcal.web.api.freshness import conditional
+from guardcal.web.api.common.etags import conditional
 from guardcal.web.api.scores import post_scores
 from guardcal.web.auth import caller_of, header
 from guardcal.web.dependencies import STREAM
-from guardcal.web.meters import ROUTE
 from guardcal.web.problems import refusal
+from guardcal.web.request_metrics import ROUTE
 
 _PREFIX = STREAM.removesuffix("{source}")
 _LONGEST = 1_000

@@ -15,10 +15,10 @@ from guardcal.domain.batch import Batch, Outcome, Stored
 from guardcal.domain.errors import GuardcalError, NotFoundError, TooLargeError, UnavailableError
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.web.api.batch_bodies import BatchesBody, Fields, PanelAddress, addressed, split
+from guardcal.web.api.bodies.batches import BatchesBody, Fields, PanelAddress, addressed, split
+from guardcal.web.api.bodies.panel_requests import parse_requests
+from guardcal.web.api.bodies.scores import parse_batch
 from guardcal.web.api.reference.schema import body_of
-from guardcal.web.api.request_bodies import parse_requests
-from guardcal.web.api.score_bodies import parse_batch
 from guardcal.web.api.scores import check_labels
 from guardcal.web.dependencies import TheService, Writer
 from guardcal.web.problems import Problem, described, status_of

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from guardcal.domain.calibration.record import Threshold
 from guardcal.runtime.commands import thresholds
 from guardcal.runtime.queries.drift import DriftReport, drift_report
-from guardcal.web.api.changes import MAY_BE_PENDING, changed
+from guardcal.web.api.common.pending_changes import MAY_BE_PENDING, changed
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, ReadStream, TheService
 from guardcal.web.fields import NoteQuery
 from guardcal.web.turns import slow_read

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from guardcal.domain.names import Text
 from guardcal.runtime.queries.intervals import Interval, interval
-from guardcal.web.api.time_ranges import During
+from guardcal.web.api.common.time_ranges import During
 from guardcal.web.dependencies import STREAM, ReadStream, TheService
 from guardcal.web.fields import ConfidenceQuery, DailyRequests, Finite
 from guardcal.web.turns import slow_read

@@ -11,7 +11,7 @@ from guardcal.domain.names import PrintableName, SourceGlob
 from guardcal.runtime.commands import keys
 from guardcal.runtime.queries.keys import keys_after
 from guardcal.web import paging
-from guardcal.web.api.idempotency import REPLAYED, IdempotencyKey, unquoted
+from guardcal.web.api.common.idempotency import REPLAYED, IdempotencyKey, unquoted
 from guardcal.web.dependencies import Operator, TheService
 from guardcal.web.fields import MAX_ID, STRICT_KEYS
 

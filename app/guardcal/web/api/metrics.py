@@ -20,7 +20,7 @@ from guardcal.runtime import clock
 from guardcal.runtime.queries.metrics import PendingWork, stored_metrics
 from guardcal.runtime.service import Service
 from guardcal.storage.metrics import StreamMetrics
-from guardcal.web.api.part_metrics import budget_parts
+from guardcal.web.api.level_and_member_metrics import budget_parts
 from guardcal.web.dependencies import Reader, TheService
 
 router = APIRouter(tags=["Operations"])

@@ -14,7 +14,7 @@ from guardcal.domain.errors import NotFoundError
 from guardcal.domain.names import DetectorName, SourceName, StreamName
 from guardcal.runtime.queries.thresholds import entries_for, entry_for
 from guardcal.runtime.thresholds import CachedThreshold
-from guardcal.web.api.freshness import conditional
+from guardcal.web.api.common.etags import conditional
 from guardcal.web.api.thresholds import NOT_MODIFIED
 from guardcal.web.dependencies import Reader, TheService
 from guardcal.web.problems import explain

@@ -11,7 +11,7 @@ from guardcal.domain.policy import MAIN, Pin
 from guardcal.runtime import clock
 from guardcal.runtime.commands.thresholds import set_pin
 from guardcal.runtime.queries.thresholds import threshold_of_version
-from guardcal.web.api.changes import MAY_BE_PENDING, changed
+from guardcal.web.api.common.pending_changes import MAY_BE_PENDING, changed
 from guardcal.web.dependencies import STREAM, AdminStream, AnyCaller, TheService
 from guardcal.web.fields import (
     MAX_ID,

@@ -9,7 +9,7 @@ from guardcal.domain.access import EVERY_SOURCE, Selection
 from guardcal.domain.names import SourceGlob
 from guardcal.runtime.queries.report import StreamReport, report_page
 from guardcal.web import paging
-from guardcal.web.api.time_ranges import During
+from guardcal.web.api.common.time_ranges import During
 from guardcal.web.dependencies import Reader, TheService
 from guardcal.web.fields import ConfidenceQuery, DetectorFilter
 from guardcal.web.turns import slow_read

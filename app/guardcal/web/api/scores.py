@@ -13,10 +13,10 @@ from guardcal.domain.calibration.record import Threshold
 from guardcal.domain.errors import ForbiddenError, NotFoundError, UnavailableError
 from guardcal.runtime import clock
 from guardcal.runtime.service import Service
-from guardcal.web.api.idempotency import REPLAYED, IdempotencyKey
+from guardcal.web.api.bodies.panel_requests import RequestsBody, parse_requests
+from guardcal.web.api.bodies.scores import ScoresBody, parse_batch
+from guardcal.web.api.common.idempotency import REPLAYED, IdempotencyKey
 from guardcal.web.api.reference.schema import body_of
-from guardcal.web.api.request_bodies import RequestsBody, parse_requests
-from guardcal.web.api.score_bodies import ScoresBody, parse_batch
 from guardcal.web.dependencies import (
     PANEL_STREAM,
     STREAM,

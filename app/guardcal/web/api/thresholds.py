@@ -23,8 +23,8 @@ from guardcal.runtime.queries.thresholds import (
 from guardcal.runtime.service import Service
 from guardcal.storage.codecs import RECORD
 from guardcal.web import paging
-from guardcal.web.api.freshness import conditional
-from guardcal.web.api.time_ranges import During
+from guardcal.web.api.common.etags import conditional
+from guardcal.web.api.common.time_ranges import During
 from guardcal.web.dependencies import (
     PANEL_STREAM,
     STREAM,

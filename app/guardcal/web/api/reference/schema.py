@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from guardcal.web.api.batch_bodies import BatchesBody
+from guardcal.web.api.bodies.batches import BatchesBody
+from guardcal.web.api.bodies.panel_requests import RequestsBody
+from guardcal.web.api.bodies.scores import ScoresBody
 from guardcal.web.api.reference.descriptions import describe_fields
 from guardcal.web.api.reference.prefilled import prefill
-from guardcal.web.api.request_bodies import RequestsBody
-from guardcal.web.api.score_bodies import ScoresBody
 from guardcal.web.dependencies import ON_EVERY_SOURCE
 from guardcal.web.problems import MEDIA_TYPE, Problem
 

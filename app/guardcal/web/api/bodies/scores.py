@@ -24,8 +24,7 @@ from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.scores import Label
 from guardcal.runtime.settings import Settings
-from guardcal.web.api.idempotency import unquoted
-from guardcal.web.api.item_bodies import (
+from guardcal.web.api.bodies.items import (
     STRICT_JSON,
     ItemDetails,
     check_count,
@@ -34,6 +33,7 @@ from guardcal.web.api.item_bodies import (
     observed_times,
     with_limits,
 )
+from guardcal.web.api.common.idempotency import unquoted
 from guardcal.web.problems import explain
 
 

@@ -1,4 +1,4 @@
-"""From the body of a post to a panel, to a batch. It is read as `score_bodies` reads a stream's."""
+"""From the body of a post to a panel, to a batch. It is read as `scores` reads a stream's."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,8 +19,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.panels import MAX_MEMBERS, MemberScores
 from guardcal.domain.scores import Label
 from guardcal.runtime.settings import Settings
-from guardcal.web.api.idempotency import unquoted
-from guardcal.web.api.item_bodies import (
+from guardcal.web.api.bodies.items import (
     STRICT_JSON,
     ItemDetails,
     check_count,
@@ -29,6 +28,7 @@ from guardcal.web.api.item_bodies import (
     observed_times,
     with_limits,
 )
+from guardcal.web.api.common.idempotency import unquoted
 from guardcal.web.problems import explain
 
 

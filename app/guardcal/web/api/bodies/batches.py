@@ -10,8 +10,8 @@ from pydantic_core import to_json
 from guardcal.domain.errors import InvalidInputError, TooLargeError
 from guardcal.domain.names import DEFAULT_DETECTOR, DetectorName, ShortName, SourceName, StreamName
 from guardcal.domain.panels import detector_of
-from guardcal.web.api.request_bodies import RequestsBody
-from guardcal.web.api.score_bodies import ScoresBody
+from guardcal.web.api.bodies.panel_requests import RequestsBody
+from guardcal.web.api.bodies.scores import ScoresBody
 from guardcal.web.problems import explain
 
 MAX_BATCHES = 10_000

@@ -1,0 +1,1 @@
+"""Parsing posted scores straight from their bytes, which is faster than FastAPI's way."""

@@ -1,0 +1,1 @@
+"""Headers, parameters and replies that several routes share."""
