@@ -1,7 +1,7 @@
 """Store a database of each engine, which every later release must open.
 
 Run from the repository's root when a release changes what is stored:
-python -m scripts.freeze_databases NAME [--incidents] [--app CHECKOUT/app]
+python -m scripts.freeze_databases NAME [--incidents | --fleet] [--app CHECKOUT/app]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scripts import incident_streams
+from scripts import fleet_streams, incident_streams
 from tests.support import released
 from tests.support.postgres import Postgres
 from tests.support.receiver import Receiver
@@ -51,10 +51,10 @@ def fill_tables(server):
     return {"key": server.new_key(["read"], ["steady"])["key"], "post": post}
 
 
-def replies(server, stream_routes):
+def replies(server, stream_routes, **listing):
     urls = [f"/v1/{route}" for route in SERVICE_ROUTES] + [
         f"/v1/sources/{stream['source']}/{route}?detector={stream['detector']}"
-        for stream in server.call("GET", "/v1/sources")["sources"]
+        for stream in server.call("GET", "/v1/sources", **listing)["sources"]
         for route in stream_routes
     ]
     return {url: server.http.get(url).raise_for_status().json() for url in urls}
@@ -74,6 +74,13 @@ def record_incidents(server):
     }
 
 
+def record_fleet(server):
+    fleet_streams.fill(server)
+    found = replies(server, ("threshold", "history", "policy", "interval"), panels=True)
+    more = ("/v1/policy/rules", "/v1/panel-thresholds", "/v1/attacks?detector=default")
+    return {"replies": found | {url: server.http.get(url).json() for url in more}}
+
+
 def freeze(database_url, path, record):
     with (
         Receiver(lambda _: (500, {})) as receiver,
@@ -90,14 +97,18 @@ def freeze(database_url, path, record):
 def main():
     parser = argparse.ArgumentParser(description="Store a database of each engine.")
     parser.add_argument("name", help="the new folder in tests/storage/released")
-    parser.add_argument("--incidents", action="store_true", help="store incident_streams.py")
+    for kind, record in ("incidents", record_incidents), ("fleet", record_fleet):
+        help = f"store the streams of {kind.removesuffix('s')}_streams.py"
+        parser.add_argument(
+            f"--{kind}", dest="record", action="store_const", const=record, help=help
+        )
     parser.add_argument("--app", type=Path, help="run the server from this checkout's app folder")
     options = parser.parse_args()
     if options.app:
         if not (options.app / "guardcal").is_dir():
             parser.error(f"{options.app} holds no guardcal package")
         os.environ["PYTHONPATH"] = str(options.app.resolve())
-    record = record_incidents if options.incidents else record_tables
+    record = options.record or record_tables
     folder = released.FOLDER / options.name
     folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:

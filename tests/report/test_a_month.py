@@ -71,6 +71,7 @@ def test_the_month_outlives_its_scores(month):
     assert [(e["actor"], e["kind"]) for e in stream["events"]] == [
         ("admin", "policy"),
         ("dana", "pin"),
+        ("guardcal", "pin_expired"),
         ("operator", "policy"),
     ]
     assert stream["status_seconds"]["pinned"] == 86_400

@@ -7,8 +7,10 @@ import time
 import numpy as np
 import pytest
 
+from scripts import fleet_streams
 from tests.support import released
 from tests.support.oracle import oracle_threshold
+from tests.support.panels import RemotePanel, correlated
 from tests.support.receiver import Receiver
 from tests.support.server import eventually
 from tests.support.simulate import benign
@@ -37,7 +39,7 @@ def assert_same_replies(server, then):
         assert trimmed(server.http.get(url).json(), reply) == reply, url
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_released_database_opens_whole_and_carries_on(
     release, engine, database_url, start_server
 ):
@@ -66,6 +68,10 @@ def test_an_upgrade_in_the_middle_of_incidents_changes_nothing_until_the_next_sc
 ):
     then = restore(release, engine, database_url)
     server = start_server(database_url, **released.SETTINGS)
+    # The release counted censored scores in this rate. Only those since the mending count now.
+    drift = then["replies"]["/v1/sources/censored-mended/drift?detector=default"]
+    corrected = server.stream("censored-mended").get("/drift")["baseline_threshold_fpr"]
+    assert (drift.pop("baseline_threshold_fpr")["total"], corrected["total"]) == (2_000, 1_093)
     assert_same_replies(server, then)
     # Several rounds of every background loop. There is no event to wait for: nothing may happen.
     time.sleep(3)
@@ -88,3 +94,20 @@ def test_an_upgrade_in_the_middle_of_incidents_changes_nothing_until_the_next_sc
     mended = server.stream("censored-mended")
     before, after = mended.get(), mended.post(benign(rng, 250))
     assert (after["status"], after["n"], after["alerts"]) == ("certified", before["n"] + 250, [])
+
+
+@pytest.mark.parametrize("release", ["0.2.0-fleet"])
+def test_rules_loans_levels_and_panels_open_and_carry_on(
+    release, engine, database_url, start_server
+):
+    then = restore(release, engine, database_url)
+    server, rng = start_server(database_url, **released.SETTINGS), np.random.default_rng(5)
+    assert_same_replies(server, then)
+    assert server.stream("free:new").post(benign(rng, 5))["status"] == "borrowed"
+    assert server.stream("levelled").post(benign(rng, 50))["levels"]["block"]["threshold"] == 0.9
+    assert server.stream("abused").post(benign(rng, 50))["set_aside"]["groups"] == 1
+    rows = correlated(rng, 50, 2)
+    for name, more in ("panel-stuck", rows * [1, 0]), ("panel-flooded", rows + 3):
+        panel = RemotePanel(server, name, fleet_streams.WEIGHTS)
+        before, after = panel.record(), panel.post(more)
+        assert (after["status"], after["thresholds"]) == ("held", before["thresholds"])

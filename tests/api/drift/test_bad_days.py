@@ -201,10 +201,10 @@ def test_a_flood_from_before_an_upgrade_can_be_removed(engine, database_url, sta
         assert firing(stream) == {}
 
 
-def test_an_import_prints_the_warnings_beside_the_promise(server, source, tmp_path):
+def test_an_import_of_one_repeated_score_warns_and_states_no_promise(server, source, tmp_path):
     path = tmp_path / "scores.csv"
     path.write_text("score\n" + "0.25\n" * 200)
     done = server.cli("import", path, "--source", source)
     assert done.returncode == 0, done.stderr
-    assert "Flag scores above 0.25" in done.stdout
+    assert "Flag scores above" not in done.stdout
     assert "constant_scores" in done.stdout
