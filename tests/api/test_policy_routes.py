@@ -48,6 +48,7 @@ def test_the_defaults(stream):
         "mode": "enforce",
         "borrow_from": None,
         "sibling_by": "key",
+        "levels": {},
         "overrides": {},
     }
 

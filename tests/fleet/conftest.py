@@ -6,7 +6,9 @@ from guardcal.cli.main import app
 
 @pytest.fixture
 def server(keyed_server):
-    """Rules are the whole service's, so each test takes its own away again."""
+    """Rules and panels are the whole service's, so each test starts with none."""
+    for panel in keyed_server.call("GET", "/v1/panels")["panels"]:
+        keyed_server.call("DELETE", f"/v1/panels/{panel['name']}")
     yield keyed_server
     keyed_server.call("PUT", "/v1/policy/rules", {"rules": []})
 

@@ -41,7 +41,9 @@ def test_a_stuck_detector_marks_its_day_even_under_a_pin(reason, kinds):
         StatusChange(2, since, "held" if reason else "pinned", reason, "above", 0.02, 0.95),
         StatusChange(3, until, "certified", None, "above", 0.02, 0.95),
     ]
-    alerts = [SimpleNamespace(kind=kind, started_at=since, resolved_at=until) for kind in kinds]
+    alerts = [
+        SimpleNamespace(kind=kind, facts={}, started_at=since, resolved_at=until) for kind in kinds
+    ]
     found = days(StreamPast(START, START + timedelta(days=3), {}, changes, alerts), 0.95)
     assert [day.distorted_by for day in found] == [[], ["constant_scores"], []]
     assert [day.certified_share for day in found] == [0, 17 / 24, 1]

@@ -102,12 +102,22 @@ class Snapshot:
         return codecs.RECORD.validate_json(self.record) if self.record else None
 
 
-def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
-    row = connection.execute(_LOAD, {"id": stream_id}).first()
-    if row is None:
+def as_set(connection: Connection, stream_id: int) -> tuple[Stream, Threshold | None]:
+    """What people have set, and what is served. It works even if the decisions are unreadable."""
+    row = _row(connection, stream_id)
+    served = codecs.RECORD.validate_json(row.record) if row.record else None
+    return _stream(connection, row, Tuning()), served
+
+
+def _row(connection: Connection, stream_id: int) -> sa.Row[Any]:
+    if (row := connection.execute(_LOAD, {"id": stream_id}).first()) is None:
         raise stream_deleted()
+    return row
+
+
+def _stream(connection: Connection, row: sa.Row[Any], tuning: Tuning) -> Stream:
     policy, pins = policies.in_force(connection, row), codecs.decode_pins(row.pin, row.level_pins)
-    stream = Stream(
+    return Stream(
         name=StreamName(row.source, row.detector),
         policy=panel_policy(policy) if row.members else policy,
         silent_since=row.last_score_at or row.created_at,
@@ -116,6 +126,11 @@ def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
         level_pins=pins,
         members=policies.members_of(connection, row, policy.flag) if row.members else (),
     )
+
+
+def load(connection: Connection, stream_id: int, tuning: Tuning) -> Snapshot:
+    row = _row(connection, stream_id)
+    stream = _stream(connection, row, tuning)
     return Snapshot(
         id=stream_id,
         stream=stream,

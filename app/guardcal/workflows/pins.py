@@ -4,7 +4,6 @@ from datetime import datetime
 
 from guardcal.domain.access import THE_SERVICE, Caller
 from guardcal.domain.calibration.choosing.pinning import require_order, require_pinnable
-from guardcal.domain.calibration.state import Tuning
 from guardcal.domain.errors import ConflictError, NotFoundError
 from guardcal.domain.names import StreamName
 from guardcal.domain.policy import MAIN, Pin
@@ -17,9 +16,8 @@ def threshold_of_version(
 ) -> float:
     """The number to pin in order to roll back."""
     with database.read() as connection:
-        stream = states.load(
-            connection, stream_id := streams.require(connection, name), Tuning()
-        ).stream
+        stream_id = streams.require(connection, name)
+        stream, _ = states.as_set(connection, stream_id)
         found = history.past(connection, stream_id, before_version=version + 1)
     require_pinnable(stream, level)
     if not found or (record := found[0]).version != version:
@@ -52,12 +50,12 @@ def set_pin(
         stream_id = streams.require(connection, name)
         states.lock(connection, stream_id)
         pins = end_expired_pins(connection, stream_id, name, now)
-        seen = states.load(connection, stream_id, Tuning())
-        require_pinnable(seen.stream, level)
+        stream, served = states.as_set(connection, stream_id)
+        require_pinnable(stream, level)
         if (old := pins.pop(level, None)) == pin:
             return stream_id
         if pin:
-            require_order(seen.stream, seen.served, level, pin, now)
+            require_order(stream, served, level, pin, now)
             pins[level] = pin
             events.add(connection, "pin", caller, now, vars(pin) | _of(level), **vars(name))
         elif old:
