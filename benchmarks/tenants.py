@@ -292,10 +292,9 @@ def listing(pair):
 
     alone = {path: cpu(path) for path in ("/v1/thresholds", "/v1/sources")}
     with closing(Database(pair.server.database_url)) as database, database.write() as connection:
-        names = (StreamName(f"other:{number}") for number in range(OTHERS_STREAMS))
-        streams.ensure_all(
-            connection, dict.fromkeys(names, ADMIN), clock.now(), StreamLimits(2**40)
-        )
+        for first in range(0, OTHERS_STREAMS, 500):
+            names = {StreamName(f"other:{n}"): ADMIN for n in range(first, first + 500)}
+            streams.ensure_all(connection, names, clock.now(), StreamLimits(2**40))
 
     def listed():
         time.sleep(2)
