@@ -25,4 +25,7 @@ def tallies(
     query = sa.select(_c.group, sa.func.count(), flags).where(
         _c.stream_id == stream_id, _c.seq.between(first, last), _c.group.is_not(None), IS_BENIGN
     )
-    return list(connection.execute(query.group_by(_c.group)).tuples())
+    return [
+        (group, count, flagged)
+        for group, count, flagged in connection.execute(query.group_by(_c.group))
+    ]

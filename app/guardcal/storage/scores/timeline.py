@@ -86,7 +86,7 @@ def tags_between(
         _c.tags.is_not(None),
         IS_BENIGN,
     )
-    return dict(connection.execute(query).tuples().all())
+    return dict(connection.execute(query).all())
 
 
 def _spread(first: int, last: int, count: int) -> list[int]:
