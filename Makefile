@@ -4,10 +4,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock
 
 # Tests start hundreds of Python processes. Each would start a BLAS thread for every core and,
-# where PYTHONDONTWRITEBYTECODE is set, compile the package again. Tests also wait on servers a
-# good deal, so three workers keep two cores busy.
+# where PYTHONDONTWRITEBYTECODE is set, compile the package again.
 PYTEST := $(BIN)/python -m compileall -q app && OPENBLAS_NUM_THREADS=1 \
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The doctests, the pure layers without their long simulations, and a few routes on SQLite.
 QUICK := app tests/stats tests/domain tests/files tests/test_docs.py \

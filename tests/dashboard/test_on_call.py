@@ -295,7 +295,8 @@ def test_over_plain_http_only_the_origin_tells_our_forms_from_others(site):
     ours = site.public.removesuffix("/tools/guardcal")
     assert status(ours, key=ADMIN_KEY) == 303
     assert {status(each, key=ADMIN_KEY) for each in ("null", ours[:-1], "http:/", "")} == {403}
-    assert status(ours, key="x" * 20_000) == 413
+    # Not through nginx, which says 502 if the refusal comes while it is still sending the body.
+    assert httpx.post(f"{site.url}/sign-in", data={"key": "x" * 20_000}).status_code == 413
 
 
 @pytest.mark.parametrize("onward", ["//other.example", "/../x", "/%2e%2e/x", "https://x", "/\\x"])
