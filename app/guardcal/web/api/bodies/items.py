@@ -69,6 +69,8 @@ def check_count(count: int, field: str, settings: Settings) -> None:
 def observed_times(
     times: Sequence[str | None], field: str, settings: Settings, now: datetime
 ) -> Ints:
+    if times.count(None) == len(times):
+        return np.full(len(times), NO_TIME)
     latest = to_micros(now + timedelta(seconds=settings.max_clock_skew_seconds))
     # Usually every score has a good time, and they are read together at a third of the cost.
     with suppress(TypeError, ValueError):

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, with_config
 
-from guardcal.domain.batch import NO_TIME, Batch, Details
+from guardcal.domain.batch import Batch, Details
 from guardcal.domain.errors import InvalidInputError
 from guardcal.domain.names import StreamName
 from guardcal.domain.panels import MAX_MEMBERS, MemberScores
@@ -73,14 +73,10 @@ def parse_requests(
     posted = decode(decoder, body, lambda: _check_slowly(body, settings))
     items: list[_SentRequest] = posted.requests
     check_count(len(items), "requests", settings)
-    times = [item.observed_at for item in items]
-    timed = times.count(None) < len(times)
     return Batch(
         stream=stream,
         score=np.zeros(len(items)),
-        observed=observed_times(times, "requests", settings, now)
-        if timed
-        else np.full(len(items), NO_TIME),
+        observed=observed_times([item.observed_at for item in items], "requests", settings, now),
         attack=np.array([(item.label or posted.label) == "attack" for item in items]),
         details=items,
         digest=hashlib.sha256(body).digest(),

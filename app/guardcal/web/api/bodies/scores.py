@@ -101,9 +101,7 @@ def parse_batch(
     if body.count(b"{") > 1:
         items = [_Sent(score=value) if type(value) is float else value for value in values]
         values = [item.score for item in items]
-        times = [item.observed_at for item in items]
-        if times.count(None) < count:
-            observed = observed_times(times, "scores", settings, now)
+        observed = observed_times([item.observed_at for item in items], "scores", settings, now)
         if [item for item in items if item.label]:
             attack = np.array([(item.label or posted.label) == "attack" for item in items])
     # Adding zero turns -0.0 into 0.0, as SQLite would.
