@@ -183,6 +183,23 @@ def _ramps(runs: int, seed: int) -> Rows:
         yield max(rises) < 2, [name, len(rises), f"{np.median(rises):.2f} ({max(rises):.2f})"]
 
 
+def step_delay(rng: Generator, per_hour: int, shift: float = 0.3) -> float:
+    """The scores that a lasting step takes to alert while the range is being learnt, to 3,000."""
+    days = Days(rng, per_hour, requests=1)
+    days.hours(3_000 // per_hour, SHAPES["Steady"])
+    for seen in range(per_hour, 3_001, per_hour):
+        if days.hours(1, lambda at: shift)[0].raised & {"median_drift", "p99_drift"}:
+            return seen
+    return np.inf
+
+
+def _steps(runs: int, seed: int) -> Rows:
+    for per_hour in (20, 60):
+        delays = np.array([step_delay(r, per_hour) for r in generators("step", 3 * runs, seed)])
+        missed = np.isinf(delays)
+        yield missed.mean() <= 0.1, [per_hour, len(delays), missed.sum(), np.median(delays)]
+
+
 def _busy(runs: int, seed: int) -> Rows:
     for rng in generators("busy", 1, seed):
         days = Days(rng, 180_000, requests=12, on_drift="tighten")
@@ -239,6 +256,7 @@ PARTS = {
     "quiet": (_quiet, "Traffic; Scores an hour; Runs; Alerted in week 2; Delay for +1.3 (worst)"),
     "falls": (_falls, "Traffic; Runs; Recall, first hour; Later hours; Worst later hour"),
     "ramps": (_ramps, "Traffic; Runs; Rise at the first alert (worst)"),
+    "steps": (_steps, "Scores an hour; Runs; No alert in 3,000 scores; Median delay"),
     "busy": (_busy, "Traffic; Hours over budget; Worst hour's FPR; Recall; Alerts"),
 }
 

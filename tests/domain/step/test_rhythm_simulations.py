@@ -59,6 +59,11 @@ def test_a_feed_censored_at_the_hours_threshold_is_noticed_that_day():
     assert raised == {"censored_feed"}
 
 
+@pytest.mark.parametrize("seed", [3, 6, 9])
+def test_a_step_with_no_alert_yet_is_not_learnt_at_midnight(seed):
+    assert rhythm.step_delay(np.random.default_rng(seed), per_hour=20) <= 3_000
+
+
 def test_a_slow_ramp_cannot_drag_the_range_along():
     days = lived(OFFICE)
     start, before = days.at, days.stream.state.rhythm.learnt

@@ -7,11 +7,14 @@ import numpy as np
 from guardcal.domain.calibration.running_monitors import visible
 from guardcal.domain.calibration.state import State
 from guardcal.domain.calibration.window import PastScores
+from guardcal.domain.monitors.blocks import moment_of
+from guardcal.domain.monitors.cusums import last_unsuspected
 from guardcal.domain.monitors.drift import DRIFT
 from guardcal.domain.rhythm.hours import ReadSeqs, Span
 from guardcal.domain.rhythm.usual_range import UsualRange, learn, spanning
 from guardcal.domain.scores import Scores
 from guardcal.domain.times import HOUR_MICROS
+from guardcal.stats.drift.evidence import ROWS
 from guardcal.stats.drift.ranks import Ruler
 
 
@@ -53,9 +56,16 @@ def with_hours(state: State, scores: Scores, past: PastScores) -> State:
     state = replace(state, rhythm=rhythm)
     if rhythm.first_days.days == was.first_days.days:
         return state
-    # A move is part of a rhythm only once it has been seen to end.
-    through = state.decisions.unusual_after(state.cursor)
-    return relearnt(replace(state, rhythm=replace(rhythm, learnt_through=through)), past)
+    rhythm = replace(rhythm, learnt_through=_settled_through(state))
+    return relearnt(replace(state, rhythm=rhythm), past)
+
+
+def _settled_through(state: State) -> int:
+    """A move is part of a rhythm only once it has been seen to end, even if it has no alert yet."""
+    drift, through = state.sums.get(DRIFT.name), state.decisions.unusual_after(state.cursor)
+    unalerted = [move for move in ROWS if move not in state.decisions.shifts]
+    onset = drift and last_unsuspected(drift.baseline, unalerted)
+    return min(through, moment_of(onset).seq) if onset else through
 
 
 def relearnt(state: State, past: PastScores) -> State:

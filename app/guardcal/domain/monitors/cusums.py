@@ -1,5 +1,6 @@
 """A baseline from a stream's first scores, and the CUSUMs of later scores against it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -200,13 +201,17 @@ def _fill(cusums: Cusums, run: Run, reading: Weighing | None) -> Cusums:
         centre, tail = (float(each[len(run.risk) // cusum.BLOCK - 1]) for each in reading.effects)
         grown = replace(grown, baseline_effects=(centre, tail))
     # Scores that are already suspect stay out, or the baseline would absorb a slow change.
-    strongest = max(grown.sums)
-    last = run.mark(len(run.risk), grown.seen - len(run.risk))
-    if strongest > _SUSPECT:
-        last = grown.onsets[grown.sums.index(strongest)]
+    last = last_unsuspected(grown) or run.mark(len(run.risk), grown.seen - len(run.risk))
     if grown.seen == STAGES[-1]:
         return freeze(grown, last)
     return replace(grown, ruler=fit_ruler(np.array(grown.filling[: last[0]])))
+
+
+def last_unsuspected(cusums: Cusums, moves: Iterable[Move] = ROWS) -> Onset | None:
+    """The score before the likeliest of these moves, if that is well on its way to an alarm."""
+    rows = [row for move in moves for row in range(ALTERNATIVES)[ROWS[move]]]
+    strongest = max(rows, key=cusums.sums.__getitem__, default=0)
+    return cusums.onsets[strongest] if rows and cusums.sums[strongest] > _SUSPECT else None
 
 
 def freeze(cusums: Cusums, last: Onset) -> Cusums:
