@@ -108,16 +108,20 @@ def _by_time(batches: Sequence[Batch], time: Ints, start: Ints) -> Ints:
     """An order that leaves each row in its own batch, whose first row is its `start`."""
     if ((time[1:] > time[:-1]) | (start[1:] > start[:-1])).all():
         return np.arange(len(time))
-    shuffled: Ints = start + np.concatenate([_shuffle(batch) for batch in batches])
+    places = chain.from_iterable(map(_shuffle, batches))
+    shuffled: Ints = start + np.fromiter(places, np.int64, len(time))
     return shuffled[np.lexsort((time[shuffled], start))]
 
 
-def _shuffle(batch: Batch) -> Ints:
+def _shuffle(batch: Batch) -> list[int]:
     """Seeded by the request's content, so that the same requests give the same stream anywhere."""
     # The digest as one number, in the words that NumPy would be slow to split it into.
     digits = batch.digest.lstrip(b"\0")[::-1]
     seed = np.frombuffer(digits + bytes(-len(digits) % 4), "<u4")
-    return np.random.Generator(np.random.PCG64(seed)).permutation(len(batch.score))
+    # For an array, NumPy would hand the interpreter to another thread, once for every batch.
+    places = list(range(len(batch.score)))
+    np.random.Generator(np.random.PCG64(seed)).shuffle(places)
+    return places
 
 
 def _late_before(head: Head, now: datetime) -> int:
