@@ -112,9 +112,9 @@ def test_an_idle_stream_costs_no_step_and_a_trickle_waits(stream):
     def steps(**later):
         return len(list(add_up_due(stream.database, stream.now + timedelta(**later))))
 
-    assert (steps(), steps(days=30)) == (3, 0)
+    assert (steps(), steps(hours=1), steps(days=30)) == (0, 3, 0)
     store(stream, 5, 1)
-    assert (steps(minutes=1), steps(hours=1)) == (0, 1)
+    assert (steps(minutes=61), steps(hours=2)) == (0, 1)
 
 
 def test_an_hour_is_cut_exactly_until_it_is_pruned_and_then_goes_by_its_start(stream, database_url):

@@ -79,7 +79,7 @@ def progress(connection: Connection, stream_id: int) -> TotalsProgress:
 
 def due(connection: Connection, backlog: int, counted_before: datetime) -> list[int]:
     """Streams with this many scores to count, or with any news and no count since this time."""
-    waited = _cursor.counted_at.is_(None) | (_cursor.counted_at < counted_before)
+    waited = sa.func.coalesce(_cursor.counted_at, streams.c.created_at) < counted_before
     news = (streams.c.last_seq > _SEQ) | (_LAST_VERSION > _VERSION)
     query = sa.select(streams.c.id).select_from(_STREAMS)
     return list(
