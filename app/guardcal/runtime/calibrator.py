@@ -6,13 +6,19 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext
 from datetime import timedelta
+from functools import partial
 from weakref import WeakValueDictionary
 
+from guardcal.domain.access import Caller
+from guardcal.domain.calibration.choosing.lending import tenant_of
 from guardcal.domain.errors import NotFoundError, UnavailableError, changing_too_quickly
 from guardcal.runtime import clock
 from guardcal.runtime.pacing import Pacing
+from guardcal.runtime.rota import Queues, Rota
 from guardcal.runtime.settings import Settings
+from guardcal.runtime.switching import switching_often
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.storage import states, streams
@@ -25,8 +31,6 @@ log = logging.getLogger(__name__)
 
 RETRY_FAILED_AFTER = timedelta(seconds=10)
 MAX_LOST_RACES = 50
-LOOK_SECONDS = 0.5
-"""How soon, amid one tenant's many streams, another tenant's are noticed."""
 HEAVY_SCORES = 50_000
 """A step that reads more takes a noticeable part of a second."""
 
@@ -40,6 +44,7 @@ class Calibrator:
         self.windows = WindowCache(settings.window_cache_bytes)
         self.loans = LoanBook()
         self._pacing = {heavy: Pacing(settings.publish_seconds) for heavy in (False, True)}
+        self._rotas = {heavy: Rota(partial(self._due_by_tenant, heavy)) for heavy in (False, True)}
 
     def catch_up(self, stream_id: int) -> str:
         """Recalibrate on everything committed so far, and give the threshold record."""
@@ -58,23 +63,22 @@ class Calibrator:
     def work(self, *, heavy: bool) -> Iterator[None]:
         """Recalibrate each stream that is due, and again while any has a backlog.
 
-        Tenants take turns, a stream each. Steps that may read many scores are `heavy`, and have a
-        loop of their own, so that the rest never wait for one.
+        Steps that may read many scores are `heavy`, and have a loop of their own, so that the rest
+        never wait for one.
         """
-        queues: dict[str | None, list[int]] = {}
-        look_at, backlog = 0.0, True
-        while queues or backlog:
-            if not queues or time.monotonic() >= look_at:
-                # A tenant's queue is finished before it is made afresh, so no stream is left out.
-                queues = self._due_by_tenant(heavy) | queues
-                look_at, backlog = time.monotonic() + LOOK_SECONDS, False
-            for queue in queues.values():
-                done = self._step_unless_busy(queue.pop())
-                backlog = backlog or bool(done and done.cursor < done.last_seq)
-                yield
-            queues = {tenant: queue for tenant, queue in queues.items() if queue}
+        rota = self._rotas[heavy]
+        while (stream_id := rota.take()) is not None:
+            with switching_often() if heavy else nullcontext():
+                done = self._step_unless_busy(stream_id)
+            if done and done.cursor < done.last_seq:
+                rota.note_backlog()
+            yield
 
-    def _due_by_tenant(self, heavy: bool) -> dict[str | None, list[int]]:
+    def is_behind(self, caller: Caller) -> bool:
+        """Whether many of the streams that this key's tenant created are waiting for their turn."""
+        return self._rotas[False].is_behind(tenant_of(caller))
+
+    def _due_by_tenant(self, heavy: bool) -> Queues:
         with self._database.read() as connection:
             due = states.due(connection, clock.now())
         # Replicas that walked the list in one order would all do the same work at once.

@@ -11,6 +11,7 @@ from anyio import to_thread
 from guardcal.domain.access import Caller
 from guardcal.runtime.rooms import Room
 from guardcal.runtime.settings import Settings
+from guardcal.runtime.switching import switching_often
 from guardcal.storage.db.abandoning import abandoned_when as abandoned_when
 
 _T = TypeVar("_T")
@@ -36,7 +37,8 @@ class Lane:
     async def turn(self, caller: Caller) -> AsyncIterator[None]:
         own = self._keys.setdefault(caller, Semaphore(self._each))
         async with own, nullcontext() if caller.is_operator else self._tenants, self._all:
-            yield
+            with switching_often():
+                yield
 
     async def run(
         self, caller: Caller, work: Callable[[*_Arguments], _T], *arguments: *_Arguments

@@ -3,7 +3,6 @@
 import gc
 import logging
 import random
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -31,9 +30,8 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 TEND_SECONDS = 2
 STOP_SECONDS = 5
-SWITCH_SECONDS = 0.0001
-"""How long a busy thread may keep the interpreter from another. A pin waits for it about a hundred
-times, so Python's 5 ms would let one slow read hold it up for half a second."""
+STEPS_AT_ONCE = 2
+"""On Postgres, where half of a step is spent waiting for it."""
 OBJECTS_PER_COLLECTION = 20_000
 """With Python's 700, waiting requests are walked again and again: a tenth of a small write."""
 TOTALS_SECONDS = 60
@@ -56,7 +54,10 @@ class Service:
         self.keyring = Keyring(database, admin_key.get_secret_value()) if admin_key else None
         self.calibrator = Calibrator(database, self.thresholds, settings)
         self.writer = Writer(
-            database, limits=settings.stream_limits, max_pending=settings.max_pending_scores
+            database,
+            limits=settings.stream_limits,
+            max_pending=settings.max_pending_scores,
+            is_behind=self.calibrator.is_behind,
         )
         self._following = True
         self._stopping = threading.Event()
@@ -71,7 +72,10 @@ class Service:
             self._loop("clock", _in_one_go(self.timekeeper.read_clock), POLL_SECONDS),
             self._loop("set back", self.timekeeper.set_back, POLL_SECONDS),
             self._loop("follow", self._follow, POLL_SECONDS),
-            self._loop("recalibrate", lambda: self.calibrator.work(heavy=False), POLL_SECONDS),
+            *(
+                self._loop("recalibrate", lambda: self.calibrator.work(heavy=False), POLL_SECONDS)
+                for _ in range(1 if database.is_sqlite else STEPS_AT_ONCE)
+            ),
             self._loop("heavy recalibrate", lambda: self.calibrator.work(heavy=True), POLL_SECONDS),
             self._loop("lend", self._lend, LEND_SECONDS),
             self._loop("totals", lambda: add_up_due(database, clock.now()), TOTALS_SECONDS),
@@ -101,7 +105,6 @@ class Service:
         # A full collection would otherwise walk every imported module, with all threads stopped.
         gc.freeze()
         gc.set_threshold(OBJECTS_PER_COLLECTION)
-        sys.setswitchinterval(SWITCH_SECONDS)
         for thread in (*self._writing, *self._loops):
             thread.start()
 

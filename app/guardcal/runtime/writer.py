@@ -6,6 +6,7 @@ import time
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import partial
 from itertools import takewhile
 from operator import itemgetter
@@ -18,6 +19,7 @@ from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits
 from guardcal.runtime import clock
 from guardcal.runtime.rooms import Room
+from guardcal.runtime.switching import switching_often
 from guardcal.storage.db.database import Database
 from guardcal.workflows.ingest import ingest
 
@@ -29,6 +31,9 @@ MAX_REQUESTS_PER_COMMIT = 500
 COMMITS_OF_A_KIND = 2
 """At once, since a COPY keeps one of Postgres's cores busy. A commit is either for keys that send
 in bulk or for the others, so with one more thread than this, neither kind waits for the other."""
+REST_RATIO, LONGEST_REST_SECONDS = 4, 2.0
+"""While its streams' recalibration is behind, a bulk sender rests four times as long as it wrote.
+A step gives up the interpreter hundreds of times, so it hardly moves beside a flood of posts."""
 REPEATING_SECONDS = 3_600
 """How long after a duplicate a stream's ids are looked up before they are stored."""
 
@@ -42,8 +47,16 @@ class Job(NamedTuple):
 
 
 class Writer:
-    def __init__(self, database: Database, *, limits: StreamLimits, max_pending: int) -> None:
-        self._database, self._limits = database, limits
+    def __init__(
+        self,
+        database: Database,
+        *,
+        limits: StreamLimits,
+        max_pending: int,
+        is_behind: Callable[[Caller], bool] = lambda caller: False,
+    ) -> None:
+        self._database, self._limits, self._is_behind = database, limits, is_behind
+        self._resting_until: dict[Caller, float] = {}
         self._queues: dict[StreamName, deque[Job]] = {}
         """The stream that has waited longest comes first."""
         self._writing: set[StreamName] = set()
@@ -104,9 +117,13 @@ class Writer:
         """
         while taken := self._take():
             jobs, bulk = taken
-            self._write(jobs)
+            began, beside_bulk = time.monotonic(), not bulk and self._commits[True]
+            with switching_often() if beside_bulk else nullcontext():
+                self._write(jobs)
             with self._changed:
                 self._commits[bulk] -= 1
+                if bulk:
+                    self._rest({job.caller for job in jobs}, time.monotonic() - began)
                 for job in jobs:
                     self._pending.give_back(job.caller, len(job.batch.score))
                 self._writing -= {job.batch.stream for job in jobs}
@@ -125,7 +142,8 @@ class Writer:
             while not (ready := self._ready()):
                 if self._closed and not self._queues:
                     return None
-                self._changed.wait()
+                rests = self._resting_until.values()
+                self._changed.wait(min(rests) - time.monotonic() if rests else None)
             # The key with least waiting goes first, so a trickle does not queue behind a flood.
             ready.sort(key=itemgetter(0))
             bulk = _is_bulk(ready[0][0])
@@ -145,11 +163,22 @@ class Writer:
     def _ready(self) -> list[tuple[int, StreamName]]:
         """The streams that could be written now, each after its sender's backlog."""
         full = {bulk for bulk, count in self._commits.items() if count >= COMMITS_OF_A_KIND}
-        backlogs = {key: n for key, n in self._pending.held.items() if _is_bulk(n) not in full}
+        now = time.monotonic()
+        rests = () if self._closed else self._resting_until.items()
+        self._resting_until = {key: end for key, end in rests if end > now}
+        backlogs = {
+            key: n
+            for key, n in self._pending.held.items()
+            if _is_bulk(n) not in full and key not in self._resting_until
+        }
         if not backlogs:
             return []
         found = ((backlogs.get(queue[0].caller), name) for name, queue in self._queues.items())
         return [(backlog, name) for backlog, name in found if backlog and name not in self._writing]
+
+    def _rest(self, callers: Iterable[Caller], took: float) -> None:
+        end = time.monotonic() + min(REST_RATIO * took, LONGEST_REST_SECONDS)
+        self._resting_until |= dict.fromkeys(filter(self._is_behind, callers), end)
 
     def _write(self, jobs: Sequence[Job]) -> None:
         batches = [job.batch for job in jobs]

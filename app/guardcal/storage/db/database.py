@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 Connection = sa.Connection
 
-BACKGROUND_CONNECTIONS = 8
+BACKGROUND_CONNECTIONS = 9
 """On top of the requests' share of the pool, so that the writer, loops and metrics never wait."""
 
 ABANDONED_SECONDS = 15
