@@ -1,5 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -11,6 +13,7 @@ from guardcal.storage.db.migrate import VERSION_TABLE, migrate
 from guardcal.storage.db.tables import metadata
 from tests.support import released
 from tests.support.load import sql
+from tests.support.server import eventually
 
 OPTIONS = {
     "compare_type": True,
@@ -55,6 +58,27 @@ def test_upgrading_the_first_release_frees_alembic_version(engine, database_url)
     sql(database_url, "INSERT INTO alembic_version VALUES ('0001')")
     migrate_twice(database_url)
     assert sql(database_url, "SELECT * FROM alembic_version") == [("0001",)]
+
+
+@pytest.mark.parametrize("order", [("streams", "stream_state"), ("stream_state", "streams")])
+def test_an_upgrade_waits_for_a_replicas_transaction_and_neither_fails(postgres, order):
+    url = postgres.new_database()
+    restore_first_release("postgres", url)
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(url) as replica:
+        replica.execute(f"SELECT FROM {order[0]}")
+        upgrade = pool.submit(migrate_twice, url)
+        eventually(lambda: replica.execute(waiting).fetchone())
+        replica.execute(f"SELECT FROM {order[1]}")
+    upgrade.result()
+
+
+def test_starting_on_a_current_database_waits_for_no_replica(postgres):
+    url = postgres.new_database()
+    migrate_twice(url)
+    with psycopg.connect(url) as replica:
+        replica.execute("SELECT FROM streams")
+        migrate_twice(url)
 
 
 def test_only_our_own_row_is_taken_from_a_shared_alembic_version(engine, database_url):

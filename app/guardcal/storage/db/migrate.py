@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
@@ -15,12 +17,14 @@ from guardcal.domain.errors import GuardcalError
 from guardcal.storage.db import shards
 from guardcal.storage.db.database import Connection, Database, begin_writing
 from guardcal.storage.db.engines import cause, place
+from guardcal.storage.db.tables import metadata, streams
 
 VERSION_TABLE = "guardcal_version"
 """Not Alembic's usual name, which another application in the same database may be using."""
 
 _RELEASED_VERSION_TABLE = sa.table("alembic_version", sa.column("version_num"))
 _LOCK_ID = int.from_bytes(b"guardcal")
+_MOST_DEADLOCKS = 5
 
 
 def migrate(database: Database, *, distribute: bool = False) -> None:
@@ -88,7 +92,33 @@ def _upgrade(connection: Connection) -> None:
     config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
     config.set_main_option("script_location", str(location).replace("%", "%%"))
     _move_version(connection, config)
+    if connection.dialect.name == "postgresql" and _is_outdated(connection, config):
+        _lock_tables(connection)
     command.upgrade(config, "head")
+
+
+def _is_outdated(connection: Connection, config: Config) -> bool:
+    """False for an empty database, and for one of a newer release."""
+    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    _, *earlier = ScriptDirectory.from_config(config).walk_revisions()
+    return context.get_current_revision() in {each.revision for each in earlier}
+
+
+def _lock_tables(connection: Connection) -> None:
+    """Before any work, since locks taken along the way would deadlock with running replicas.
+
+    Nearly every transaction begins with `streams`. A deadlock with another is tried again.
+    """
+    existing = metadata.tables.keys() & sa.inspect(connection).get_table_names()
+    names = ", ".join([streams.name, *sorted(existing - {streams.name})])
+    for tries_left in reversed(range(_MOST_DEADLOCKS)):
+        try:
+            with connection.begin_nested():
+                connection.exec_driver_sql(f"LOCK {names}")
+            return
+        except sa.exc.OperationalError as error:
+            if not (tries_left and isinstance(error.orig, psycopg.errors.DeadlockDetected)):
+                raise
 
 
 def _move_version(connection: Connection, config: Config) -> None:
