@@ -66,7 +66,7 @@ def flooded(database, *, behind):
 
 def test_a_bulk_sender_rests_while_others_write_but_not_through_a_shutdown(database, monkeypatch):
     monkeypatch.setattr(writer, "REST_RATIO", 10**9)
-    monkeypatch.setattr(writer, "LONGEST_REST_SECONDS", 3_600)
+    monkeypatch.setattr(writer, "LONGEST_HOLD_SECONDS", 3_600)
     writing, first, second = flooded(database, behind=True)
     with ThreadPoolExecutor(1) as pool, closing(writing):
         pool.submit(writing.run)
@@ -77,10 +77,14 @@ def test_a_bulk_sender_rests_while_others_write_but_not_through_a_shutdown(datab
     assert second.result(0).receipt.accepted == MAX_SCORES_PER_COMMIT
 
 
-@pytest.mark.parametrize(("behind", "longest"), [(False, 3_600), (True, 0.01)])
-def test_a_rest_is_only_for_one_who_is_behind_and_ends(database, monkeypatch, behind, longest):
-    monkeypatch.setattr(writer, "REST_RATIO", 10**9)
-    monkeypatch.setattr(writer, "LONGEST_REST_SECONDS", longest)
+@pytest.mark.parametrize(
+    ("behind", "ratio", "longest"),
+    [(False, 10**9, 3_600), (True, 1, 3_600), (True, 10**9, 0.5)],
+    ids=["not behind", "the rest ends", "the post has waited long enough"],
+)
+def test_a_bulk_senders_post_is_written(database, monkeypatch, behind, ratio, longest):
+    monkeypatch.setattr(writer, "REST_RATIO", ratio)
+    monkeypatch.setattr(writer, "LONGEST_HOLD_SECONDS", longest)
     writing, _, second = flooded(database, behind=behind)
     with ThreadPoolExecutor(1) as pool, closing(writing):
         pool.submit(writing.run)

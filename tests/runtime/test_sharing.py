@@ -5,9 +5,11 @@ from datetime import timedelta
 from itertools import islice
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from guardcal.domain.access import ADMIN, Caller, Selection
+from guardcal.domain.batch import NO_TIME, Batch
 from guardcal.domain.errors import OverShareError, UnavailableError
 from guardcal.domain.names import StreamName
 from guardcal.domain.stream_limits import StreamLimits
@@ -19,6 +21,7 @@ from guardcal.runtime.settings import Settings
 from guardcal.runtime.thresholds import ThresholdCache
 from guardcal.runtime.windows import WindowCache
 from guardcal.runtime.worker_signal import WorkerSignal
+from guardcal.runtime.writer import Writer
 from guardcal.storage import streams
 from tests.support.load import sql
 
@@ -110,6 +113,25 @@ def test_a_tenants_one_stream_is_not_recalibrated_behind_anothers_many(database)
     assert thresholds.get(StreamName("2:a"))
     list(steps)
     assert thresholds.entries().keys() == names.keys()
+
+
+def test_streams_that_no_tenant_created_take_turns_by_who_posts_to_them(database):
+    thresholds = ThresholdCache(database, WorkerSignal())
+    calibrator = Calibrator(database, thresholds, Settings())
+    writer = Writer(
+        database, limits=StreamLimits(100), max_pending=100, note_sender=calibrator.note_sender
+    )
+    names = {StreamName(f"1:{n}"): tenant(1) for n in range(60)} | {StreamName("2:a"): tenant(2)}
+    for name, caller in names.items():
+        with database.write() as connection:
+            streams.ensure(connection, name, clock.now(), StreamLimits(100), ADMIN)
+        one = Batch(name, np.zeros(1), np.full(1, NO_TIME), np.zeros(1, bool), None, b"1")
+        writer.submit(one, caller)
+    writer.close()
+    writer.run()
+    list(islice(calibrator.work(heavy=False), 2))
+    assert thresholds.get(StreamName("2:a"))
+    assert [calibrator.is_behind(tenant(n)) for n in (1, 2)] == [True, False]
 
 
 def test_a_panels_backlog_is_heavy_by_the_scores_of_all_its_members(database, database_url):

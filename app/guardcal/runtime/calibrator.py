@@ -44,6 +44,7 @@ class Calibrator:
         self.windows = WindowCache(settings.window_cache_bytes)
         self.loans = LoanBook()
         self._pacing = {heavy: Pacing(settings.publish_seconds) for heavy in (False, True)}
+        self._senders: dict[int, Caller] = {}
         self._rotas = {heavy: Rota(partial(self._due_by_tenant, heavy)) for heavy in (False, True)}
 
     def catch_up(self, stream_id: int) -> str:
@@ -74,8 +75,15 @@ class Calibrator:
                 rota.note_backlog()
             yield
 
+    def note_sender(self, stream_id: int, caller: Caller) -> None:
+        """From now on the stream takes its turns as this key's tenant's, and not its creator's.
+
+        Otherwise all that the operator imported, or that release 0.1.0 made, would share one turn.
+        """
+        self._senders[stream_id] = caller
+
     def is_behind(self, caller: Caller) -> bool:
-        """Whether many of the streams that this key's tenant created are waiting for their turn."""
+        """Whether many streams of this key's tenant are waiting for their turn."""
         return self._rotas[False].is_behind(tenant_of(caller))
 
     def _due_by_tenant(self, heavy: bool) -> Queues:
@@ -84,10 +92,14 @@ class Calibrator:
         # Replicas that walked the list in one order would all do the same work at once.
         random.shuffle(due)
         queues = defaultdict[str | None, list[int]](list)
-        own = [stream for stream in due if self._is_heavy(stream) == heavy]
+        own = [self._as_senders(stream) for stream in due if self._is_heavy(stream) == heavy]
         for stream in self._pacing[heavy].ripe(own, time.monotonic()):
             queues[stream.tenant].append(stream.id)
         return queues
+
+    def _as_senders(self, stream: DueStream) -> DueStream:
+        sender = self._senders.get(stream.id)
+        return stream._replace(tenant=tenant_of(sender)) if sender else stream
 
     def _is_heavy(self, stream: DueStream) -> bool:
         large = self.windows.is_large(stream.id)

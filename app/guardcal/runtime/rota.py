@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 Queues = dict[str | None, list[int]]
-"""The ids of streams, by the tenant that created them."""
+"""The ids of streams, by tenant."""
 
 LOOK_SECONDS = 0.5
 """How soon, amid one tenant's many streams, another tenant's are noticed."""

@@ -58,6 +58,7 @@ class Service:
             limits=settings.stream_limits,
             max_pending=settings.max_pending_scores,
             is_behind=self.calibrator.is_behind,
+            note_sender=self.calibrator.note_sender,
         )
         self._following = True
         self._stopping = threading.Event()

@@ -31,9 +31,12 @@ MAX_REQUESTS_PER_COMMIT = 500
 COMMITS_OF_A_KIND = 2
 """At once, since a COPY keeps one of Postgres's cores busy. A commit is either for keys that send
 in bulk or for the others, so with one more thread than this, neither kind waits for the other."""
-REST_RATIO, LONGEST_REST_SECONDS = 4, 2.0
+REST_RATIO = 4
 """While its streams' recalibration is behind, a bulk sender rests four times as long as it wrote.
 A step gives up the interpreter hundreds of times, so it hardly moves beside a flood of posts."""
+LONGEST_HOLD_SECONDS = 3.0
+"""Rests hold back no post that has waited this long. The clients give up on one after 5 s."""
+_RESTING_POLL_SECONDS = 0.02
 REPEATING_SECONDS = 3_600
 """How long after a duplicate a stream's ids are looked up before they are stored."""
 
@@ -44,6 +47,7 @@ class Job(NamedTuple):
     batch: Batch
     caller: Caller
     settle: Settle
+    queued_at: float
 
 
 class Writer:
@@ -54,8 +58,10 @@ class Writer:
         limits: StreamLimits,
         max_pending: int,
         is_behind: Callable[[Caller], bool] = lambda caller: False,
+        note_sender: Callable[[int, Caller], None] = lambda stream_id, caller: None,
     ) -> None:
-        self._database, self._limits, self._is_behind = database, limits, is_behind
+        self._database, self._limits = database, limits
+        self._is_behind, self._note_sender = is_behind, note_sender
         self._resting_until: dict[Caller, float] = {}
         self._queues: dict[StreamName, deque[Job]] = {}
         """The stream that has waited longest comes first."""
@@ -80,7 +86,7 @@ class Writer:
             else:
                 future.set_result(outcome)
 
-        self._queue([Job(batch, caller, settle)], caller)
+        self._queue([Job(batch, caller, settle, time.monotonic())], caller)
         return future
 
     def submit_all(
@@ -95,7 +101,9 @@ class Writer:
             if len(outcomes) == len(batches):
                 future.set_result([outcomes[i] for i in range(len(batches))])
 
-        self._queue([Job(b, caller, partial(settle, i)) for i, b in enumerate(batches)], caller)
+        now = time.monotonic()
+        jobs = [Job(batch, caller, partial(settle, i), now) for i, batch in enumerate(batches)]
+        self._queue(jobs, caller)
         if not batches:
             future.set_result([])
         return future
@@ -142,8 +150,7 @@ class Writer:
             while not (ready := self._ready()):
                 if self._closed and not self._queues:
                     return None
-                rests = self._resting_until.values()
-                self._changed.wait(min(rests) - time.monotonic() if rests else None)
+                self._changed.wait(_RESTING_POLL_SECONDS if self._resting_until else None)
             # The key with least waiting goes first, so a trickle does not queue behind a flood.
             ready.sort(key=itemgetter(0))
             bulk = _is_bulk(ready[0][0])
@@ -166,18 +173,19 @@ class Writer:
         now = time.monotonic()
         rests = () if self._closed else self._resting_until.items()
         self._resting_until = {key: end for key, end in rests if end > now}
-        backlogs = {
-            key: n
-            for key, n in self._pending.held.items()
-            if _is_bulk(n) not in full and key not in self._resting_until
-        }
+        backlogs = {key: n for key, n in self._pending.held.items() if _is_bulk(n) not in full}
         if not backlogs:
             return []
-        found = ((backlogs.get(queue[0].caller), name) for name, queue in self._queues.items())
+        resting, overdue = self._resting_until, now - LONGEST_HOLD_SECONDS
+        found = (
+            (backlogs.get(queue[0].caller), name)
+            for name, queue in self._queues.items()
+            if not (resting and queue[0].queued_at > overdue and queue[0].caller in resting)
+        )
         return [(backlog, name) for backlog, name in found if backlog and name not in self._writing]
 
     def _rest(self, callers: Iterable[Caller], took: float) -> None:
-        end = time.monotonic() + min(REST_RATIO * took, LONGEST_REST_SECONDS)
+        end = time.monotonic() + REST_RATIO * took
         self._resting_until |= dict.fromkeys(filter(self._is_behind, callers), end)
 
     def _write(self, jobs: Sequence[Job]) -> None:
@@ -201,9 +209,11 @@ class Writer:
         # The lock also keeps two threads from settling one request's batches at once.
         with self._changed:
             for job, outcome in zip(jobs, outcomes, strict=True):
-                if isinstance(outcome, Stored) and outcome.receipt.duplicates:
-                    self._repeated_at[job.batch.stream] = time.monotonic()
-                    self._repeated_at.move_to_end(job.batch.stream)
+                if isinstance(outcome, Stored):
+                    self._note_sender(outcome.stream_id, job.caller)
+                    if outcome.receipt.duplicates:
+                        self._repeated_at[job.batch.stream] = time.monotonic()
+                        self._repeated_at.move_to_end(job.batch.stream)
                 job.settle(outcome)
 
     def _repeating(self, names: Iterable[StreamName]) -> set[StreamName]:
