@@ -35,8 +35,7 @@ REST_RATIO = 4
 """While its streams' recalibration is behind, a bulk sender rests four times as long as it wrote.
 A step gives up the interpreter hundreds of times, so it hardly moves beside a flood of posts."""
 LONGEST_HOLD_SECONDS = 3.0
-"""Rests hold back no post that has waited this long. The clients give up on one after 5 s."""
-_RESTING_POLL_SECONDS = 0.02
+"""A rest ends once one of the key's posts has waited this long. The clients give up after 5 s."""
 REPEATING_SECONDS = 3_600
 """How long after a duplicate a stream's ids are looked up before they are stored."""
 
@@ -150,7 +149,8 @@ class Writer:
             while not (ready := self._ready()):
                 if self._closed and not self._queues:
                     return None
-                self._changed.wait(_RESTING_POLL_SECONDS if self._resting_until else None)
+                rests = self._resting_until.values()
+                self._changed.wait(min(rests) - time.monotonic() if rests else None)
             # The key with least waiting goes first, so a trickle does not queue behind a flood.
             ready.sort(key=itemgetter(0))
             bulk = _is_bulk(ready[0][0])
@@ -173,20 +173,22 @@ class Writer:
         now = time.monotonic()
         rests = () if self._closed else self._resting_until.items()
         self._resting_until = {key: end for key, end in rests if end > now}
-        backlogs = {key: n for key, n in self._pending.held.items() if _is_bulk(n) not in full}
+        backlogs = {
+            key: n
+            for key, n in self._pending.held.items()
+            if _is_bulk(n) not in full and key not in self._resting_until
+        }
         if not backlogs:
             return []
-        resting, overdue = self._resting_until, now - LONGEST_HOLD_SECONDS
-        found = (
-            (backlogs.get(queue[0].caller), name)
-            for name, queue in self._queues.items()
-            if not (resting and queue[0].queued_at > overdue and queue[0].caller in resting)
-        )
+        found = ((backlogs.get(queue[0].caller), name) for name, queue in self._queues.items())
         return [(backlog, name) for backlog, name in found if backlog and name not in self._writing]
 
     def _rest(self, callers: Iterable[Caller], took: float) -> None:
-        end = time.monotonic() + REST_RATIO * took
-        self._resting_until |= dict.fromkeys(filter(self._is_behind, callers), end)
+        now = time.monotonic()
+        for caller in filter(self._is_behind, callers):
+            waiting = (q[0].queued_at for q in self._queues.values() if q[0].caller == caller)
+            latest = min(waiting, default=now) + LONGEST_HOLD_SECONDS
+            self._resting_until[caller] = min(now + REST_RATIO * took, latest)
 
     def _write(self, jobs: Sequence[Job]) -> None:
         batches = [job.batch for job in jobs]
