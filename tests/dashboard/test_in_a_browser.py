@@ -90,12 +90,29 @@ def test_every_page_fits_every_width_and_follows_the_theme(site, source, visit):
         page.goto(each)
         for width in (320, 360, 710, 940, 1_160):
             page.set_viewport_size({"width": width, "height": 740})
-            page.wait_for_function(f"() => {OVERFLOW} === 0")
-            assert page.evaluate(CUT_OFF) == [], (each, width)
+            assert (page.evaluate(OVERFLOW), page.evaluate(CUT_OFF)) == (0, []), (each, width)
     ink = "Chart.getChart('fpr').data.datasets.at(-1).borderColor"
     light = page.evaluate(ink)
     page.emulate_media(color_scheme="dark")
     page.wait_for_function(f"(light) => {ink} !== light", arg=light)
+
+
+def test_plots_fit_a_resized_window_before_they_are_redrawn(site, source, visit):
+    page = visit(shift(site.stream(source))["url"], viewport={"width": 940, "height": 740})
+    assert len(page.evaluate(DRAWN)) == 3
+    page.evaluate("Object.values(Chart.instances).forEach((chart) => chart.unbindEvents())")
+    for width in (1_160, 320):  # Two narrower columns, then a phone.
+        page.set_viewport_size({"width": width, "height": 740})
+        assert (page.evaluate(OVERFLOW), page.evaluate(CUT_OFF)) == (0, []), width
+
+
+def test_plots_are_redrawn_to_fill_a_resized_window(site, source, visit):
+    page = visit(shift(site.stream(source))["url"])
+    filled = "(chart) => Math.abs(chart.width - chart.canvas.parentElement.clientWidth) <= 1"
+    for width in (320, 940, 1_160):
+        page.set_viewport_size({"width": width, "height": 740})
+        page.wait_for_function(f"() => Object.values(Chart.instances).every({filled})")
+    assert len(page.evaluate(DRAWN)) == 3
 
 
 def test_the_overview_puts_trouble_first_and_can_be_filtered_and_paged(site, source, visit):
