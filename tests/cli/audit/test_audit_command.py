@@ -109,7 +109,10 @@ def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
         )
         assert plotted == [HOSTILE] * 4
         assert f"Trust {HOSTILE} most." in page.inner_text(".verdict")
+        # The page must fit even before its plots are redrawn.
+        page.evaluate("Object.values(Chart.instances).forEach((chart) => chart.unbindEvents())")
         page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
         cut = "[...document.querySelectorAll('.scroll')].filter(t => t.scrollWidth > t.clientWidth)"
         assert page.evaluate(cut) == []
         assert (visit.faults, visit.outside, page.locator("img").count()) == ([], [], 0)
