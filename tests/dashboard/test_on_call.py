@@ -324,6 +324,20 @@ def test_a_stream_and_the_report_print_light_and_whole_from_a_dark_window(site, 
     assert f"flag {measured['count']:,} of 1,700 benign scores" in page.inner_text(".report")
 
 
+def test_on_a_phone_each_figure_of_the_report_has_its_own_header(site, source, on_call):
+    page = on_call(drifted(site.stream(source))[1])
+    site.stream(source).call("PUT", "/pin", {"threshold": 0.5})
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{site.public}/report?source={source}")
+    tables = page.locator(".report table").all()
+    assert len(tables) == 5
+    shown = "cells => cells.map((cell) => JSON.parse(getComputedStyle(cell, '::before').content))"
+    for table in tables:
+        headers = table.locator("th").all_text_contents()
+        rows = table.locator("tbody tr").count()
+        assert table.locator("td").evaluate_all(shown) == headers * rows
+
+
 def test_with_the_database_down_the_pages_say_so_and_what_is_served(
     site, own_postgres, source, browser
 ):
