@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import expit
 
-from tests.support.browser import CUT_OFF, Visit
+from tests.support.browser import CUT_OFF, FREEZE_PLOTS, Visit
 from tests.support.pages import paste
 from tests.support.panels import RemotePanel, correlated
 
@@ -100,7 +100,7 @@ def test_every_page_fits_every_width_and_follows_the_theme(site, source, visit):
 def test_plots_fit_a_resized_window_before_they_are_redrawn(site, source, visit):
     page = visit(shift(site.stream(source))["url"], viewport={"width": 940, "height": 740})
     assert len(page.evaluate(DRAWN)) == 3
-    page.evaluate("Object.values(Chart.instances).forEach((chart) => chart.unbindEvents())")
+    page.evaluate(FREEZE_PLOTS)
     for width in (1_160, 320):  # Two narrower columns, then a phone.
         page.set_viewport_size({"width": width, "height": 740})
         assert (page.evaluate(OVERFLOW), page.evaluate(CUT_OFF)) == (0, []), width

@@ -15,6 +15,9 @@ CUT_OFF = """[...document.querySelectorAll("header nav, main, .card, th, td, dd,
   .map((box) => box.innerText.slice(0, 60))"""
 """The text of each box that its content overflows, or that runs off the window."""
 
+FREEZE_PLOTS = "Object.values(Chart.instances).forEach((chart) => chart.unbindEvents())"
+"""Stops the plots from being redrawn when the window is resized."""
+
 
 @contextmanager
 def chromium():

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from guardcal.cli.main import app
 from guardcal.domain.errors import InvalidInputError
-from tests.support.browser import Visit, chromium
+from tests.support.browser import FREEZE_PLOTS, Visit, chromium
 from tests.support.needs import shared_data
 
 HOSTILE = "</script><img src=x onerror=alert(1)>'\"[bold]"
@@ -110,7 +110,7 @@ def test_the_page_draws_its_plots_offline_and_keeps_names_as_text(tmp_path):
         assert plotted == [HOSTILE] * 4
         assert f"Trust {HOSTILE} most." in page.inner_text(".verdict")
         # The page must fit even before its plots are redrawn.
-        page.evaluate("Object.values(Chart.instances).forEach((chart) => chart.unbindEvents())")
+        page.evaluate(FREEZE_PLOTS)
         page.set_viewport_size({"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         cut = "[...document.querySelectorAll('.scroll')].filter(t => t.scrollWidth > t.clientWidth)"
