@@ -53,7 +53,13 @@ def test_the_guide_sets_up_a_fleet_and_rolls_a_detector_out_and_back(
             listed = server.call("GET", "/v1/sources")["sources"]
             return all(s["mode"] == modes[s["detector"] == NEW] for s in listed)
 
+        def ready_for_guards():
+            """A stream is listed as `enforce` even before it is first calibrated."""
+            records = server.call("GET", "/v1/thresholds", source="paid:0")["thresholds"]
+            return [each["mode"] for each in records if each["threshold"] is not None] == modes
+
         eventually(served)
+        eventually(ready_for_guards)
         assert client.flush()
         decisions = [guard.check(9) for guard in guards]
         assert [d.flagged and d.enforced for d in decisions] == [m == "enforce" for m in modes]
